@@ -1,0 +1,76 @@
+"""PCM of any type, rate and channel count to 16 kHz mono."""
+
+import av
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..errors import GenrestreamError
+from . import SAMPLE_RATE_HZ, Floats
+from .mixing import Mixer
+
+LOWEST_RATE_HZ = 4_000
+HIGHEST_RATE_HZ = 768_000
+MOST_CHANNELS = 64
+
+
+class Converter:
+    """Converts one stream, block by block. The cut into blocks does not change the result."""
+
+    def __init__(self, sample_rate: int) -> None:
+        if not LOWEST_RATE_HZ <= sample_rate <= HIGHEST_RATE_HZ:
+            raise GenrestreamError(
+                f"a sample rate of {sample_rate} Hz is not usable: "
+                f"give one from {LOWEST_RATE_HZ} to {HIGHEST_RATE_HZ}"
+            )
+        self._sample_rate = int(sample_rate)
+        self._channels = 0
+        self._resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE_HZ)
+
+    def convert(self, samples: ArrayLike) -> Floats:
+        """Convert float or integer samples, mono or shaped (frames, channels)."""
+        planes = _planes(samples)
+        if not planes.size:
+            return np.zeros(0, np.float32)
+        if len(planes) != self._channels:
+            self._channels = len(planes)
+            self._mixer = Mixer(len(planes), self._sample_rate)
+        mono = self._mixer.mix(planes)
+        if self._sample_rate == SAMPLE_RATE_HZ:
+            return mono
+        frame = av.AudioFrame.from_ndarray(mono[None], "flt", "mono")
+        frame.sample_rate = self._sample_rate
+        return _joined(self._resampler.resample(frame))
+
+    def drain(self) -> Floats:
+        """The few samples that the resampler still holds at the end of a stream."""
+        tail = _joined(self._resampler.resample(None))
+        self._resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE_HZ)
+        return tail
+
+
+def _joined(frames: list[av.AudioFrame]) -> Floats:
+    blocks = [np.frombuffer(frame.planes[0], np.float32, frame.samples) for frame in frames]
+    return np.concatenate(blocks) if blocks else np.zeros(0, np.float32)
+
+
+def _planes(samples: ArrayLike) -> Floats:
+    """Samples as (channels, frames), with full scale at 1."""
+    array = np.asarray(samples)
+    if array.dtype.kind not in "fiu" or array.ndim not in (1, 2):
+        raise GenrestreamError(
+            f"samples must be floats or integers, mono or shaped (frames, channels), "
+            f"not {array.dtype} shaped {array.shape}"
+        )
+    if array.ndim == 2 and array.shape[1] > MOST_CHANNELS:
+        raise GenrestreamError(
+            f"samples shaped {array.shape} have more than {MOST_CHANNELS} channels: "
+            f"if they are (channels, frames), transpose them"
+        )
+    if array.dtype.kind != "f":
+        if array.dtype.itemsize > 4:
+            raise GenrestreamError(
+                f"{array.dtype} samples do not tell their full scale: give int16, int32 or floats"
+            )
+        full_scale = np.float32(2 ** (8 * array.dtype.itemsize - 1))
+        array = array / full_scale - (array.dtype.kind == "u")
+    return np.atleast_2d(array.astype(np.float32, copy=False).T)

@@ -1,0 +1,125 @@
+"""Decodes files, and turns any decoder's frames into 16 kHz mono."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+
+from ..errors import GenrestreamError
+from . import SAMPLE_RATE_HZ, Floats
+from .conversion import Converter
+
+FRAMES_PER_BLOCK = 32  # a codec's frames are too short to be worth converting one by one
+MISSING_SHARE = 0.1  # of a file's stated length, beyond which it counts as truncated
+# These carry no length of their own: FFmpeg guesses one from the first frames' bit rate.
+GUESSED_LENGTH_FORMATS = {"mp3", "aac", "ac3", "eac3", "mpeg", "mpegts"}
+
+
+class FrameConverter:
+    """Converts decoded frames, following every change of rate, layout or sample format."""
+
+    def __init__(self) -> None:
+        self._form: tuple[int, str, str] | None = None
+        self._fifo = av.AudioFifo()
+        self._converter = Converter(SAMPLE_RATE_HZ)
+
+    def convert(self, frames: Iterable[av.AudioFrame]) -> Floats:
+        blocks = []
+        for frame in frames:
+            form = (frame.sample_rate, frame.layout.name, frame.format.name)
+            if form != self._form:
+                blocks += [self._convert_waiting(), self._converter.drain()]
+                self._converter = Converter(frame.sample_rate)
+                self._fifo = av.AudioFifo()
+                self._form = form
+            frame.pts = None  # the FIFO refuses gaps in timestamps
+            self._fifo.write(frame)
+        return np.concatenate([*blocks, self._convert_waiting()])
+
+    def drain(self) -> Floats:
+        return self._converter.drain()
+
+    def _convert_waiting(self) -> Floats:
+        frame = self._fifo.read()
+        if frame is None:
+            return np.zeros(0, np.float32)
+        channels = frame.layout.channels
+        array = frame.to_ndarray()
+        samples = array.T if frame.format.is_planar else array.reshape(-1, len(channels))
+        if len(channels) > 2:  # a standard downmix leaves the effects channel out
+            samples = samples[:, [channel.name != "LFE" for channel in channels]]
+        return self._converter.convert(samples)
+
+
+def open_file(path: Path) -> InputContainer:
+    """Open a file that holds sound, or raise GenrestreamError with the reason why not."""
+    try:
+        if path.is_dir():
+            raise GenrestreamError(f"{path} is a folder: name an audio file in it")
+        if path.is_file() and not path.stat().st_size:
+            raise GenrestreamError(f"{path} is empty: copy or export it again")
+        # The prefix keeps a name with a colon a file name; the list keeps a playlist offline.
+        container = av.open(
+            f"file:{path}", options={"protocol_whitelist": "file"}, metadata_errors="replace"
+        )
+    except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
+        raise GenrestreamError(f"cannot read {path}: {error.strerror}; check the path") from error
+    except (av.FFmpegError, OSError) as error:
+        raise GenrestreamError(
+            f"{path} is not audio, or is truncated or damaged: check that it plays"
+        ) from error
+    if not container.streams.audio:
+        container.close()
+        raise GenrestreamError(f"{path} has no sound track: give a file with audio")
+    return container
+
+
+def decode_file(path: Path) -> Iterator[Floats]:
+    """Yield a file's sound in blocks. A file that breaks off raises after its last good block."""
+    with open_file(path) as container:
+        decoded = 0
+        for block in decode_container(container):
+            decoded += len(block)
+            yield block
+        seconds, stated = decoded / SAMPLE_RATE_HZ, _stated_seconds(container)
+    if not decoded:
+        raise GenrestreamError(f"{path} holds no playable audio: it is truncated or damaged")
+    if seconds + 0.5 < stated * (1 - MISSING_SHARE):
+        raise GenrestreamError(
+            f"{path} is truncated or damaged: only {seconds:.0f} s of {stated:.0f} s play; "
+            f"copy or export it again"
+        )
+
+
+def read_file(path: Path) -> Floats:
+    """All of a file's sound at once."""
+    return np.concatenate(list(decode_file(path)))
+
+
+def decode_container(container: InputContainer) -> Iterator[Floats]:
+    """Yield the sound of a container's main audio stream, passing over damaged packets."""
+    converter = FrameConverter()
+    frames: list[av.AudioFrame] = []
+    try:
+        for packet in container.demux(container.streams.best("audio")):
+            try:
+                frames += packet.decode()  # type: ignore[arg-type]
+            except av.FFmpegError:
+                continue
+            if len(frames) >= FRAMES_PER_BLOCK:
+                yield converter.convert(frames)
+                frames = []
+    except av.FFmpegError:
+        pass  # the container broke off: callers judge by how much played
+    yield np.concatenate([converter.convert(frames), converter.drain()])
+
+
+def _stated_seconds(container: InputContainer) -> float:
+    stream = container.streams.best("audio")
+    if container.format.name in GUESSED_LENGTH_FORMATS:
+        return 0.0
+    if stream is None or not stream.duration or not stream.time_base:
+        return 0.0
+    return float(stream.duration * stream.time_base)

@@ -1,0 +1,92 @@
+"""Mixes channels to mono without letting a miswired one cancel the others."""
+
+import numpy as np
+
+from ..jit import kernel
+from . import Doubles, Floats
+
+PERIODS_PER_S = 20  # polarity is judged on a fixed grid, so block size cannot change it
+MEMORY = 0.98  # of the correlations, each period: about 2.5 s
+INVERTED_CORRELATION = -0.25  # wide stereo hovers near 0, a swapped pair of wires near -1
+LOUDEST_SAMPLE = 1e6  # anything beyond is corrupt data, and its square would overflow
+
+
+class Mixer:
+    """Averages channels, turns over any that opposes the rest, and zeroes NaN and infinity."""
+
+    def __init__(self, channels: int, sample_rate: int) -> None:
+        self._period = sample_rate // PERIODS_PER_S
+        self._phase = 0
+        # Rows: each channel's gain at the start of this period, and at its end.
+        self._gains = np.full((2, channels), 1 / channels, np.float32)
+        self._covariance = np.zeros((channels, channels))
+
+    def mix(self, planes: Floats) -> Floats:
+        """Mix samples shaped (channels, frames)."""
+        mono = np.zeros(planes.shape[1], np.float32)
+        planes = _finite(np.ascontiguousarray(planes))
+        self._phase = _mix(planes, self._gains, self._covariance, self._phase, self._period, mono)
+        return mono
+
+
+@kernel
+def _finite(planes: Floats) -> Floats:
+    clean = np.empty(planes.shape, np.float32)
+    for channel in range(len(planes)):
+        for i in range(planes.shape[1]):
+            sample = planes[channel, i]
+            clean[channel, i] = sample if abs(sample) < LOUDEST_SAMPLE else np.float32(0)
+    return clean
+
+
+@kernel
+def _mix(
+    planes: Floats, gains: Floats, covariance: Doubles, phase: int, period: int, mono: Floats
+) -> int:
+    start = 0
+    while start < len(mono):
+        stop = min(len(mono), start + period - phase)
+        out = mono[start:stop]
+        for channel in range(len(planes)):
+            samples = planes[channel, start:stop]
+            gain = gains[0, channel]
+            slope = (gains[1, channel] - gain) / np.float32(period)  # a ramp avoids a click
+            for i in range(len(out)):
+                out[i] += (gain + slope * np.float32(phase + i)) * samples[i]
+            for other in range(channel + 1):
+                others = planes[other, start:stop]
+                product = np.float32(0)
+                for i in range(len(out)):
+                    product += samples[i] * others[i]
+                covariance[channel, other] += product
+                covariance[other, channel] = covariance[channel, other]
+        phase = (phase + stop - start) % period
+        start = stop
+        if phase == 0:
+            _judge_polarity(gains, covariance)
+    return phase
+
+
+@kernel
+def _judge_polarity(gains: Floats, covariance: Doubles) -> None:
+    """Turn over the channel that correlates worst with the sum of the others, if it is inverted."""
+    channels = len(covariance)
+    worst, lowest = -1, INVERTED_CORRELATION
+    for channel in range(channels):
+        gains[0, channel] = gains[1, channel]
+        shared = rest = 0.0
+        for a in range(channels):
+            if a != channel:
+                shared += gains[1, a] * covariance[a, channel]
+                for b in range(channels):
+                    if b != channel:
+                        rest += gains[1, a] * gains[1, b] * covariance[a, b]
+        scale = np.sqrt(max(rest * covariance[channel, channel], 1e-30))
+        correlation = np.sign(gains[1, channel]) * shared / scale
+        if correlation < lowest:
+            worst, lowest = channel, correlation
+    if worst >= 0:
+        gains[1, worst] = -gains[1, worst]
+    for a in range(channels):
+        for b in range(channels):
+            covariance[a, b] *= MEMORY

@@ -1,0 +1,85 @@
+"""What genrestream tells the world, as frozen dataclasses and as JSON."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import ClassVar, Literal
+
+import msgspec
+
+State = Literal["warming", "music", "speech", "noise", "silence"]
+Condition = Literal["connecting", "live", "stalled", "dead_air", "ended"]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What a source is playing now. One comes with each 0.5 s of audio."""
+
+    type: ClassVar[str] = "prediction"
+    source: str
+    time: datetime
+    position: float
+    window: float
+    state: State
+    genre: str | None
+    confidence: float
+    sure: bool
+    scores: dict[str, float]
+    embedding: tuple[float, ...]
+    bpm: float | None
+    level_db: float
+    peak_db: float
+    title: str | None
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A finished stretch of one state and genre."""
+
+    type: ClassVar[str] = "segment"
+    source: str
+    start: float
+    end: float
+    started: datetime
+    ended: datetime
+    state: State
+    genre: str | None
+    confidence: float
+    sure: bool
+    title: str | None
+
+
+@dataclass(frozen=True)
+class Status:
+    """A change in a source's condition."""
+
+    type: ClassVar[str] = "status"
+    source: str
+    time: datetime
+    status: Condition
+    reason: str | None = None
+
+
+Event = Prediction | Segment | Status
+
+
+def label(event: Prediction | Segment) -> str:
+    """The event in one word: its genre, `unsure`, or a state other than music."""
+    if event.genre is None:
+        return event.state
+    return event.genre if event.sure else "unsure"
+
+
+def timestamp(time: datetime) -> str:
+    return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def to_dict(event: Event) -> dict[str, object]:
+    """The event as its JSON object."""
+    return {"type": event.type} | {
+        name: timestamp(value) if isinstance(value, datetime) else value
+        for name, value in vars(event).items()
+    }
+
+
+def to_json(event: Event) -> str:
+    return msgspec.json.encode(to_dict(event)).decode()

@@ -1,0 +1,23 @@
+"""How every numba kernel is compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Reordering lets sums vectorise. The flags that assume no NaN or infinity stay off.
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "arcp", "nsz"},
+}
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, and keep the machine code wherever there is a writable folder."""
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # a read-only install with no home
+        return cast(Function, numba.njit(**_OPTIONS)(function))
