@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Protocol
 
 import msgspec
 
@@ -62,7 +62,16 @@ class Status:
 Event = Prediction | Segment | Status
 
 
-def label(event: Prediction | Segment) -> str:
+class Labelled(Protocol):
+    @property
+    def state(self) -> State: ...
+    @property
+    def genre(self) -> str | None: ...
+    @property
+    def sure(self) -> bool: ...
+
+
+def label(event: Labelled) -> str:
     """The event in one word: its genre, `unsure`, or a state other than music."""
     if event.genre is None:
         return event.state

@@ -1,6 +1,7 @@
 """How every numba kernel is compiled."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
@@ -21,3 +22,17 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # a read-only install with no home
         return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def on_first_compilation(announce: Callable[[], None]) -> None:
+    """Have `announce` called if a kernel is not in the cache, before the long wait begins."""
+    once = cache(announce)
+
+    class Listener(numba.core.event.Listener):  # type: ignore[misc]
+        def on_start(self, event: object) -> None:
+            once()
+
+        def on_end(self, event: object) -> None:
+            pass
+
+    numba.core.event.register("numba:compile", Listener())

@@ -27,7 +27,7 @@ def install(*, dev: bool) -> None:
         return
     print(f"Installing genrestream into {ENVIRONMENT} ...", file=sys.stderr)
     if not stamps[0].exists():
-        venv.create(ENVIRONMENT, with_pip=True)
+        venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
     target = f"{ROOT}[dev]" if dev else str(ROOT)
     if subprocess.call([PYTHON, "-m", "pip", "install", "-q", "-e", target], stdout=sys.stderr):
         sys.exit("The installation failed: pip's message is above.")

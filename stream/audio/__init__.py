@@ -7,3 +7,4 @@ SAMPLE_RATE_HZ = 16_000
 
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
+Integers = NDArray[np.int64]

@@ -49,7 +49,7 @@ class Converter:
 
 
 def _joined(frames: list[av.AudioFrame]) -> Floats:
-    blocks = [np.frombuffer(frame.planes[0], np.float32, frame.samples) for frame in frames]
+    blocks = [np.frombuffer(f.planes[0], np.float32, f.samples) for f in frames]  # type: ignore[call-overload]
     return np.concatenate(blocks) if blocks else np.zeros(0, np.float32)
 
 

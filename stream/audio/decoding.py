@@ -11,7 +11,6 @@ from ..errors import GenrestreamError
 from . import SAMPLE_RATE_HZ, Floats
 from .conversion import Converter
 
-FRAMES_PER_BLOCK = 32  # a codec's frames are too short to be worth converting one by one
 MISSING_SHARE = 0.1  # of a file's stated length, beyond which it counts as truncated
 # These carry no length of their own: FFmpeg guesses one from the first frames' bit rate.
 GUESSED_LENGTH_FORMATS = {"mp3", "aac", "ac3", "eac3", "mpeg", "mpegts"}
@@ -98,7 +97,7 @@ def read_file(path: Path) -> Floats:
     return np.concatenate(list(decode_file(path)))
 
 
-def decode_container(container: InputContainer) -> Iterator[Floats]:
+def decode_container(container: InputContainer, block_s: float = 1.0) -> Iterator[Floats]:
     """Yield the sound of a container's main audio stream, passing over damaged packets."""
     converter = FrameConverter()
     frames: list[av.AudioFrame] = []
@@ -108,7 +107,8 @@ def decode_container(container: InputContainer) -> Iterator[Floats]:
                 frames += packet.decode()  # type: ignore[arg-type]
             except av.FFmpegError:
                 continue
-            if len(frames) >= FRAMES_PER_BLOCK:
+            # A codec's frames are too short to be worth converting one by one.
+            if frames and len(frames) * frames[-1].samples >= block_s * frames[-1].sample_rate:
                 yield converter.convert(frames)
                 frames = []
     except av.FFmpegError:

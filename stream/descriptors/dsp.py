@@ -1,0 +1,116 @@
+"""Windows, filter banks and statistics that several families use."""
+
+import math
+
+import numpy as np
+import scipy.fft
+
+from ..audio import SAMPLE_RATE_HZ, Doubles, Floats, Integers
+from ..jit import kernel
+from .steps import FRAME_SAMPLES, HISTORY_SAMPLES, Step
+
+TOP_HZ = 7_000  # above this, resamplers and codecs disagree
+TINY = np.float32(1e-20)  # keeps digital silence from dividing by zero
+_TAPS = np.sinc(2 * (TOP_HZ - 300) / SAMPLE_RATE_HZ * np.arange(-8, 9)) * np.hamming(17)
+LOWPASS = (_TAPS / _TAPS.sum()).astype(np.float32)
+
+
+def hann(size: int) -> Floats:
+    return np.hanning(size + 1)[:-1].astype(np.float32)
+
+
+def bin_of(hz: float, size: int) -> int:
+    return round(hz * size / SAMPLE_RATE_HZ)
+
+
+def mel_filters(bands: int, size: int, lowest_hz: float) -> Floats:
+    """Triangles up to TOP_HZ on the HTK mel scale, shaped (bands, bins)."""
+    mels = np.linspace(np.log1p(lowest_hz / 700), np.log1p(TOP_HZ / 700), bands + 2)
+    return triangles(700 * np.expm1(mels), size, bin_of(TOP_HZ, size))
+
+
+def triangles(corners_hz: Doubles, size: int, bins: int) -> Floats:
+    hz = np.arange(bins) * SAMPLE_RATE_HZ / size
+    corners = np.lib.stride_tricks.sliding_window_view(corners_hz, 3)
+    return np.array([np.interp(hz, three, [0, 1, 0]) for three in corners], np.float32)
+
+
+def spans(filters: Floats) -> Integers:
+    """Each filter's first bin, and the one after its last."""
+    return np.array([np.flatnonzero(weights)[[0, -1]] + [0, 1] for weights in filters])
+
+
+def cosines(orders: int, bands: int) -> Floats:
+    """Rows 1 to `orders` of the orthonormal DCT-II. Row 0 would only measure the volume."""
+    angles = np.outer(np.arange(1, orders + 1), np.arange(bands) + 0.5) * np.pi / bands
+    return np.asarray(np.sqrt(2 / bands) * np.cos(angles), np.float32)
+
+
+def spectra(step: Step, window: Floats, *, every: int = 1) -> Floats:
+    """Spectra of windows that end with every so-manyth frame: (windows, re and im by turns)."""
+    first = -(step.first_frame + 1) % every
+    windows = np.empty((len(range(first, step.frames, every)), len(window)), np.float32)
+    start = HISTORY_SAMPLES + (first + 1) * FRAME_SAMPLES - len(window)
+    _cut_windows(step.samples[start:], step.offset, window, every * FRAME_SAMPLES, windows)
+    return scipy.fft.rfft(windows).view(np.float32)  # type: ignore[no-any-return]
+
+
+@kernel
+def _cut_windows(samples: Floats, offset: float, window: Floats, hop: int, out: Floats) -> None:
+    for t in range(len(out)):
+        source, target = samples[t * hop :], out[t]
+        for i in range(len(window)):
+            target[i] = (source[i] - np.float32(offset)) * window[i]
+
+
+@kernel
+def zero_crossings(samples: Floats, offset: float) -> Floats:
+    """Each frame's count, once what lies above TOP_HZ is filtered out."""
+    counts = np.empty((len(samples) - HISTORY_SAMPLES) // FRAME_SAMPLES, np.float32)
+    filtered = np.empty(FRAME_SAMPLES, np.float32)
+    for t in range(len(counts)):
+        source = samples[HISTORY_SAMPLES + t * FRAME_SAMPLES - len(LOWPASS) + 1 :]
+        for i in range(len(filtered)):
+            value = np.float32(-offset)
+            for tap in range(len(LOWPASS)):
+                value += LOWPASS[tap] * source[i + tap]
+            filtered[i] = value
+        count = np.float32(0)
+        for i in range(len(filtered) - 1):
+            count += np.float32((filtered[i] > 0) != (filtered[i + 1] > 0))
+        counts[t] = count
+    return counts
+
+
+@kernel
+def dot(a: Floats, b: Floats) -> np.float32:
+    total = np.float32(0)
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@kernel
+def add_up(values: Floats) -> np.float32:
+    total = np.float32(0)
+    for i in range(len(values)):
+        total += values[i]
+    return total
+
+
+@kernel
+def variance(total: float, squares: float, count: float) -> float:
+    return max(squares / count - (total / count) ** 2, 0.0)
+
+
+@kernel
+def log_spread(total: float, squares: float, count: float) -> float:
+    """The logarithm of a standard deviation, which evens out its long tail."""
+    return 0.5 * math.log(variance(total, squares, count) + 1e-4)
+
+
+@kernel
+def log_means(sums: Doubles, out: Floats) -> None:
+    """The logarithms of positive means, from a count followed by sums."""
+    for i in range(len(out)):
+        out[i] = np.log(np.float32(sums[1 + i] / sums[0] + 3e-3))

@@ -1,0 +1,53 @@
+"""Autocorrelation, one step at a time."""
+
+import numpy as np
+
+from ..audio import Doubles, Floats
+from ..jit import kernel
+from .dsp import add_up
+from .steps import MOST_FRAMES
+
+LAGS = 272  # frames: 4 s
+TREND_SHARE = np.float32(0.03)  # a frame: what changes slower than 0.5 s is no rhythm
+
+
+def empty_past(signals: int) -> Floats:
+    """For each signal: its trend, then its latest frames, newest first."""
+    past = np.zeros((signals, 1 + MOST_FRAMES + LAGS), np.float32)
+    past[:, 0] = np.nan
+    return past
+
+
+@kernel
+def add_autocorrelation(values: Floats, past: Floats, curve: Floats) -> None:
+    """Add the products of a signal's new frames with its earlier ones to `curve`."""
+    frames, recent = len(values), past[1:]
+    older, moved = recent[:LAGS].copy(), recent[frames:]
+    for lag in range(LAGS):
+        moved[lag] = older[lag]
+    trend = add_up(values) / np.float32(frames) if np.isnan(past[0]) else past[0]
+    for t in range(frames):
+        recent[frames - 1 - t] = values[t] - trend
+        trend += TREND_SHARE * (values[t] - trend)
+    past[0] = trend
+    for t in range(frames):
+        now, earlier = recent[t], recent[t:]
+        for lag in range(len(curve)):
+            curve[lag] += now * earlier[lag]
+
+
+@kernel
+def read_at(curve: Doubles, lag: float) -> float:
+    """The curve between its samples, and 0 beyond its end."""
+    whole = int(lag)
+    if whole + 1 >= len(curve):
+        return 0.0
+    return float(curve[whole] + (curve[whole + 1] - curve[whole]) * (lag - whole))
+
+
+@kernel
+def vertex(curve: Doubles, peak: int) -> float:
+    """Where the parabola through a peak and its neighbours is highest."""
+    bend = curve[peak - 1] - 2 * curve[peak] + curve[peak + 1]
+    shift = 0.5 * (curve[peak - 1] - curve[peak + 1]) / bend if bend < 0 else 0.0
+    return peak + min(max(float(shift), -1.0), 1.0)

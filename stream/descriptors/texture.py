@@ -1,0 +1,91 @@
+"""The rolling texture window."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ..audio import Doubles, Floats
+from ..jit import kernel
+from .family import Family, qualified_names
+from .steps import Step
+
+TEXTURE_STEPS = 60  # 30 s
+
+
+class Texture:
+    """Descriptors of the latest 30 s of a stream, or of any shorter stretch that ends now."""
+
+    def __init__(self, families: Iterable[type[Family]]) -> None:
+        self._kinds = tuple(families)
+        self.names = qualified_names(self._kinds)
+        self._sums_at = _slices(kind.width for kind in self._kinds)
+        self._values_at = _slices(len(kind.names) for kind in self._kinds)
+        self._rows = np.zeros((TEXTURE_STEPS + 1, self._sums_at[-1].stop), np.float32)
+        self._total = np.zeros(self._rows.shape[1])
+        self._newest = 0
+        self.clear()
+
+    def clear(self) -> None:
+        """Forget everything heard so far."""
+        families = [kind() for kind in self._kinds]
+        self._parts = list(zip(families, self._sums_at, self._values_at, strict=True))
+        self.heard = 0  # steps that are still on record, in or out of the window
+        self.resize(0)
+
+    def add(self, step: Step) -> None:
+        if not self.heard:
+            step.start_afresh()
+        self._newest = (self._newest + 1) % len(self._rows)
+        row = self._rows[self._newest]
+        row.fill(0)
+        for family, at, _ in self._parts:
+            family.measure(step, row[at])
+        full = self.steps == TEXTURE_STEPS
+        _roll(self._rows, self._newest, full, self._total)
+        self.steps += not full
+        self.heard = min(self.heard + 1, TEXTURE_STEPS)
+        if self._newest == 0:  # summing afresh once a lap stops rounding errors from piling up
+            self.resize(self.steps)
+
+    def resize(self, steps: int) -> None:
+        """Make the window hold just the latest `steps`. It grows again from there."""
+        self.steps = min(steps, self.heard)
+        _sum_latest(self._rows, self._newest, self.steps, self._total)
+
+    def describe(self, steps: int | None = None) -> Floats:
+        """The descriptors of the window, or of the latest `steps`, in the order of `names`."""
+        total = self._total
+        if steps is not None:
+            total = np.empty_like(total)
+            _sum_latest(self._rows, self._newest, min(steps, self.heard), total)
+        values = np.empty(len(self.names), np.float32)
+        for family, sums_at, values_at in self._parts:
+            family.describe(total[sums_at], values[values_at])
+        return values
+
+    def sums(self, kind: type[Family]) -> Doubles:
+        """One family's sums over the window."""
+        return self._total[self._sums_at[self._kinds.index(kind)]]
+
+
+def _slices(widths: Iterable[int]) -> list[slice]:
+    edges = np.cumsum([0, *widths]).tolist()
+    return list(map(slice, edges, edges[1:]))
+
+
+@kernel
+def _roll(rows: Floats, newest: int, full: bool, total: Doubles) -> None:
+    """Add the row that enters and, from a full window, drop the one that leaves."""
+    entering, leaving = rows[newest], rows[(newest + 1) % len(rows)]
+    for i in range(len(total)):
+        total[i] += np.float64(entering[i]) - (np.float64(leaving[i]) if full else 0.0)
+
+
+@kernel
+def _sum_latest(rows: Floats, newest: int, steps: int, total: Doubles) -> None:
+    for i in range(len(total)):
+        total[i] = 0.0
+    for age in range(steps):
+        row = rows[(newest - age) % len(rows)]
+        for i in range(len(total)):
+            total[i] += row[i]

@@ -1,0 +1,154 @@
+"""Notes and harmony: how sharp spectral peaks are, how long they last and how chords move."""
+
+import math
+
+import numpy as np
+
+from ..audio import SAMPLE_RATE_HZ, Doubles, Floats
+from ..jit import kernel
+from .dsp import TINY, add_up, bin_of, dot, hann, log_spread, spectra
+from .family import Family, combine
+from .steps import Step
+
+WINDOW = hann(2048)  # 128 ms tells semitones apart from 130 Hz up
+EVERY = 4  # frames
+BINS = 512  # up to 4 kHz
+MARGIN = 8  # bins on each side of one, against which it is a peak or not
+FLOOR = np.float32(1e-8)  # of a window's power
+REGION_EDGES = np.array([bin_of(hz, 2048) for hz in (60, 250, 500, 1000, 2000, 4000)])
+REGIONS = len(REGION_EDGES) - 1
+LAGS = np.array([1, 2, 3, 5, 8, 16, 31])  # windows: 0.06 to 2 s
+GLIDES = np.array([1, 3])  # bins that a sung or bent note moves in two windows
+KEPT = 32  # windows
+PER_REGION = 2 + len(LAGS) + len(GLIDES)
+
+# Harmonic k of the chroma is the peaks' mean of exp(2 pi i k log2 f). A change of key only turns
+# its phase. Harmonic 12 tells how well the peaks keep to the semitone grid.
+HARMONICS = np.array([1, 2, 3, 4, 5, 6, 7, 8, 12])
+_HZ = np.maximum(np.arange(BINS), 1) * SAMPLE_RATE_HZ / len(WINDOW)
+_TURNS = 2 * np.pi * np.outer(HARMONICS, np.log2(_HZ / 440))
+CIRCLE = np.stack([np.cos(_TURNS), np.sin(_TURNS)], axis=1).astype(np.float32)
+CHROMA_LOW, CHROMA_HIGH = bin_of(250, 2048), bin_of(2250, 2048)
+CHROMA_LAGS = np.array([2, 6, 16, 31])
+PER_HARMONIC = 4 + len(CHROMA_LAGS)
+CHROMA_SUMS = 1 + 2 * REGIONS * PER_REGION
+
+
+class Tonal(Family):
+    name = "tonal"
+    version = 1
+    names = (
+        *combine(
+            combine("region", range(REGIONS)),
+            ["peakiness", "sparseness", *combine("sustain", LAGS), *combine("glide", GLIDES)],
+            "mean spread",
+        ),
+        *combine(
+            combine("chroma", HARMONICS),
+            ["mean", "spread", "overall", *combine("change", CHROMA_LAGS)],
+        ),
+    )
+    width = CHROMA_SUMS + len(HARMONICS) * PER_HARMONIC
+
+    def __init__(self) -> None:
+        self._peaks = np.zeros((KEPT, BINS + GLIDES[-1]), np.float32)
+        self._phasors = np.zeros((KEPT, len(HARMONICS)), np.complex64)
+        self._seen = 0
+
+    def measure(self, step: Step, sums: Floats) -> None:
+        power = _powers(spectra(step, WINDOW, every=EVERY))
+        _measure(power, np.log(power), self._seen, self._peaks, self._phasors, sums)
+        self._seen += len(power)
+
+    def describe(self, sums: Doubles, out: Floats) -> None:
+        _describe(sums, out)
+
+
+@kernel
+def _powers(spectrum: Floats) -> Floats:
+    powers = np.empty((len(spectrum), BINS + MARGIN), np.float32)
+    for t in range(len(spectrum)):
+        row, power = spectrum[t], powers[t]
+        for n in range(len(power)):
+            power[n] = row[2 * n] * row[2 * n] + row[2 * n + 1] * row[2 * n + 1]
+        floor = add_up(power) * FLOOR + TINY
+        for n in range(len(power)):
+            power[n] += floor
+    return powers
+
+
+@kernel
+def _measure(
+    power: Floats, log_power: Floats, seen: int, peaks: Floats, phasors: np.ndarray, sums: Floats
+) -> None:
+    sums[0] = len(power)
+    heights, weights = np.zeros(BINS, np.float32), np.zeros(BINS, np.float32)
+    for t in range(len(power)):
+        source, middle, inner = log_power[t], log_power[t, MARGIN:], heights[MARGIN:]
+        for n in range(BINS - MARGIN):
+            around = np.float32(0)
+            for k in range(2 * MARGIN + 1):
+                around += source[n + k]
+            inner[n] = max(middle[n] - around / np.float32(2 * MARGIN + 1), np.float32(0))
+        for n in range(BINS):
+            weights[n] = heights[n] * heights[n] * np.sqrt(np.sqrt(power[t, n]))
+        _measure_peaks(heights, seen + t, peaks, sums[1:])
+        _measure_chroma(weights[CHROMA_LOW:CHROMA_HIGH], seen + t, phasors, sums[CHROMA_SUMS:])
+
+
+@kernel
+def _measure_peaks(heights: Floats, now: int, peaks: Floats, sums: Floats) -> None:
+    values = np.empty(PER_REGION, np.float32)
+    for region in range(REGIONS):
+        low, high = REGION_EDGES[region], REGION_EDGES[region + 1]
+        own, unit = heights[low:high], peaks[now % KEPT, low:high]
+        mean = add_up(own) / np.float32(len(own))
+        norm = np.sqrt(max(dot(own, own) - mean * mean * np.float32(len(own)), np.float32(1e-3)))
+        for n in range(len(own)):
+            unit[n] = (own[n] - mean) / norm
+        values[0] = norm / np.sqrt(np.float32(len(own)))
+        values[1] = mean / (values[0] + np.float32(0.05))
+        for i in range(len(LAGS)):
+            # Until the stream is that old, its first window stands in.
+            values[2 + i] = dot(unit, peaks[max(now - LAGS[i], 0) % KEPT, low:])
+        before = peaks[max(now - 2, 0) % KEPT]
+        for i in range(len(GLIDES)):
+            up, down = dot(unit, before[low - GLIDES[i] :]), dot(unit, before[low + GLIDES[i] :])
+            values[2 + len(LAGS) + i] = max(up, down)
+        at = 2 * region * PER_REGION
+        for i in range(PER_REGION):
+            sums[at + 2 * i] += values[i]
+            sums[at + 2 * i + 1] += values[i] * values[i]
+
+
+@kernel
+def _measure_chroma(weights: Floats, now: int, phasors: np.ndarray, sums: Floats) -> None:
+    scale = np.float32(1) / (add_up(weights) + TINY)
+    for k in range(len(HARMONICS)):
+        real = dot(weights, CIRCLE[k, 0, CHROMA_LOW:]) * scale
+        imaginary = dot(weights, CIRCLE[k, 1, CHROMA_LOW:]) * scale
+        phasors[now % KEPT, k] = complex(real, imaginary)
+        own = sums[k * PER_HARMONIC :]
+        own[0] += np.sqrt(real * real + imaginary * imaginary)
+        own[1] += real * real + imaginary * imaginary
+        own[2] += real
+        own[3] += imaginary
+        for i in range(len(CHROMA_LAGS)):
+            change = phasors[now % KEPT, k] - phasors[max(now - CHROMA_LAGS[i], 0) % KEPT, k]
+            own[4 + i] += np.sqrt(change.real * change.real + change.imag * change.imag)
+
+
+@kernel
+def _describe(sums: Doubles, out: Floats) -> None:
+    count = sums[0]
+    for at in range(0, CHROMA_SUMS - 1, 2):
+        total, squares = sums[1 + at], sums[2 + at]
+        out[at], out[at + 1] = total / count, log_spread(total, squares, count)
+    for k in range(len(HARMONICS)):
+        own = sums[CHROMA_SUMS + k * PER_HARMONIC :]
+        values = out[CHROMA_SUMS - 1 + k * (3 + len(CHROMA_LAGS)) :]
+        size = own[0] + 1e-3 * count
+        values[0], values[1] = size / count, log_spread(own[0], own[1], count)
+        values[2] = math.hypot(own[2], own[3]) / size
+        for i in range(len(CHROMA_LAGS)):
+            values[3 + i] = own[4 + i] / size

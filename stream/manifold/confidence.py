@@ -1,0 +1,72 @@
+"""From evidence to probabilities, and how far to trust them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..audio import Doubles, Floats
+from ..descriptors.texture import TEXTURE_STEPS
+from ..jit import kernel
+from .storage import shaped
+
+DOUBT_SOFTNESS = 0.3  # in spreads of strangeness
+
+
+@dataclass(frozen=True, eq=False)
+class Genres:
+    """Where each genre lies among the descriptors. Votes alone cannot tell far from near."""
+
+    centres: Floats = shaped("genres", "descriptors")
+    scales: Floats = shaped("genres", "descriptors")  # 1 / standard deviation
+
+    def strangeness(self, values: Floats, genre: int) -> float:
+        """The logarithm of the mean squared standard score."""
+        return _strangeness(values, self.centres[genre], self.scales[genre])
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Fitted to answers on held-out artists. Each line is (at 30 s, per log of window length)."""
+
+    sharpness: Floats = shaped(2)  # the logarithm of the factor on evidence
+    doubt: Floats = shaped(2)  # the strangeness at which confidence halves
+    spread: Floats = shaped(1)  # of the strangeness of music that belongs
+
+    def scores(self, evidence: Floats, steps: int) -> Doubles:
+        return _scores(evidence, self.sharpness, steps)
+
+    def familiarity(self, strangeness: float, steps: int) -> float:
+        """Near 1 for music like the training set's, and near 0 for a sound far from it all."""
+        return _familiarity(strangeness, self.doubt, self.spread, steps)
+
+
+@kernel
+def softmax(logits: Doubles) -> Doubles:
+    highest, total = logits.max(), 0.0
+    shares = np.empty(len(logits))
+    for i in range(len(logits)):
+        shares[i] = math.exp(max(logits[i] - highest, -50.0))  # never 0, so its log is finite
+        total += shares[i]
+    return shares / total
+
+
+@kernel
+def _scores(evidence: Floats, sharpness: Floats, steps: int) -> Doubles:
+    factor = math.exp(sharpness[0] + sharpness[1] * math.log(steps / TEXTURE_STEPS))
+    return softmax(evidence.astype(np.float64) * factor)
+
+
+@kernel
+def _strangeness(values: Floats, centre: Floats, scales: Floats) -> float:
+    total = np.float32(0)
+    for i in range(len(values)):
+        score = (values[i] - centre[i]) * scales[i]
+        total += score * score
+    return math.log(float(total) / len(values) + 1e-9)
+
+
+@kernel
+def _familiarity(strangeness: float, doubt: Floats, spread: Floats, steps: int) -> float:
+    excess = strangeness - doubt[0] - doubt[1] * math.log(steps / TEXTURE_STEPS)
+    return 1 / (1 + math.exp(min(excess / (DOUBT_SOFTNESS * spread[0] + 1e-6), 50.0)))

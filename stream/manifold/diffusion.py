@@ -1,0 +1,75 @@
+"""The diffusion map and its out-of-sample extension. Equation numbers are the paper's."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ..audio import Floats
+from ..descriptors.dsp import add_up, dot
+from ..jit import kernel
+from .storage import shaped
+
+
+@dataclass(frozen=True, eq=False)
+class DiffusionMap:
+    landmarks: Floats = shaped("axes", "landmarks")
+    width: Floats = shaped(1)  # σ² of the Gaussian kernel
+    eigenvalues: Floats = shaped("coordinates")  # λ, without the trivial first
+    eigenvectors: Floats = shaped("coordinates", "landmarks")  # ψ
+
+    @classmethod
+    def fit(cls, points: Floats, *, coordinates: int, relative_width: float) -> Self:
+        """Map `points`, with σ² at that multiple of their median squared distance."""
+        exact = points.astype(np.float64)
+        norms = (exact**2).sum(axis=1)
+        squared = np.maximum(norms[:, None] + norms - 2 * exact @ exact.T, 0)
+        width = relative_width * np.median(squared[np.triu_indices(len(points), 1)]) + 1e-12
+        similarity = np.exp(-squared / width)  # (9)
+        degrees = similarity.sum(axis=1)
+        # P of (5) has the eigenvalues of this symmetric matrix, whose solver is stable.
+        values, vectors = np.linalg.eigh(similarity / np.sqrt(np.outer(degrees, degrees)))
+        kept = np.arange(len(points))[::-1][1 : 1 + coordinates]
+        # Unit length under the stationary distribution makes (7) the diffusion distance.
+        psi = vectors[:, kept].T * np.sqrt(degrees.sum() / degrees)
+        psi *= np.sign(psi[:, :1] + 1e-300)  # the solver's choice of sign is arbitrary
+        arrays = (points.T, [width], values[kept], psi)
+        return cls(*(np.ascontiguousarray(array, np.float32) for array in arrays))
+
+    @property
+    def embedding(self) -> Floats:
+        """The landmarks' own diffusion coordinates (10), shaped (landmarks, coordinates)."""
+        return self.eigenvectors.T * self.eigenvalues
+
+    def extend(self, point: Floats) -> Floats:
+        """The diffusion coordinates of any point: (11) and (13), in which λ cancels.
+
+        The paper prints p(x, x̄) in (11). Only p(x̄, x), which sums to 1 over the landmarks x,
+        gives a landmark its own coordinates back.
+        """
+        return _extend(point, self.landmarks, self.width, self.eigenvectors)
+
+
+@kernel
+def squared_distances(point: Floats, columns: Floats) -> Floats:
+    """From a point to each column."""
+    squared = np.zeros(columns.shape[1], np.float32)
+    for axis in range(len(point)):
+        own, others = point[axis], columns[axis]
+        for i in range(len(squared)):
+            squared[i] += (others[i] - own) * (others[i] - own)
+    return squared
+
+
+@kernel
+def _extend(point: Floats, landmarks: Floats, width: Floats, eigenvectors: Floats) -> Floats:
+    similarity = squared_distances(point, landmarks)
+    # Counting from the nearest landmark changes no ratio, and spares a far point 0/0.
+    nearest = similarity.min()
+    for i in range(len(similarity)):
+        similarity[i] = np.exp((nearest - similarity[i]) / width[0])
+    degree = add_up(similarity)
+    coordinates = np.empty(len(eigenvectors), np.float32)
+    for j in range(len(coordinates)):
+        coordinates[j] = dot(similarity, eigenvectors[j]) / degree
+    return coordinates

@@ -1,0 +1,77 @@
+"""Two ways for the nearest training examples to speak for their genres."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..audio import Floats, Integers
+from ..descriptors.dsp import add_up
+from ..jit import kernel
+from .diffusion import squared_distances
+from .storage import shaped
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Training examples in diffusion coordinates, genre after genre."""
+
+    points: Floats = shaped("coordinates", "examples")
+    counts: Integers = shaped("genres", dtype=np.int64)
+    neighbours: Integers = shaped(1, dtype=np.int64)  # k
+
+    def __post_init__(self) -> None:
+        size = self.points.shape[1]
+        counted = self.counts.min() > 0 and sum(self.counts.tolist()) == size
+        if not (counted and 0 < self.neighbours[0] <= size):
+            raise ValueError("the counts do not match the examples")
+
+
+class Votes(Examples):
+    """The paper's k-NN: each genre's share of the k nearest. The nearest one settles a tie."""
+
+    def evidence(self, point: Floats) -> Floats:
+        return _votes(point, self.points, self.counts, self.neighbours[0])
+
+
+class Nearness(Examples):
+    """How near each genre's own k nearest are. Unlike votes, this ranks the runners-up too."""
+
+    def evidence(self, point: Floats) -> Floats:
+        return _nearness(point, self.points, self.counts, self.neighbours[0])
+
+
+@kernel
+def _keep_smallest(values: Floats, k: int) -> Floats:
+    """The k smallest values, in order."""
+    smallest = np.full(min(k, len(values)), np.inf, np.float32)
+    for value in values:
+        if value < smallest[-1]:
+            for i in range(len(smallest)):
+                smallest[i], value = min(smallest[i], value), max(smallest[i], value)
+    return smallest
+
+
+@kernel
+def _votes(point: Floats, points: Floats, counts: Integers, k: int) -> Floats:
+    squared = squared_distances(point, points)
+    nearest = _keep_smallest(squared, k)
+    shares = np.zeros(len(counts), np.float32)
+    for genre in range(len(counts)):
+        votes = tie_break = np.float32(0)
+        for i in range(counts[genre]):
+            votes += np.float32(squared[i] <= nearest[-1])
+            tie_break += np.float32(squared[i] <= nearest[0])
+        shares[genre] = (votes + np.float32(0.1) * min(tie_break, np.float32(1))) / np.float32(k)
+        squared = squared[counts[genre] :]
+    return shares
+
+
+@kernel
+def _nearness(point: Floats, points: Floats, counts: Integers, k: int) -> Floats:
+    squared = squared_distances(point, points)
+    nearness = np.empty(len(counts), np.float32)
+    for genre in range(len(counts)):
+        nearest = _keep_smallest(squared[: counts[genre]], k)
+        nearness[genre] = -np.sqrt(add_up(nearest) / np.float32(len(nearest)))
+        squared = squared[counts[genre] :]
+    return nearness

@@ -1,0 +1,171 @@
+"""Joins steps into segments, with each boundary where the change happened, not where noticed."""
+
+import math
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import accumulate, islice
+from typing import NamedTuple
+
+from ..events import Segment, State
+from ..manifold.gate import RECENT_STEPS
+from ..manifold.model import Model
+from .follower import Glimpse, Label, Opinion
+
+OPEN_STEPS = 100  # how far back a boundary can be placed
+# A new label ends a segment once it has held this many steps. A segment shorter than that is
+# only the unsettled start of the next.
+SETTLED_STEPS: dict[State, int] = {"music": 24, "speech": 5, "noise": 6, "silence": 1}
+FAINTEST_SUPPORT = 0.03  # one glimpse never counts for more than 30 to 1
+
+
+class Moment(NamedTuple):
+    position: float
+    time: datetime
+
+
+@dataclass(slots=True)
+class Entry:
+    """One step."""
+
+    start: Moment
+    label: Label | None  # None while warming
+    confidence: float
+    quiet: bool
+    glimpse: Glimpse | None = None
+
+    def support(self, label: Label) -> float:
+        if self.quiet:
+            return float(label[0] == "silence")
+        return self.glimpse.support(label) if self.glimpse else float(label[0] != "silence")
+
+
+@dataclass
+class Stretch:
+    """The segment that is still open."""
+
+    start: Moment
+    title: str | None
+    label: Label | None = None
+    steps: int = 0
+    confidences: dict[Label | None, list[float]] = field(
+        default_factory=lambda: defaultdict(lambda: [0.0, 0])
+    )
+
+    def take(self, entry: Entry) -> None:
+        self.steps += 1
+        tally = self.confidences[entry.label]
+        tally[0] += entry.confidence
+        tally[1] += 1
+
+
+class Segmenter:
+    def __init__(self, source: str, model: Model) -> None:
+        self._source, self._model = source, model
+        self._entries: deque[Entry] = deque()  # the latest steps, which a boundary may yet part
+        self._open: Stretch | None = None
+        self._title: str | None = None
+        self._rival: Label | None = None
+        self._rival_steps = self._disputed_steps = 0
+
+    def add(
+        self, start: Moment, opinion: Opinion, glimpse: Glimpse | None, *, quiet: bool
+    ) -> list[Segment]:
+        """Add the step that began at `start`."""
+        label = None if opinion.state == "warming" else (opinion.state, opinion.genre)
+        stretch = self._open = self._open or Stretch(start, self._title)
+        self._entries.append(Entry(start, label, opinion.confidence, quiet))
+        if len(self._entries) > OPEN_STEPS:
+            stretch.take(self._entries.popleft())
+        if glimpse:  # it tells most about the step at its middle
+            for entry in islice(reversed(self._entries), RECENT_STEPS // 2 + 1):
+                entry.glimpse = glimpse
+        if label is None:
+            return []
+        stretch.label = stretch.label or label
+        self._disputed_steps = 0 if label == stretch.label else self._disputed_steps + 1
+        self._rival_steps = self._rival_steps + 1 if label == self._rival else 1
+        self._rival = label
+        # Rivals that take turns must not prolong a segment that is plainly over.
+        settled = self._rival_steps >= SETTLED_STEPS[label[0]]
+        overdue = self._disputed_steps >= OPEN_STEPS // 2
+        return self._yield_to(label) if self._disputed_steps and (settled or overdue) else []
+
+    def retitle(self, title: str | None, now: Moment) -> list[Segment]:
+        """A new track starts now. If the sound has told so just before, that boundary stands."""
+        segments = self._settle()
+        self._title = title
+        if self._open and self._is_settled(len(self._entries)):
+            segments.append(self._cut(len(self._entries), now))
+        if self._open:
+            self._open.title = title
+        return segments
+
+    def finish(self, now: Moment) -> list[Segment]:
+        segments = self._settle()
+        if self._open and self._open.label:
+            segments.append(self._cut(len(self._entries), now))
+        self._open, self._rival, self._disputed_steps = None, None, 0
+        self._entries.clear()
+        return segments
+
+    def peek(self, now: Moment) -> Segment | None:
+        """The open segment, as it would be if it ended now."""
+        if not (self._open and self._open.label):
+            return None
+        return self._segment(self._open, list(self._entries), now)
+
+    def _settle(self) -> list[Segment]:
+        """Decide now on a rival that there is no time to wait for."""
+        if self._rival and self._disputed_steps and self._rival_steps >= 4:
+            return self._yield_to(self._rival)
+        return []
+
+    def _yield_to(self, label: Label) -> list[Segment]:
+        assert self._open and self._open.label
+        steps = self._boundary(self._open.label, label)
+        segments = [self._cut(steps, self._entries[steps].start)] if self._is_settled(steps) else []
+        self._open.label, self._disputed_steps = label, 0
+        return segments
+
+    def _boundary(self, old: Label, new: Label) -> int:
+        """How many of the entries belong to the old label: the likeliest point of change."""
+        leads = (
+            math.log(
+                (entry.support(old) + FAINTEST_SUPPORT) / (entry.support(new) + FAINTEST_SUPPORT)
+            )
+            for entry in self._entries
+        )
+        totals = list(accumulate(leads, initial=0.0))[: -min(self._rival_steps, len(self._entries))]
+        return totals.index(max(totals))
+
+    def _is_settled(self, entries: int) -> bool:
+        """Whether the open segment, with that many of the entries, can stand by itself."""
+        if not (self._open and self._open.label):
+            return False
+        return self._open.steps + entries >= SETTLED_STEPS[self._open.label[0]]
+
+    def _cut(self, entries: int, at: Moment) -> Segment:
+        assert self._open
+        segment = self._segment(self._open, [self._entries.popleft() for _ in range(entries)], at)
+        self._open = Stretch(at, self._title)
+        return segment
+
+    def _segment(self, stretch: Stretch, entries: list[Entry], end: Moment) -> Segment:
+        assert stretch.label
+        state, genre = stretch.label
+        total, count = stretch.confidences[stretch.label]
+        own = [entry.confidence for entry in entries if entry.label == stretch.label]
+        confidence = (total + sum(own)) / (count + len(own)) if count or own else 0.0
+        return Segment(
+            source=self._source,
+            start=stretch.start.position,
+            end=end.position,
+            started=stretch.start.time,
+            ended=end.time,
+            state=state,
+            genre=None if genre is None else self._model.genres[genre],
+            confidence=round(confidence, 3),
+            sure=confidence >= self._model.threshold,
+            title=stretch.title,
+        )

@@ -1,0 +1,25 @@
+"""Numbers and other people's text, made fit to show."""
+
+import re
+
+
+def clock(seconds: float, *, tenths: bool = False) -> str:
+    """A duration as m:ss or h:mm:ss."""
+    whole, tenth = divmod(round(seconds * 10), 10) if tenths else (round(seconds), 0)
+    minutes, second = divmod(whole, 60)
+    start = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else str(minutes)
+    return f"{start}:{second:02}" + (f".{tenth}" if tenths else "")
+
+
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.0%}"
+
+
+def printable(text: object) -> str:
+    """On one line, and without anything that a terminal would obey or could not encode."""
+    return re.sub("[\0-\x1f\x7f-\x9f\ud800-\udfff]", "\N{REPLACEMENT CHARACTER}", str(text))
+
+
+def without_secrets(text: str) -> str:
+    """With anything like a URL cut down to its scheme."""
+    return re.sub(r"(\w+:/+)\S*[@?=]\S*|(\w+://)\S+", lambda url: f"{url[1] or url[2]}…", text)
