@@ -1,0 +1,105 @@
+"""Copies of a clip as it sounds in use: in rooms, on the air, through codecs, at a DJ's pitch."""
+
+from collections.abc import Callable
+from io import BytesIO
+
+import av
+import numpy as np
+import scipy.fft
+import scipy.signal
+from numpy.random import Generator
+
+from ..audio import SAMPLE_RATE_HZ, Floats
+from ..audio.conversion import Converter
+from ..audio.decoding import decode_container
+
+Condition = Callable[[Floats, Generator], Floats]
+
+
+def in_a_room(samples: Floats, rng: Generator) -> Floats:
+    """Played in a room, and heard by a small microphone over some noise."""
+    heard = reverberate(pitch(samples, rng), rng)
+    heard = equalise(heard, rng, low_hz=rng.uniform(40, 300), high_hz=rng.uniform(4500, 9000))
+    return add_noise(heard, rng, below_db=rng.uniform(14, 40))
+
+
+def on_the_air(samples: Floats, rng: Generator) -> Floats:
+    """Equalised, compressed and encoded, as a station sends it."""
+    return encode(compress(equalise(samples, rng), rng), rng)
+
+
+def in_a_mix(samples: Floats, rng: Generator) -> Floats:
+    """Pitched and equalised by a DJ."""
+    played = equalise(pitch(samples, rng), rng, low_hz=rng.uniform(10, 70))
+    return add_noise(played, rng, below_db=rng.uniform(28, 60))
+
+
+def pitch(samples: Floats, rng: Generator) -> Floats:
+    """Up to 8% faster or slower, as on a turntable."""
+    return Converter(SAMPLE_RATE_HZ + 160 * int(rng.integers(-8, 9))).convert(samples)
+
+
+def reverberate(samples: Floats, rng: Generator) -> Floats:
+    """The direct sound, then a tail of noise whose treble dies first."""
+    decay_s = rng.uniform(0.15, 0.9)
+    time = np.arange(int(decay_s * SAMPLE_RATE_HZ)) / SAMPLE_RATE_HZ
+    noise = rng.standard_normal(len(time))
+    bass = scipy.signal.lfilter([0.4], [1, -0.6], noise)
+    envelope = 1000 ** (-time / decay_s)
+    tail = bass * envelope + (noise - bass) * envelope ** rng.uniform(1, 2)
+    tail[: int(rng.uniform(0.002, 0.015) * SAMPLE_RATE_HZ)] = 0
+    tail *= 10 ** (rng.uniform(-6, 10) / 20) / np.linalg.norm(tail)
+    tail[0] = 1
+    return _filtered(samples, tail / np.linalg.norm(tail))
+
+
+def equalise(
+    samples: Floats, rng: Generator, *, low_hz: float = 10, high_hz: float = 20_000
+) -> Floats:
+    """A smooth random curve of a few decibels, between two band edges."""
+    hz = np.maximum(scipy.fft.rfftfreq(1024, 1 / SAMPLE_RATE_HZ), 1)
+    gain_db = np.interp(np.log(hz), np.log(np.geomspace(60, 8000, 6)), rng.normal(0, 3, 6))
+    order = 2 * rng.integers(1, 5)
+    gain = 10 ** (gain_db / 20) / np.sqrt((1 + (low_hz / hz) ** order) * (1 + (hz / high_hz) ** 8))
+    return _filtered(samples, np.roll(scipy.fft.irfft(gain), 512) * np.hanning(1024))
+
+
+def compress(samples: Floats, rng: Generator) -> Floats:
+    """Even out the level, then round off the peaks."""
+    keep = np.exp(-1 / (rng.uniform(0.03, 0.5) * SAMPLE_RATE_HZ))
+    mean_power = np.mean(samples**2) + 1e-12
+    power = scipy.signal.lfilter([1 - keep], [1, -keep], samples**2 / mean_power, zi=[1.0])[0]
+    even = samples * (power + 0.02) ** -rng.uniform(0.1, 0.4)
+    ceiling = np.std(even) * rng.uniform(2.5, 6) + 1e-9
+    return np.asarray(0.9 * np.tanh(even / ceiling), np.float32)
+
+
+def add_noise(samples: Floats, rng: Generator, *, below_db: float) -> Floats:
+    """Add noise of a colour between white and brown."""
+    white = rng.standard_normal(len(samples), np.float32)
+    noise = scipy.signal.lfilter([1], [1, -(1 - 10 ** rng.uniform(-2, 0))], white)
+    gain = np.std(samples) / np.std(noise) * 10 ** (-below_db / 20)
+    return np.asarray(samples + gain * noise, np.float32)
+
+
+def encode(samples: Floats, rng: Generator) -> Floats:
+    """Through MP3 or Opus and back, at a low bit rate."""
+    form, codec = (("mp3", "libmp3lame"), ("ogg", "libopus"))[rng.integers(2)]
+    file = BytesIO()
+    with av.open(file, "w", form) as container:
+        effort = {"compression_level": "9" if form == "mp3" else "0"}  # each codec's quickest
+        stream = container.add_stream(codec, SAMPLE_RATE_HZ, effort, layout="mono")
+        assert isinstance(stream, av.AudioStream)
+        stream.bit_rate = int(rng.choice([24_000, 32_000, 48_000]))
+        frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
+        frame.sample_rate = SAMPLE_RATE_HZ
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    file.seek(0)
+    with av.open(file, "r") as encoded:
+        return np.concatenate(list(decode_container(encoded)))
+
+
+def _filtered(samples: Floats, response: np.ndarray) -> Floats:
+    filtered: Floats = scipy.signal.oaconvolve(samples, response.astype(np.float32))
+    delay = int(np.argmax(np.abs(response)))
+    return filtered[delay : delay + len(samples)]

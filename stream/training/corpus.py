@@ -1,0 +1,119 @@
+"""Finds labelled tracks in folders and CSV lists."""
+
+import csv
+import io
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+from ..audio.finding import audio_files
+from ..errors import GenrestreamError
+from ..text import printable
+
+MOST_TRACKS = 20_000
+LARGEST_LIST_BYTES = 20_000_000
+HEADER_WITHIN_ROWS = 20
+COLUMNS = {"path": ("path", "file"), "label": ("label", "genre"), "artist": ("artist",)}
+
+
+@dataclass(frozen=True)
+class Track:
+    path: Path
+    label: str
+    artist: str = ""  # where the corpus does not say, the file's tags may
+
+
+def read_corpora(corpora: Iterable[Path]) -> list[Track]:
+    """The tracks of all the corpora, each file once. Raises GenrestreamError."""
+    tracks: dict[Path, Track] = {}
+    spellings: dict[str, str] = {}
+    for corpus in corpora:
+        for track in _read_folder(corpus) if corpus.is_dir() else _read_list(corpus):
+            label = spellings.setdefault(track.label.casefold(), track.label)
+            known = tracks.setdefault(track.path.resolve(), Track(track.path, label, track.artist))
+            if known.label != label:
+                raise GenrestreamError(
+                    f"{track.path} is listed as both {known.label!r} and {label!r}: keep one"
+                )
+            if len(tracks) > MOST_TRACKS:
+                raise GenrestreamError(f"there are more than {MOST_TRACKS:,} tracks: choose fewer")
+    return list(tracks.values())
+
+
+def _read_folder(folder: Path) -> list[Track]:
+    files = [(path, path.relative_to(folder).parts) for path in audio_files(folder)]
+    tracks = [Track(path, _tidy(parts[0])) for path, parts in files if len(parts) > 1]
+    if not tracks:
+        raise GenrestreamError(
+            f"{folder} has no folders of audio in it: give a folder that holds one for each genre"
+        )
+    return tracks
+
+
+def _read_list(path: Path) -> Iterator[Track]:
+    rows, columns = _rows_under_header(path, _text(path))
+    listed = False
+    for line, row in rows:
+        cells = {name: row[at].strip() if at < len(row) else "" for name, at in columns.items()}
+        if not any(cell.strip() for cell in row) or _columns(row):
+            continue
+        for name in ("path", "label"):
+            if not cells[name]:
+                raise GenrestreamError(
+                    f"{path}, line {line}: no {name}; fill it in or delete the row"
+                )
+        if "\0" in cells["path"]:
+            raise GenrestreamError(f"{path}, line {line}: the path is not text; type it again")
+        listed = True
+        file = path.parent / cells["path"].replace("\\", "/")
+        yield Track(file, _tidy(cells["label"]), cells.get("artist", ""))
+    if not listed:
+        raise GenrestreamError(f"{path} lists no tracks: add a row for each under the header")
+
+
+def _text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(LARGEST_LIST_BYTES + 1)
+    except OSError as error:
+        raise GenrestreamError(f"cannot read {path}: {error.strerror}; check the path") from error
+    if len(data) > LARGEST_LIST_BYTES:
+        raise GenrestreamError(f"{path} is over {LARGEST_LIST_BYTES:,} bytes: is it a CSV list?")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise GenrestreamError(f"{path} is not UTF-8 text: save it as “CSV UTF-8”") from error
+
+
+def _rows_under_header(path: Path, text: str) -> tuple[list[tuple[int, list[str]]], dict[str, int]]:
+    """The numbered rows and the columns, by whichever separator reveals a header."""
+    lines = io.StringIO(text, newline=None).readlines()
+    try:
+        for at, separator in product(range(min(len(lines), HEADER_WITHIN_ROWS)), ",;\t|"):
+            reader = csv.reader(lines[at:], delimiter=separator, skipinitialspace=True)
+            if columns := _columns(next(reader)):
+                return [(at + reader.line_num, row) for row in reader], columns
+    except csv.Error as error:
+        raise GenrestreamError(f"{path} is not valid CSV ({error}): check its quotes") from error
+    raise GenrestreamError(
+        f"{path} has no header with the columns `path` and `label`: add one, or give a folder"
+    )
+
+
+def _columns(row: list[str]) -> dict[str, int] | None:
+    """Where the columns are, if this row is a header."""
+    cells = [cell.strip().casefold() for cell in row]
+    found = {
+        column: cells.index(name)
+        for column, names in COLUMNS.items()
+        for name in reversed(names)
+        if name in cells
+    }
+    return found if {"path", "label"} <= found.keys() else None
+
+
+def _tidy(label: str) -> str:
+    """One spelling for a name, whichever system or spreadsheet wrote it."""
+    return unicodedata.normalize("NFC", printable(" ".join(label.split())))

@@ -1,0 +1,142 @@
+"""The descriptors of many labelled tracks, as one table."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import joblib
+import numpy as np
+
+from ..audio import Doubles, Floats, Integers
+from ..descriptors import Families, qualified_names
+from ..errors import GenrestreamError
+from .augmentation import Condition
+from .corpus import Track
+from .extraction import Description, describe_track
+from .grouping import FINGERPRINT, lead_artist, same_recordings
+
+MOST_WINDOWS = 160_000  # in all: 500 MB of the default descriptors
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Tracks, and for each of their windows a row of `values`.
+
+    Subsets share `values`, and find their own windows in it through `rows`.
+    """
+
+    families: Families
+    descriptors: tuple[str, ...]
+    genres: tuple[str, ...]
+    values: Floats
+    # By track:
+    paths: np.ndarray
+    labels: Integers
+    artists: np.ndarray  # empty where unknown
+    recordings: Integers  # equal for copies of one recording
+    # By window:
+    rows: Integers
+    tracks: Integers
+    steps: Integers
+    whole: np.ndarray
+
+    def subset(self, tracks: np.ndarray) -> Self:
+        """Only the tracks marked True."""
+        windows = tracks[self.tracks]
+        return replace(
+            self,
+            paths=self.paths[tracks],
+            labels=self.labels[tracks],
+            artists=self.artists[tracks],
+            recordings=self.recordings[tracks],
+            rows=self.rows[windows],
+            tracks=(np.cumsum(tracks) - 1)[self.tracks[windows]],
+            steps=self.steps[windows],
+            whole=self.whole[windows],
+        )
+
+    def only(self, descriptors: Sequence[str]) -> Self:
+        """Only these descriptors, in this order."""
+        if tuple(descriptors) == self.descriptors:
+            return self
+        columns = [self.descriptors.index(name) for name in descriptors]
+        return replace(
+            self, descriptors=tuple(descriptors), values=self.values.take(columns, axis=1)
+        )
+
+    def track_values(self) -> Floats:
+        """A row for each track: the mean of its whole windows."""
+        totals = np.zeros((len(self.labels), len(self.descriptors)), np.float32)
+        for row, track in zip(self.rows[self.whole], self.tracks[self.whole], strict=True):
+            totals[track] += self.values[row]
+        totals /= np.bincount(self.tracks[self.whole])[:, None]
+        return totals
+
+    def weights(self) -> Doubles:
+        """Each window's share. Genres count alike, and a prolific artist for a little less."""
+        _, artists, counts = np.unique(self.artists, return_inverse=True, return_counts=True)
+        shares = np.where(self.artists == "", 1.0, counts[artists] ** -0.3)
+        shares /= np.bincount(self.labels, shares)[self.labels] * np.bincount(self.tracks)
+        return np.asarray(shares[self.tracks] / shares[self.tracks].sum())
+
+
+def load_dataset(
+    tracks: Sequence[Track],
+    families: Families,
+    conditions: Sequence[Condition],
+    on_track: Callable[[GenrestreamError | None], None] = lambda problem: None,
+) -> Dataset:
+    """Describe tracks on every core. `on_track` hears of each, and why if it is left out."""
+    most_windows = MOST_WINDOWS // len(tracks)
+    jobs = (joblib.delayed(_describe)(t.path, families, conditions, most_windows) for t in tracks)
+    described = []
+    for track, result in zip(tracks, joblib.Parallel(-1, return_as="generator")(jobs), strict=True):
+        on_track(result if isinstance(result, GenrestreamError) else None)
+        if isinstance(result, Description):
+            described.append((track, result))
+    if not described:
+        raise GenrestreamError("none of the tracks could be read: see the reasons above")
+    described.sort(key=lambda pair: (pair[0].label, pair[1].digest))
+    return _assemble(described, families)
+
+
+def _describe(
+    path: Path, families: Families, conditions: Sequence[Condition], most_windows: int
+) -> Description | GenrestreamError:
+    try:
+        full = describe_track(path, tuple(dict.fromkeys(families + FINGERPRINT)), conditions)
+    except GenrestreamError as error:
+        return error
+    # A large library needs few windows of each track: its whole ones, and a random few more.
+    chance = np.random.default_rng(int(full.digest, 16)).random(len(full.steps))
+    kept = np.sort(np.argsort(chance - full.whole)[:most_windows])
+    values = {
+        "windows": np.hstack([full.values[family.name][kept] for family in families]),
+        "fingerprint": np.hstack([full.values[f.name][full.whole] for f in FINGERPRINT]).mean(0),
+    }
+    return replace(full, steps=full.steps[kept], whole=full.whole[kept], values=values)
+
+
+def _assemble(described: list[tuple[Track, Description]], families: Families) -> Dataset:
+    genres = tuple(sorted({track.label for track, _ in described}))
+    descriptions = [description for _, description in described]
+    counts = [len(description.steps) for description in descriptions]
+    names = qualified_names(families)
+    values = np.empty((sum(counts), len(names)), np.float32)
+    for description, end in zip(descriptions, np.cumsum(counts), strict=True):
+        values[end - len(description.steps) : end] = description.values.pop("windows")
+    return Dataset(
+        families=families,
+        descriptors=names,
+        genres=genres,
+        values=values,
+        paths=np.array([track.path for track, _ in described]),
+        labels=np.array([genres.index(track.label) for track, _ in described]),
+        artists=np.array([lead_artist(t.artist or d.tagged_artist) for t, d in described], object),
+        recordings=same_recordings(np.array([d.values["fingerprint"] for d in descriptions])),
+        rows=np.arange(len(values)),
+        tracks=np.repeat(np.arange(len(counts)), counts),
+        steps=np.concatenate([description.steps for description in descriptions]),
+        whole=np.concatenate([description.whole for description in descriptions]),
+    )

@@ -1,0 +1,195 @@
+"""How often a recipe or a model is right."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ..audio import Doubles, Integers
+from ..errors import GenrestreamError
+from ..manifold.model import Model
+from ..text import percent
+from .dataset import Dataset
+from .grouping import assign_folds, group_tracks
+from .recipes import Recipe
+
+SUSPECT_CONFIDENCE = 0.8  # in another genre than the label's
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A model's answer for each track, from all of its whole windows."""
+
+    genres: Integers
+    confidences: Doubles
+    sure: np.ndarray
+
+    @classmethod
+    def of(cls, model: Model, data: Dataset) -> Self:
+        columns = [data.descriptors.index(name) for name in model.descriptors]
+        scores, confidences = np.zeros((2, len(data.labels), len(model.genres)))
+        for window in np.flatnonzero(data.whole):
+            steps = int(data.steps[window])
+            verdict = model.judge(data.values[data.rows[window], columns], steps)
+            scores[data.tracks[window]] += steps * verdict.scores
+            confidences[data.tracks[window]] += steps * verdict.scores * verdict.familiarity
+        genres = scores.argmax(axis=1)
+        confidence = confidences[np.arange(len(genres)), genres] / scores.sum(axis=1)
+        return cls(genres, confidence, confidence >= model.threshold)
+
+
+@dataclass(frozen=True)
+class GenreResult:
+    tracks: int
+    recall: float | None
+    precision: float | None
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A track that confidently sounds like another genre than its label."""
+
+    file: str
+    label: str
+    sounds_like: str
+    confidence: float
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    method: str
+    tracks: int
+    accuracy: float
+    interval: tuple[float, float]  # 95%
+    calibration_error: float
+    sure_share: float
+    accuracy_when_sure: float | None
+    genres: dict[str, GenreResult]
+    confusion: list[list[int]]  # rows are labels and columns answers, in the order of `genres`
+    folded_by_track: list[str]  # genres with too few artists
+    without_artist: int
+    duplicates: int
+    suspects: list[Suspect]
+
+    def summary(self) -> Iterator[str]:
+        interval = "95% interval {:.0%} to {:.0%}".format(*self.interval)
+        yield f"Accuracy {self.accuracy:.1%} on {self.tracks} tracks ({interval})."
+        yield f"Method: {self.method}."
+        right = percent(self.accuracy_when_sure)
+        yield f"Sure of {self.sure_share:.0%} of the tracks, and right on {right} of those."
+        if self.folded_by_track:
+            yield (
+                f"Too few artists, so folded by track, which flatters them: "
+                f"{', '.join(self.folded_by_track)}."
+            )
+        if self.without_artist:
+            yield f"{self.without_artist} tracks name no artist, and each counts as its own."
+        if self.duplicates:
+            yield f"{self.duplicates} tracks repeat another recording, and stay on its side."
+
+
+def cross_validate(
+    recipe: Recipe,
+    data: Dataset,
+    select: int | None = None,
+    on_fold: Callable[[], None] = lambda: None,
+) -> Evaluation:
+    groups, crowded = group_tracks(data.labels, data.artists, data.recordings)
+    folds = assign_folds(data.labels, groups)
+    answers = Answers(*(np.zeros(len(folds), kind) for kind in (np.int64, np.float64, bool)))
+    for fold in np.unique(folds):
+        known = data.subset(folds != fold)
+        if missing := set(range(len(data.genres))) - set(known.labels.tolist()):
+            raise GenrestreamError(
+                f"{data.genres[missing.pop()]!r} cannot be split into folds: add other artists"
+            )
+        own = Answers.of(recipe.train(known, select), data.subset(folds == fold))
+        for name, values in vars(own).items():
+            getattr(answers, name)[folds == fold] = values
+        on_fold()
+    method = f"recipe {recipe.name}, {len(np.unique(folds))} folds grouped by artist"
+    by_track = [data.genres[genre] for genre in crowded]
+    return _summarise(method, data, data.genres, data.labels, answers, groups, by_track)
+
+
+def score(model: Model, data: Dataset) -> Evaluation:
+    """Score a finished model. The figures mean little for tracks that it learned from."""
+    numbers = np.array([genre_number(model, genre) for genre in data.genres])
+    groups, _ = group_tracks(data.labels, data.artists, data.recordings)
+    method = "a finished model; tracks or artists that it learned from flatter it"
+    answers = Answers.of(model, data)
+    return _summarise(method, data, model.genres, numbers[data.labels], answers, groups, [])
+
+
+def genre_number(model: Model, genre: str) -> int:
+    known = [name.casefold() for name in model.genres]
+    if genre.casefold() not in known:
+        raise GenrestreamError(
+            f"the model has no genre {genre!r}: label the tracks with {', '.join(model.genres)}"
+        )
+    return known.index(genre.casefold())
+
+
+def calibration_error(confidences: Doubles, right: np.ndarray) -> float:
+    """The expected calibration error, over ten bins of equal width."""
+    bins = np.minimum(confidences * 10, 9).astype(int)
+    return float(np.abs(np.bincount(bins, confidences - right)).sum() / len(right))
+
+
+def accuracy_interval(right: np.ndarray, groups: Integers) -> tuple[float, float]:
+    """Wilson's interval, widened because an artist's tracks are right or wrong together."""
+    share, count = right.mean(), float(len(right))
+    if 0 < share < 1:
+        clustered = (np.bincount(groups, right - share) ** 2).sum() / count**2
+        count = min(count, share * (1 - share) / max(clustered, 1e-12))
+    z = 1.96
+    half = z * np.sqrt(share * (1 - share) / count + z**2 / (4 * count**2))
+    low, high = (share + z**2 / (2 * count) + np.array([-half, half])) / (1 + z**2 / count)
+    return round(float(low), 4) + 0.0, round(float(high), 4)
+
+
+def _summarise(
+    method: str,
+    data: Dataset,
+    genres: tuple[str, ...],
+    labels: Integers,
+    answers: Answers,
+    groups: Integers,
+    folded_by_track: list[str],
+) -> Evaluation:
+    right = answers.genres == labels
+    confusion = np.zeros((len(genres), len(genres)), int)
+    np.add.at(confusion, (labels, answers.genres), 1)
+    suspects = [
+        Suspect(str(data.paths[i]), genres[labels[i]], genres[answers.genres[i]], round(sure, 3))
+        for i in np.argsort(-answers.confidences, kind="stable")
+        if not right[i] and (sure := float(answers.confidences[i])) >= SUSPECT_CONFIDENCE
+    ]
+    return Evaluation(
+        method=method,
+        tracks=len(labels),
+        accuracy=round(float(right.mean()), 4),
+        interval=accuracy_interval(right, groups),
+        calibration_error=round(calibration_error(answers.confidences, right), 4),
+        sure_share=round(float(answers.sure.mean()), 4),
+        accuracy_when_sure=_share(right[answers.sure]),
+        genres={
+            name: GenreResult(
+                int((labels == g).sum()),
+                _share(right[labels == g]),
+                _share(right[answers.genres == g]),
+            )
+            for g, name in enumerate(genres)
+        },
+        confusion=confusion.tolist(),
+        folded_by_track=folded_by_track,
+        without_artist=Counter(data.artists)[""],
+        duplicates=len(labels) - len(np.unique(data.recordings)),
+        suspects=suspects,
+    )
+
+
+def _share(flags: np.ndarray) -> float | None:
+    return round(float(flags.mean()), 4) if len(flags) else None

@@ -1,0 +1,140 @@
+"""A track's descriptors for training: a few excerpts, under several conditions, cached."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from .. import defaults
+from ..audio import SAMPLE_RATE_HZ, Floats, Integers
+from ..audio.decoding import decode_file, open_file
+from ..descriptors import Families, Family, Step, Texture
+from ..errors import GenrestreamError
+from ..files import cache_folder, replacing
+from ..tagging.ear import LEAST_STEPS
+from .augmentation import Condition
+
+VERSION = 1  # raise it whenever excerpts, conditions or windows change: it keys the cache
+EXCERPT_SAMPLES = 30 * SAMPLE_RATE_HZ
+MOST_EXCERPTS = 3
+# Listening starts from nothing and starts again at each track, so short windows are learned too.
+# After this many steps of an excerpt: windows of these lengths.
+WINDOWS = {10: (10,), 24: (6, 24), 38: (10,), 52: (10, 24)}
+SAMPLED_BYTES = 65_536
+
+
+@dataclass(frozen=True)
+class Description:
+    digest: str  # of the file's content, so that names and order change nothing
+    tagged_artist: str
+    steps: Integers  # of each window
+    whole: np.ndarray  # whether it is all of an excerpt, as recorded
+    values: dict[str, Floats]  # by family, shaped (windows, descriptors)
+
+
+def describe_track(path: Path, families: Families, conditions: Sequence[Condition]) -> Description:
+    """Raises GenrestreamError for a file that cannot be used."""
+    with open_file(path) as container:
+        tags = {**container.metadata, **container.streams.audio[0].metadata}
+    artist = next((value for key, value in tags.items() if key.lower() == "artist"), "")
+    digest = _digest(path)
+    key = f"{digest} {path.stat().st_mtime_ns} {VERSION} {[c.__name__ for c in conditions]}"
+    files = {family: _cache_file(key, family) for family in families}
+    tables = {}
+    for family, file in files.items():
+        with suppress(OSError, ValueError, EOFError):
+            tables[family] = np.load(file)
+    if missing := tuple(family for family in families if family not in tables):
+        table = _measure(path, missing, conditions, np.random.default_rng(int(digest, 16)))
+        edges = np.cumsum([2, *(len(family.names) for family in missing)])
+        for family, start, stop in zip(missing, edges, edges[1:], strict=False):
+            tables[family] = np.hstack([table[:, :2], table[:, start:stop]])
+            with (
+                suppress(GenrestreamError),  # without a cache, training is only slower
+                replacing(files[family], make_folder=True, durable=False) as cache,
+            ):
+                np.save(cache, tables[family])
+    steps, whole = tables[families[0]][:, :2].T
+    values = {family.name: table[:, 2:] for family, table in tables.items()}
+    return Description(digest, artist, steps.astype(np.int64), whole > 0, values)
+
+
+def sounding_steps(samples: Floats, texture: Texture) -> Iterator[int]:
+    """Add each step that is not silent to the texture, and yield their count so far."""
+    step, count = Step(), 0
+    for _ in step.advance(samples):
+        if step.level_db >= defaults.SILENCE_DB:
+            texture.add(step)
+            count += 1
+            yield count
+
+
+def excerpts(blocks: Iterable[Floats]) -> list[Floats]:
+    """Up to three stretches of 30 s, spread over a track of any length."""
+    kept: list[Floats] = []
+    stride = 1
+    for index, stretch in enumerate(_stretches(blocks)):
+        long_enough = not kept or len(stretch) >= EXCERPT_SAMPLES // 2
+        if index % stride == 0 and long_enough and stretch.var() > 10 ** (defaults.SILENCE_DB / 10):
+            kept.append(stretch)
+        if len(kept) > 8 * MOST_EXCERPTS:
+            kept, stride = kept[::2], 2 * stride
+    if len(kept) <= MOST_EXCERPTS:
+        return kept
+    return [kept[(i + 1) * len(kept) // (MOST_EXCERPTS + 1)] for i in range(MOST_EXCERPTS)]
+
+
+def _stretches(blocks: Iterable[Floats]) -> Iterator[Floats]:
+    waiting: list[Floats] = []
+    size = 0
+    for block in blocks:
+        waiting.append(block)
+        size += len(block)
+        while size >= EXCERPT_SAMPLES:
+            joined = np.concatenate(waiting)
+            yield joined[:EXCERPT_SAMPLES]
+            waiting, size = [joined[EXCERPT_SAMPLES:]], size - EXCERPT_SAMPLES
+    if size:
+        yield np.concatenate(waiting)
+
+
+def _measure(
+    path: Path, families: Families, conditions: Sequence[Condition], rng: np.random.Generator
+) -> Floats:
+    """One row a window: its steps, whether it is whole, then its descriptors."""
+    recorded = excerpts(decode_file(path))
+    rows = [row for excerpt in recorded for row in _windows(excerpt, families, recorded=True)]
+    if not rows:
+        raise GenrestreamError(f"{path} is silent or too short: a track needs 3 s of sound")
+    for i, condition in enumerate(conditions):
+        copy = condition(recorded[(i + 1) % len(recorded)], rng)
+        rows += _windows(copy, families, recorded=False)
+    return np.array(rows, np.float32)
+
+
+def _windows(samples: Floats, families: Families, *, recorded: bool) -> Iterator[Floats]:
+    texture = Texture(families)
+    for count in sounding_steps(samples, texture):
+        for steps in WINDOWS.get(count, ()):
+            yield np.r_[steps, False, texture.describe(steps)]
+    if texture.steps >= LEAST_STEPS:
+        yield np.r_[texture.steps, recorded, texture.describe()]
+
+
+def _digest(path: Path) -> str:
+    """Samples of a file tell it from others; reading a whole library on each run would be slow."""
+    size = path.stat().st_size
+    digest = hashlib.sha256(str(size).encode())
+    with path.open("rb") as file:
+        for quarter in range(4):
+            file.seek(quarter * size // 4)
+            digest.update(file.read(SAMPLED_BYTES))
+    return digest.hexdigest()
+
+
+def _cache_file(key: str, family: type[Family]) -> Path:
+    name = hashlib.sha256(key.encode()).hexdigest()[:32]
+    return cache_folder() / name[:2] / f"{name}-{family.name}-{family.version}.npy"

@@ -1,0 +1,27 @@
+"""Rebuilds the bundled models from the whole corpus.
+
+python tools/build_models.py [gate] [default] [paper] [neural]
+"""
+
+import sys
+from pathlib import Path
+
+import gate
+import material
+from genrestream.training.recipes import RECIPES
+
+FOLDER = Path(__file__).resolve().parent.parent / "models"
+
+
+def build(name):
+    if name == "gate":
+        return gate.train(material.clips())
+    clips = material.gtzan() if name == "paper" else material.music()
+    return RECIPES[name].train(material.dataset(RECIPES[name], clips)[0])
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ("gate", "default", "paper", "neural"):
+        path = FOLDER / f"{name}.npz"
+        build(name).save(path)
+        print(f"{path.name}: {path.stat().st_size:,} bytes", flush=True)

@@ -1,0 +1,164 @@
+"""Trains the gate: music, speech or noise, and whether the track has changed."""
+
+import zlib
+
+import joblib
+import material
+import numpy as np
+import scipy.signal
+from genrestream.audio import SAMPLE_RATE_HZ
+from genrestream.descriptors import Texture
+from genrestream.files import cache_folder
+from genrestream.manifold import gate
+from genrestream.manifold.metric import Metric
+from genrestream.tagging.follower import LEAST_STEPS_BEFORE
+from genrestream.training import augmentation
+from genrestream.training.extraction import sounding_steps
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+
+RECENT = gate.RECENT_STEPS
+HIDDEN_UNITS = 64
+SYNTHETIC_NOISES = 500
+CLASS_SHARES = [0.5, 0.3, 0.2]
+memory = joblib.Memory(cache_folder() / "gate", verbose=0)
+
+
+def over_a_bed(talk, bed, below_db):
+    bed = np.resize(bed, len(talk))
+    return talk + bed * np.float32(talk.std() / bed.std() * 10 ** (-below_db / 20))
+
+
+def synthetic_noise(rng):
+    """Six seconds of what a faulty line carries: tones, hum, hiss, sweeps and beeps."""
+    time = np.arange(6 * SAMPLE_RATE_HZ) / SAMPLE_RATE_HZ
+    hz = 40 * 150 ** rng.random()
+    white = rng.standard_normal(len(time))
+    kind = rng.integers(7)
+    if kind == 0:
+        sound = np.sin(2 * np.pi * hz * time)
+    elif kind == 1:
+        mains, count = rng.choice([50, 60, 100, 120]), rng.integers(2, 40)
+        gains = rng.random(count) * np.arange(1, count + 1) ** -rng.uniform(0, 2)
+        sound = sum(g * np.sin(2 * np.pi * mains * k * time) for k, g in enumerate(gains, 1))
+    elif kind == 2:
+        sound = rng.choice([scipy.signal.square, scipy.signal.sawtooth])(2 * np.pi * hz / 3 * time)
+    elif kind == 3:
+        sound = scipy.signal.chirp(time, hz, rng.uniform(3, 30), 40 * 150 ** rng.random())
+    elif kind == 4:
+        beeping = time * rng.uniform(0.7, 4) % 1 < rng.uniform(0.3, 0.8)
+        sound = beeping * sum(np.sin(2 * np.pi * hz * r * time) for r in {1, rng.choice([1, 1.26])})
+    else:
+        sound = scipy.signal.lfilter([1], [1, -(1 - 10 ** rng.uniform(-3, 0))], white)
+    sound = (0.1 * sound / sound.std()).astype(np.float32)
+    if rng.random() < 0.5:
+        sound = augmentation.add_noise(sound, rng, below_db=rng.uniform(0, 70))
+    return any_condition(sound, rng) if rng.random() < 0.4 else sound
+
+
+def any_condition(samples, rng):
+    conditions = [augmentation.in_a_room, augmentation.on_the_air, augmentation.in_a_mix]
+    return conditions[rng.integers(3)](samples, rng)
+
+
+def takes(clip, rng):
+    """The clip as recorded, and as it might be met."""
+    samples = clip.read()
+    yield samples
+    yield augmentation.in_a_room(samples, rng)
+    yield (augmentation.on_the_air, augmentation.in_a_mix)[rng.integers(2)](samples, rng)
+    if clip.label == "speech":
+        beds = material.music(clip.split)  # from its own side of every split
+        for _ in range(8):
+            start = rng.integers(max(1, len(samples) - 12 * SAMPLE_RATE_HZ))
+            talk = samples[start : start + 12 * SAMPLE_RATE_HZ]
+            mixed = over_a_bed(talk, beds[rng.integers(len(beds))].read(), rng.uniform(6, 18))
+            yield any_condition(mixed, rng) if rng.random() < 0.4 else mixed
+    if clip.label == "noise":
+        for _ in range(4):
+            yield any_condition(np.tile(np.trim_zeros(samples), 2), rng)
+
+
+def glimpses(samples, rng, every):
+    """Descriptors of 3 s windows, each with those of a window before it where there is one."""
+    texture, earlier, rows = Texture(gate.FAMILIES), {}, []
+    nothing = (0, np.zeros(len(texture.names), np.float32))
+    phase = rng.integers(every)
+    for count in sounding_steps(samples, texture):
+        if count % every == phase:
+            rows.append((texture.describe(RECENT), *earlier.get(count, nothing)))
+        if (count + RECENT) % every == phase and count >= LEAST_STEPS_BEFORE:
+            steps = count if rng.random() < 0.7 else rng.integers(LEAST_STEPS_BEFORE, count + 1)
+            earlier[count + RECENT] = (steps, texture.describe(steps))
+    return rows
+
+
+@memory.cache
+def clip_glimpses(clip, versions):
+    rng = np.random.default_rng(zlib.crc32(clip.path.name.encode()))
+    every = {"speech": 2, "noise": 2}.get(clip.label, 5)
+    return [
+        tuple(map(np.array, zip(*rows, strict=True)))
+        for take in takes(clip, rng)
+        if (rows := glimpses(take, rng, every))
+    ]
+
+
+@memory.cache
+def synthetic_glimpses(versions):
+    rng = np.random.default_rng(0)
+    rows = [row for _ in range(SYNTHETIC_NOISES) for row in glimpses(synthetic_noise(rng), rng, 4)]
+    return np.array([recent for recent, _, _ in rows])
+
+
+def train(clips):
+    versions = [family.version for family in gate.FAMILIES]
+    described = joblib.Parallel(-1)(joblib.delayed(clip_glimpses)(c, versions) for c in clips)
+    by_state = {state: [] for state in gate.STATES}
+    by_state["noise"].append(synthetic_glimpses(versions))
+    for clip, own in zip(clips, described, strict=True):
+        by_state["music" if clip.is_music else clip.label] += [recent for recent, _, _ in own]
+    music = [own for clip, own in zip(clips, described, strict=True) if clip.is_music]
+    return gate.Gate(*fit_states([np.concatenate(v) for v in by_state.values()]), fit_change(music))
+
+
+def fit_states(by_state, epochs=12, size=40_000):
+    everything = np.concatenate(by_state)
+    mean, deviation = everything.mean(axis=0), everything.std(axis=0) + 1e-4
+    rng = np.random.default_rng(0)
+    network = MLPClassifier(HIDDEN_UNITS, alpha=0.05, batch_size=256, random_state=0)
+    counts = (size * np.array(CLASS_SHARES)).astype(int)
+    labels = np.repeat(np.arange(len(counts)), counts)
+    for _ in range(epochs):
+        drawn = [rng.choice(rows, count) for rows, count in zip(by_state, counts, strict=True)]
+        scores = ((np.concatenate(drawn) - mean) / deviation).clip(-4, 4)
+        # Noise on the inputs keeps the network from leaning on any few descriptors.
+        scores += 0.8 * rng.standard_normal(scores.shape, np.float32)
+        network.partial_fit(scores, labels, classes=range(len(counts)))
+    (first, second), (hidden_bias, bias) = network.coefs_, network.intercepts_
+    projection = np.ascontiguousarray(first.T / deviation)
+    metric = Metric(mean - 4 * deviation, mean + 4 * deviation, mean, projection)
+    return metric, gate.Layers(hidden_bias, second.T.copy(), bias)
+
+
+def fit_change(music):
+    """Learn to tell a clip's own next seconds from another clip's under the same condition."""
+    rng = np.random.default_rng(0)
+    same, other, lengths = [], [], []
+    for condition in range(3):
+        recent, steps, before = map(
+            np.concatenate, zip(*(m[condition] for m in music), strict=True)
+        )
+        recent, before, steps = recent[steps > 0], before[steps > 0], steps[steps > 0]
+        same.append(np.abs(recent - before))
+        other.append(np.abs(rng.permutation(recent) - before))
+        lengths.append(np.log(steps))
+    scales = 1 / (np.sqrt(np.mean(np.concatenate(other) ** 2, axis=0)) + 1e-4)
+    differences = np.minimum(np.concatenate(same + other) * scales, gate.LARGEST_DIFFERENCE)
+    inputs = np.column_stack([differences, np.concatenate(2 * lengths).astype(np.float32)])
+    changed = np.arange(len(inputs)) >= len(inputs) // 2
+    centre = inputs.mean(axis=0)
+    fitted = LogisticRegression(C=0.003, max_iter=500).fit(inputs - centre, changed)
+    weights = fitted.coef_[0].astype(np.float32)
+    bias = np.array([fitted.intercept_[0] - weights @ centre, weights[-1]], np.float32)
+    return gate.ChangeDetector(scales, weights[:-1], bias)

@@ -1,0 +1,93 @@
+"""The research corpus, as the other tools need it. docs/development.md describes its layout."""
+
+import csv
+import os
+import re
+import sys
+import zlib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from genrestream.audio.decoding import read_file
+from genrestream.training.corpus import Track
+from genrestream.training.dataset import load_dataset
+from genrestream.training.grouping import lead_artist
+
+# Shares of the artists and speakers outside GTZAN, which has a partition of its own.
+SPLITS = ["test"] * 3 + ["valid"] * 2 + ["train"] * 5
+
+
+@dataclass(frozen=True)
+class Clip(Track):
+    collection: str = ""
+    split: str = ""
+    bpm: float | None = None
+
+    @property
+    def is_music(self):
+        return self.label not in ("speech", "noise")
+
+    def read(self):
+        return read_file(self.path)
+
+
+def folder():
+    if not os.environ.get("GENRESTREAM_CORPUS"):
+        sys.exit("Set GENRESTREAM_CORPUS to the corpus folder: see docs/development.md.")
+    return Path(os.environ["GENRESTREAM_CORPUS"]).resolve()
+
+
+def rows(name):
+    with (folder() / name).open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+@cache
+def clips():
+    """Every clip. GTZAN's keep their published split; the others are split by artist."""
+    found = [
+        Clip(
+            folder() / row["path"],
+            row["label"],
+            row["artist"],
+            "gtzan",
+            row["split"],
+            float(row["bpm"]) if row["bpm"] else None,
+        )
+        for row in rows("gtzan.csv")
+    ]
+    for row in rows("extra.csv"):
+        # Broadcast talk names no speakers, but clips such as `acomic` and `acomic2` share them.
+        artist = row["artist"] or re.sub(r"\d+$", "", Path(row["path"]).stem)
+        split = SPLITS[zlib.crc32(lead_artist(artist).encode()) % len(SPLITS)]
+        found.append(Clip(folder() / row["path"], row["label"], artist, row["set"], split))
+    return found
+
+
+def music(*splits):
+    return [clip for clip in clips() if clip.is_music and (not splits or clip.split in splits)]
+
+
+def gtzan(*splits):
+    return [clip for clip in music(*splits) if clip.collection == "gtzan"]
+
+
+def dataset(recipe, some):
+    """The recipe's descriptors of those clips, and the clips in the dataset's order."""
+
+    def refuse(problem):
+        if problem:
+            raise problem
+
+    data = load_dataset(some, recipe.families, recipe.conditions, refuse)
+    by_path = {clip.path: clip for clip in some}
+    return data, np.array([by_path[path] for path in data.paths])
+
+
+def table(header, body):
+    """Print a Markdown table."""
+    for row in (header, ["---"] * len(header), *body):
+        print("|", " | ".join(map(str, row)), "|")
+    print(flush=True)

@@ -1,0 +1,73 @@
+"""Listening conditions for evaluation, built apart from those that training uses."""
+
+from itertools import product
+
+import numpy as np
+import scipy.signal
+from gate import over_a_bed
+from genrestream.audio import SAMPLE_RATE_HZ
+
+CROSSFADE_S = 15
+SOUND_M_PER_S = 343
+
+
+def through_a_room(samples, rng):
+    """A box room that rings for 0.5 s, a 150 to 6,000 Hz microphone, and noise 20 dB down.
+
+    The room is traced by mirror images of the loudspeaker; training uses decaying noise.
+    """
+    size = rng.uniform([4, 3, 2.4], [8, 6, 3.2])
+    speaker, microphone = rng.uniform(0.15, 0.85, (2, 3)) * size
+    surface = 2 * (size @ np.roll(size, 1))
+    reflection = np.exp(-0.161 * size.prod() / (2 * surface * 0.5))  # Eyring's formula
+    cells = np.array(list(product(range(-30, 31), repeat=3)))
+    images = cells * size + np.where(cells % 2, size - speaker, speaker)
+    metres = np.linalg.norm(images - microphone, axis=1)
+    gains = (-reflection) ** np.abs(cells).sum(axis=1) / metres
+    response = np.bincount((metres / SOUND_M_PER_S * SAMPLE_RATE_HZ).astype(int), gains)
+    heard = scipy.signal.fftconvolve(samples, response[: SAMPLE_RATE_HZ // 2])[: len(samples)]
+    band = scipy.signal.butter(4, (150, 6000), "bandpass", fs=SAMPLE_RATE_HZ, output="sos")
+    heard = scipy.signal.sosfilt(band, heard)
+    heard += rng.standard_normal(len(heard)) * heard.std() / 10
+    return levelled(heard)
+
+
+def levelled(samples):
+    return (0.1 * samples / samples.std()).astype(np.float32)
+
+
+def radio_hour(music, talk, rng):
+    """An hour of audio, and its items as (start, end, state) in seconds.
+
+    Each song is a clip played twice, which leaves room for a crossfade at both ends. Songs follow
+    one another by a cut, a crossfade or talk, and half of the talk has a music bed.
+    """
+    audio, items = np.zeros(3800 * SAMPLE_RATE_HZ, np.float32), []
+    end, genre = 0, None
+
+    def play(samples, state, overlap=0):
+        nonlocal end
+        if overlap:
+            fade = np.linspace(0, np.pi / 2, overlap, dtype=np.float32)
+            audio[end - overlap : end] *= np.cos(fade)
+            samples[:overlap] *= np.sin(fade)
+        audio[end - overlap : end - overlap + len(samples)] += samples
+        items.append(((end - overlap / 2) / SAMPLE_RATE_HZ, state))
+        end += len(samples) - overlap
+
+    for clip in rng.permutation(music):
+        if end >= 3600 * SAMPLE_RATE_HZ:
+            break
+        if clip.label == genre:
+            continue
+        link = rng.choice(["cut", "crossfade", "talk"]) if items else "cut"
+        if link == "talk":
+            speech = rng.choice(talk).read()
+            if rng.random() < 0.5:
+                speech = over_a_bed(speech, rng.choice(music).read(), 12)
+            play(levelled(speech), "speech")
+        overlap = CROSSFADE_S * SAMPLE_RATE_HZ if link == "crossfade" else 0
+        play(np.tile(levelled(clip.read()), 2), "music", overlap)
+        genre = clip.label
+    ends = [start for start, _ in items[1:]] + [end / SAMPLE_RATE_HZ]
+    return audio[:end], [(s, e, state) for (s, state), e in zip(items, ends, strict=True)]
