@@ -9,17 +9,40 @@ import sys
 import typer
 
 from ..errors import GenrestreamError
+from .classify import classify
 from .console import report
+from .describe import describe
+from .devices import devices
+from .evaluate import evaluate
+from .history import history
+from .listen import demo, listen
+from .models import models
+from .overlay import overlay
+from .timeline import timeline
+from .train import train
 
 app = typer.Typer(
     help="Name the genre of live or recorded audio.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
 
-for command in ():
+for command in (
+    listen,
+    demo,
+    devices,
+    classify,
+    timeline,
+    history,
+    overlay,
+    train,
+    evaluate,
+    describe,
+):
     app.command()(command)
+app.add_typer(models, name="models")
 
 
 def main() -> None:

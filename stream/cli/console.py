@@ -1,8 +1,86 @@
-"""How commands speak to people."""
+"""How commands speak to people, and to programs."""
 
+import csv
+import json
+import logging
+import re
 import sys
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from rich.cells import cell_len, set_cell_size
+
+from ..errors import GenrestreamError
+from ..events import Labelled, label
+from ..text import printable
+
+SYSLOG_PRIORITIES = {logging.ERROR: 3, logging.WARNING: 4, logging.INFO: 6}
 
 
 def report(problem: Exception | str) -> None:
     """Tell the user of a problem, in one line on standard error."""
-    print(f"genrestream: {problem}", file=sys.stderr)
+    print(f"genrestream: {printable(problem)}", file=sys.stderr)
+
+
+def announce_compilation() -> None:
+    from ..jit import on_first_compilation
+
+    on_first_compilation(lambda: report("compiling the audio kernels: this first start is slow"))
+
+
+class LogHandler(logging.Handler):
+    """One plain line a record. journald adds the time itself, and reads a priority prefix."""
+
+    def __init__(self, *, journal: bool) -> None:
+        super().__init__()
+        self._journal = journal
+        self.formatter = logging.Formatter(
+            "%(message)s" if journal else "%(asctime)s %(message)s", "%F %T"
+        )
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = f"<{SYSLOG_PRIORITIES.get(record.levelno, 3)}>" if self._journal else ""
+        with suppress(OSError):  # a log that cannot be written is no reason to stop
+            print(prefix + self.format(record), file=sys.stderr, flush=True)
+
+
+def guess(answer: Labelled) -> str:
+    """The label, with the best guess beside `unsure`."""
+    return printable(
+        label(answer) + (f" ({answer.genre}?)" if answer.genre and not answer.sure else "")
+    )
+
+
+def one_format(**flags: bool) -> str:
+    """Which of --json, --csv and the like was given; `table` if none."""
+    chosen = [name for name, given in flags.items() if given]
+    if len(chosen) > 1:
+        raise GenrestreamError(f"--{chosen[0]} and --{chosen[1]} exclude each other: give one")
+    return chosen[0] if chosen else "table"
+
+
+def print_json(content: object) -> None:
+    print(json.dumps(content), flush=True)
+
+
+def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    sys.stdout.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(header)
+    writer.writerows(map(_inert, row) for row in rows)
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe stands before it."""
+    if not isinstance(cell, str):
+        return cell
+    # Where the separator is a semicolon, what follows one starts a cell too.
+    return re.sub(r'(^|;)(?=[\s"]*[=+@-])', r"\1'", printable(cell))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Plain aligned columns, which are never cut or wrapped to fit a terminal."""
+    lines = [["" if cell is None else printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(set_cell_size, line, widths)).rstrip())

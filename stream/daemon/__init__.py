@@ -1,0 +1,1 @@
+"""Wires sources to outputs, and keeps them running."""

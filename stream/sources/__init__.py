@@ -1,0 +1,1 @@
+"""Where audio comes from. A new kind is a Source, listed in `kinds`."""

@@ -1,0 +1,42 @@
+"""`genrestream classify`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from .. import defaults
+from ..text import printable
+from . import options
+from .console import announce_compilation, guess, print_json
+
+
+def classify(
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Files, or folders of them.")],
+    model: options.Model = defaults.MODEL,
+    json: options.Json = False,
+    silence_db: options.SilenceDb = None,
+    bpm_range: options.BpmRange = None,
+) -> None:
+    """Give one answer for each file, drawn from all of it."""
+    from .. import tagging
+    from ..audio.decoding import decode_file
+    from ..manifold.model import Model
+    from ..tagging.ear import Ear
+    from .batch import Batch
+
+    announce_compilation()
+    new_ear = partial(Ear, Model.load(model), **options.hearing(silence_db, bpm_range))
+    new_ear()  # what is wrong with the options is said once, not for each file
+    batch = Batch(paths, lambda path: tagging.classify(decode_file(path), new_ear()))
+    for path, answer in batch:
+        if json:
+            print_json({"file": str(path), **vars(answer)})
+        else:
+            bpm = f"{answer.bpm:5.1f} BPM" if answer.bpm else ""
+            print(
+                printable(f"{guess(answer):<20} {answer.confidence:4.0%}  {bpm:9}  {path}"),
+                flush=True,
+            )
+    batch.exit_if_any_failed()

@@ -1,0 +1,43 @@
+"""`genrestream describe`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ..errors import GenrestreamError
+from . import options
+from .console import announce_compilation, one_format, print_csv, print_json, print_table
+
+
+def describe(
+    paths: Annotated[list[Path], Argument(metavar="FILE...", help="Files, or folders of them.")],
+    name: Annotated[
+        str, Option("--set", metavar="SET", help="gain-ratio, paper, default or neural.")
+    ] = "gain-ratio",
+    json: options.Json = False,
+    csv: options.Csv = False,
+) -> None:
+    """Print the descriptors of files."""
+    from ..descriptors import SETS
+    from ..training.whole_files import describe_file
+    from .batch import Batch
+
+    form = one_format(json=json, csv=csv)
+    if name not in SETS:
+        raise GenrestreamError(f"there is no set {name!r}: choose from {', '.join(SETS)}")
+    announce_compilation()
+    for family in SETS[name]:
+        family()  # one that lacks its weights says so once, not for each file
+    batch = Batch(paths, lambda path: describe_file(path, SETS[name]))
+    rows = ({"file": str(path), **values} for path, values in batch)
+    if form == "json":
+        for row in rows:
+            print_json(row)
+    elif table := list(rows):
+        if form == "csv":
+            print_csv(list(table[0]), (list(row.values()) for row in table))
+        else:  # a column for each file: there are more descriptors than a terminal is wide
+            header, *body = ([key, *(row[key] for row in table)] for key in table[0])
+            print_table(list(map(str, header)), body)
+    batch.exit_if_any_failed()

@@ -1,0 +1,48 @@
+"""`genrestream evaluate`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+from typer import Option
+
+from ..errors import GenrestreamError
+from . import options
+from .console import print_json
+
+
+def evaluate(
+    corpora: options.Corpora,
+    recipe: Annotated[
+        str | None, Option(metavar="R", help="Cross-validate this recipe.  [default: default]")
+    ] = None,
+    model: Annotated[str | None, Option(metavar="M", help="Score this model instead.")] = None,
+    select: options.Select = None,
+    json: options.Json = False,
+    page: options.Report = None,
+) -> None:
+    """Measure a recipe on artists that it has not heard, or score a model."""
+    from ..manifold.model import Model
+    from ..training.evaluation import cross_validate, score
+    from ..training.grouping import FOLDS
+    from ..training.recipes import find_recipe
+    from .library import check_output, print_evaluation, progress, read_library, write_report
+
+    if model and (recipe or select):
+        raise GenrestreamError("--model is scored as it is: leave out --recipe and --select")
+    check_output(page)
+    if model:
+        shown = Model.load(model)
+        data, unreadable = read_library(corpora, shown.families, (), training=False)
+        result = score(shown, data)
+    else:
+        chosen = find_recipe(recipe or "default")
+        data, unreadable = read_library(corpora, chosen.families, chosen.conditions, training=True)
+        with progress() as bars:
+            task = bars.add_task("Folds", total=FOLDS)
+            result = cross_validate(chosen, data, select, lambda: bars.advance(task))
+    if json:
+        print_json(asdict(result) | {"unreadable": unreadable})
+    else:
+        print_evaluation(result)
+    if page:
+        write_report(page, result, shown if model else chosen.train(data, select))

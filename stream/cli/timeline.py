@@ -1,0 +1,71 @@
+"""`genrestream timeline`."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from .. import defaults
+from ..errors import GenrestreamError
+from ..events import Segment, label, to_json
+from ..text import clock, printable
+from . import options
+from .console import announce_compilation, guess, one_format, print_csv
+
+if TYPE_CHECKING:
+    from ..tagging import Tagger
+
+COLUMNS = ("start", "end", "label", "state", "genre", "confidence", "sure")
+
+
+def timeline(
+    file: Annotated[Path, Argument(metavar="FILE", help="A recorded show or mix.")],
+    model: options.Model = defaults.MODEL,
+    json: options.Json = False,
+    csv: options.Csv = False,
+    audacity: Annotated[bool, Option("--audacity", help="Print Audacity labels.")] = False,
+    silence_db: options.SilenceDb = None,
+) -> None:
+    """List the segments of a recording, at full speed."""
+    from ..tagging import Tagger
+
+    form = one_format(json=json, csv=csv, audacity=audacity)
+    announce_compilation()
+    tagger = Tagger(model, source=printable(file.stem), **options.hearing(silence_db, None))
+    segments = _segments(file, tagger)
+    first = next(segments)  # a file that cannot be read gets no header
+    _print(chain([first], segments), form)
+
+
+def _segments(file: Path, tagger: "Tagger") -> Iterator[Segment]:
+    from ..audio.decoding import decode_file
+
+    try:
+        for block in decode_file(file):
+            yield from (event for event in tagger.feed(block) if isinstance(event, Segment))
+    except GenrestreamError:
+        yield from tagger.flush()  # what did play is still worth having
+        raise
+    if not (last := tagger.flush()):
+        raise GenrestreamError(f"{file} is too short: a segment takes at least 2.5 s of sound")
+    yield from last
+
+
+def _print(segments: Iterable[Segment], form: str) -> None:
+    if form == "csv":
+        rows = (
+            (s.start, s.end, label(s), s.state, s.genre, s.confidence, s.sure) for s in segments
+        )
+        return print_csv(COLUMNS, rows)
+    if form == "table":
+        print(f"{'start':>8}  {'end':>8}  {'label':<20}  confidence")
+    for s in segments:
+        if form == "json":
+            print(to_json(s), flush=True)
+        elif form == "audacity":
+            print(f"{s.start:.3f}\t{s.end:.3f}\t{printable(label(s))}")
+        else:
+            print(f"{clock(s.start):>8}  {clock(s.end):>8}  {guess(s):<20}  {s.confidence:.0%}")
+    return None

@@ -1,0 +1,59 @@
+"""`genrestream train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ..errors import GenrestreamError
+from . import options
+from .console import print_json, print_table, report
+
+
+def train(
+    corpora: options.Corpora,
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
+    recipe: Annotated[
+        str, Option(metavar="R", help="default, neural, paper or gain-ratio.")
+    ] = "default",
+    select: options.Select = None,
+    json: options.Json = False,
+    page: options.Report = None,
+) -> None:
+    """Make a model of your own genres."""
+    from ..training.evaluation import cross_validate
+    from ..training.recipes import find_recipe
+    from .library import check_output, read_library, write_report
+
+    chosen = find_recipe(recipe)
+    check_output(output)
+    check_output(page)
+    if output.exists() and not _is_model(output):
+        raise GenrestreamError(f"{output} exists and is not a model: choose another name")
+    data, unreadable = read_library(corpora, chosen.families, chosen.conditions, training=True)
+    report(f"fitting {len(data.genres)} genres to {len(data.labels)} tracks")
+    model, ranking = chosen.train(data, select), chosen.ranking(data, select)
+    model.save(output)
+    if page:
+        write_report(page, cross_validate(chosen, data, select), model)
+    if json:
+        facts = {"model": str(output), "genres": model.genres, "tracks": len(data.labels)}
+        return print_json(facts | {"ranking": ranking, "unreadable": unreadable})
+    if ranking:
+        rows = [
+            (rank, name, f"{score:.4f}") for rank, (name, score) in enumerate(ranking.items(), 1)
+        ]
+        print_table(("rank", "descriptor", "gain ratio"), rows)
+    left_out = f" ({len(unreadable)} could not be read: see above)" if unreadable else ""
+    print(f"Wrote {output}, from {len(data.labels)} tracks{left_out}. Use it with --model {output}")
+    return None
+
+
+def _is_model(path: Path) -> bool:
+    """Whether writing over it would lose nothing but a model: its zip starts with our header."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(64)
+    except OSError:
+        return False
+    return not start or b"header.npy" in start

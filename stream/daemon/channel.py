@@ -1,0 +1,168 @@
+"""One source, from its first byte to its events, kept going whatever it does."""
+
+import asyncio
+import logging
+import random
+import time
+import traceback
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import partial
+
+from ..descriptors import STEP_S
+from ..errors import GenrestreamError
+from ..events import Condition, Event, Prediction, Status
+from ..manifold.model import Model
+from ..outputs.board import Station
+from ..sources.inlet import Inlet
+from ..sources.kinds import make_source
+from ..sources.source import SourceSettings
+from ..tagging import Tagger
+from ..text import printable
+from .analyst import Analyst, Outcome
+from .worker import Job, Worker
+
+FIRST_RETRY_S, LONGEST_RETRY_S = 1.0, 30.0
+STEADY_S = 30.0  # of audio, after which retries start from the shortest wait again
+
+log = logging.getLogger("genrestream")
+
+
+class Channel:
+    """Its methods run on the event loop, and its Analyst's in the worker's thread."""
+
+    def __init__(
+        self,
+        name: str,
+        settings: SourceSettings,
+        model: Model,
+        worker: Worker,
+        publish: Callable[[Event], None],
+    ) -> None:
+        self.settings = settings
+        self.source = make_source(settings)
+        self.station = Station(model, _status(name, "connecting"), self.source.on_air)
+        self.failure: str | None = None  # of a source that is not tried again
+        self._name, self._worker, self._publish = name, worker, publish
+        self._tagger = Tagger(
+            model, source=name, silence_db=settings.silence_db, bpm_range=settings.bpm_range
+        )
+        self._analyst = Analyst(self._tagger)
+        self._inlet = Inlet(self._ask_if_due, may_drop=self.source.endless)
+        self._fault: asyncio.Future[None] | None = None
+        self._heard_at = self._asked_at = 0.0
+        self._silent_s = 0.0
+
+    async def run(self) -> None:
+        """Until the source ends, which an endless one never does, or until cancelled."""
+        self._emit(self.station.status)
+        delay, reason = FIRST_RETRY_S, "stopped"
+        try:
+            while True:
+                position = self._tagger.position
+                problem = await self._attempt()
+                if not self.source.endless:
+                    self.failure, reason = problem, problem or "the audio has ended"
+                    return
+                self._set_status("stalled", problem or "the stream has ended")
+                if self._tagger.position - position >= STEADY_S:
+                    delay = FIRST_RETRY_S
+                # Jitter keeps a server's stations from all coming back at once.
+                await asyncio.sleep(delay * random.uniform(0.5, 1))
+                delay = min(2 * delay, LONGEST_RETRY_S)
+        finally:
+            self._set_status("ended", reason)
+
+    async def _attempt(self) -> str | None:
+        """Play the source once. Returns why it broke off, if it did."""
+        self._heard_at = time.monotonic()
+        fault = self._fault = asyncio.get_running_loop().create_future()
+        playing = asyncio.create_task(self.source.run(self._inlet))
+        try:
+            await self._watch({playing, fault})
+        except Exception as error:
+            return self._explain(error)
+        finally:
+            self._fault = None
+            fault.cancel()
+            playing.cancel()
+            finishing = self._worker.do([self.prepare(last=True)])
+            await asyncio.shield(asyncio.gather(finishing, playing, fault, return_exceptions=True))
+        return None
+
+    async def _watch(self, outcomes: set[asyncio.Future[None]]) -> None:
+        stall_s = self.settings.stall_s
+        while True:
+            patience = self._heard_at + stall_s - time.monotonic()
+            done, _ = await asyncio.wait(outcomes, timeout=patience, return_when="FIRST_COMPLETED")
+            if done:
+                return done.pop().result()
+            if time.monotonic() - self._heard_at >= stall_s:
+                if self.source.endless:
+                    raise GenrestreamError(f"no audio for {stall_s:g} s")
+                self._set_status("stalled", f"no audio for {stall_s:g} s")
+                self._heard_at = time.monotonic()
+
+    def _explain(self, error: Exception) -> str:
+        if isinstance(error, GenrestreamError):
+            return str(error)
+        # A fault of ours, but it must not take the other sources with it. Its text may hold a URL.
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        log.error("%s: unexpected %s\n%s", self._name, type(error).__name__, frames)
+        return f"unexpected {type(error).__name__}: please report it, with the log"
+
+    def _ask_if_due(self) -> None:
+        """Small pieces are costly to decode, so audio waits until it can make a prediction."""
+        inlet = self._inlet
+        if (
+            inlet.seconds >= self._tagger.seconds_to_prediction
+            or inlet.full
+            or time.monotonic() - self._asked_at > 2 * STEP_S
+        ):
+            self._worker.want(self)
+
+    def prepare(self, *, last: bool = False) -> Job:
+        self._asked_at = time.monotonic()
+        items, arrival, fault = self._inlet.take(), self._inlet.arrival, self._fault
+        return lambda: partial(self._deliver, self._analyst.analyse(items, arrival, last), fault)
+
+    def _deliver(self, outcome: Outcome, fault: asyncio.Future[None] | None) -> None:
+        station = self.station
+        if outcome.heard:
+            self._heard_at = time.monotonic()
+        if self._inlet.dropped_s > station.dropped_s:
+            if not station.dropping:
+                log.warning("%s: audio is being dropped: the machine cannot keep up", self._name)
+            station.dropped_s, station.dropped_at = self._inlet.dropped_s, time.monotonic()
+        station.open_segment = outcome.open_segment
+        for event in outcome.events:
+            if isinstance(event, Prediction):
+                self._judge_air(event)
+            self._emit(event)
+        if outcome.error and fault and not fault.done():
+            fault.set_exception(outcome.error)
+        if self._inlet.seconds:
+            self._ask_if_due()
+
+    def _judge_air(self, prediction: Prediction) -> None:
+        if prediction.state == "silence":
+            self._silent_s = max(self._silent_s + STEP_S, prediction.window)
+        elif prediction.state != "warming":  # a click is not the end of dead air
+            self._silent_s = 0.0
+        if self._silent_s >= self.settings.dead_air_s:
+            self._set_status("dead_air", f"silent for {self.settings.dead_air_s:g} s")
+        elif self.station.status.status != "live":
+            was_silent = self.station.status.status == "dead_air"
+            self._set_status("live", "the sound is back" if was_silent else None)
+
+    def _set_status(self, condition: Condition, reason: str | None) -> None:
+        if (condition, reason) != (self.station.status.status, self.station.status.reason):
+            self._emit(_status(self._name, condition, reason))
+
+    def _emit(self, event: Event) -> None:
+        self.station.note(event)
+        self._publish(event)
+
+
+def _status(source: str, condition: Condition, reason: str | None = None) -> Status:
+    return Status(source, datetime.now(UTC), condition, reason and printable(reason))

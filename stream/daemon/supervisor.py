@@ -1,0 +1,158 @@
+"""Runs a configuration, and moves to a new one without disturbing what has not changed."""
+
+import asyncio
+import logging
+import signal
+import sys
+import time
+from collections.abc import Callable, Coroutine, Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+from ..errors import GenrestreamError
+from ..events import Event, Status
+from ..manifold.model import Model
+from ..outputs.board import Board
+from ..outputs.output import Output
+from ..outputs.server import Server
+from . import systemd
+from .channel import Channel
+from .config import OUTPUTS, Config
+from .library import Library
+from .worker import Worker
+
+STUCK_S = 15.0  # on one source's half second
+BLOCKING_CALLS = 64  # threads, made only when needed: slow name lookups must not hold up the rest
+
+log = logging.getLogger("genrestream")
+Task = asyncio.Task[None]
+
+
+class Supervisor:
+    def __init__(self, config: Config, reread: Callable[[], Config] | None) -> None:
+        """Loads and compiles. `reread` gives the configuration anew at SIGHUP."""
+        self.board = Board()
+        self.server = Server(config.server, self.board)
+        self.failures: list[str] = []  # of sources that have ended
+        self._config, self._reread = config, reread
+        self._library = Library()
+        self._models = self._load_models(config)
+        self._worker = Worker()
+        self._channels: dict[str, tuple[Channel, Task]] = {}
+        self._outputs: dict[object, tuple[Output, Task]] = {}  # configured ones by their settings
+        self._requests = asyncio.Queue[str | BaseException]()
+
+    def stop(self) -> None:
+        self._requests.put_nowait("stop")
+
+    async def run(self, displays: Callable[[], Iterable[Output]]) -> None:
+        """Until stopped, or every source has ended. `displays` is called once the port is open."""
+        loop = asyncio.get_running_loop()
+        loop.set_default_executor(ThreadPoolExecutor(BLOCKING_CALLS))
+        if sys.platform != "win32":  # there, Ctrl-C cancels this task instead
+            loop.add_signal_handler(signal.SIGINT, self.stop)
+            loop.add_signal_handler(signal.SIGTERM, self.stop)
+            if self._reread or signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as by nohup
+                hang_up = "reload" if self._reread else "stop"
+                loop.add_signal_handler(signal.SIGHUP, self._requests.put_nowait, hang_up)
+        await self.server.open()
+        helpers = [self._start(self._worker.run()), self._start(self._watch_analysis())]
+        try:
+            for output in (self.server, *displays()):
+                self._outputs[output] = (output, self._start(output.run()))
+            await self._apply(self._config, self._models)
+            systemd.notify("READY=1")
+            while (request := await self._requests.get()) != "stop":
+                if isinstance(request, BaseException):
+                    raise request
+                if request == "reload":
+                    await self._reload()
+                elif all(task.done() for _, task in self._channels.values()):
+                    break
+        finally:
+            systemd.notify("STOPPING=1")
+            self.failures = [c.failure for c, _ in self._channels.values() if c.failure]
+            await _cancel(task for _, task in self._channels.values())
+            await _cancel(task for _, task in self._outputs.values())
+            await _cancel(helpers)
+
+    def _load_models(self, config: Config) -> dict[str, Model]:
+        return self._library.load({settings.model for settings in config.sources.values()})
+
+    async def _reload(self) -> None:
+        assert self._reread
+        try:
+            config = await asyncio.to_thread(self._reread)
+            models = await asyncio.to_thread(self._load_models, config)
+        except GenrestreamError as error:
+            log.error("not reloaded, the old configuration runs on: %s", error)
+            return
+        if config.server != self._config.server:
+            log.warning("[server] has changed, which takes a restart")
+        await self._apply(config, models)
+        log.info("reloaded: %d sources", len(config.sources))
+
+    async def _apply(self, config: Config, models: dict[str, Model]) -> None:
+        # Sources stop while their outputs are still there to take their last segments.
+        changed = [
+            name
+            for name, (channel, _) in self._channels.items()
+            if channel.settings != config.sources.get(name)
+            or channel.station.model is not models[channel.settings.model]
+        ]
+        await _cancel(self._channels.pop(name)[1] for name in changed)
+        stale = [
+            key for key in self._outputs if isinstance(key, tuple) and key not in config.outputs
+        ]
+        await _cancel(self._outputs.pop(key)[1] for key in stale)
+
+        for key, settings in config.outputs:
+            if (key, settings) not in self._outputs:
+                output = OUTPUTS[key][1](settings, self.board)
+                self._outputs[key, settings] = (output, self._start(output.run()))
+        for name, source in config.sources.items():
+            if name not in self._channels:
+                channel = Channel(name, source, models[source.model], self._worker, self._publish)
+                self._channels[name] = (channel, self._start(channel.run()))
+        self.board.stations = {name: self._channels[name][0].station for name in config.sources}
+        for output, _ in self._outputs.values():
+            output.sources_changed()
+        await asyncio.sleep(0)  # a task that is cancelled before it starts never tidies up
+
+    def _publish(self, event: Event) -> None:
+        if isinstance(event, Status):
+            self._log(event)
+        for output, _ in self._outputs.values():
+            output.publish(event)
+
+    def _log(self, event: Status) -> None:
+        if event.status != "ended":  # a failure is reported at the exit
+            level = logging.WARNING if event.status in ("stalled", "dead_air") else logging.INFO
+            reason = f": {event.reason}" if event.reason else ""
+            log.log(level, "%s: %s%s", event.source, event.status.replace("_", " "), reason)
+
+    def _start(self, coroutine: Coroutine[None, None, None]) -> Task:
+        """A task whose end is noticed: a live process with a dead part is the worst failure."""
+
+        def on_end(task: Task) -> None:
+            if not task.cancelled():
+                self._requests.put_nowait(task.exception() or "a source has ended")
+
+        task = asyncio.create_task(coroutine)
+        task.add_done_callback(on_end)
+        return task
+
+    async def _watch_analysis(self) -> None:
+        """The watchdog follows our own loop and analysis, never a station's uptime."""
+        while True:
+            since = self._worker.busy_since
+            self.board.analysis_stuck = since is not None and time.monotonic() - since > STUCK_S
+            if (interval := systemd.watchdog_interval_s()) and not self.board.analysis_stuck:
+                systemd.notify("WATCHDOG=1")
+            await asyncio.sleep(min(interval or 5, 5))
+
+
+async def _cancel(tasks: Iterable[Task]) -> None:
+    """Cancel tasks, and wait until they have tidied up."""
+    running = [task for task in tasks if task.cancel()]
+    if running:
+        await asyncio.wait(running)

@@ -1,0 +1,82 @@
+"""Sends one source's predictions as OSC, for lighting and VJ software."""
+
+import asyncio
+import re
+import socket
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from pythonosc.osc_message_builder import build_msg
+
+from ..errors import GenrestreamError
+from ..events import Event, Segment
+from ..settings import Settings, Text
+from .board import Board, Station
+from .output import Output, follows
+
+LOOKUP_AGAIN_S = 60
+
+
+class OscSettings(Settings, frozen=True):
+    address: Text  # HOST:PORT, or a port on this machine
+    source: Text | None = None
+
+    def __post_init__(self) -> None:
+        _host_and_port(self.address)
+
+
+class Osc(Output):
+    def __init__(self, settings: OscSettings, board: Board) -> None:
+        super().__init__(board)
+        self._settings = settings
+        self._target: tuple[socket.socket, tuple[object, ...]] | None = None
+
+    async def run(self) -> None:
+        host, port = _host_and_port(self._settings.address)
+        loop = asyncio.get_running_loop()
+        while True:
+            try:
+                found = await loop.getaddrinfo(host, port, type=socket.SOCK_DGRAM)
+            except OSError:
+                self.report(f"OSC: cannot find {host}; trying again")
+                await asyncio.sleep(5)
+                continue
+            self.report(None)
+            family, kind, _, _, address = min(found)  # IPv4 first: few receivers listen on IPv6
+            with socket.socket(family, kind) as sender:
+                sender.setblocking(False)
+                sender.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+                self._target = (sender, address)
+                await asyncio.sleep(LOOKUP_AGAIN_S)
+
+    def publish(self, event: Event) -> None:
+        if isinstance(event, Segment) or not self._target:
+            return
+        if follows(self.board, self._settings.source, event.source):
+            sender, address = self._target
+            for path, value in _messages(self.board.stations[event.source]).items():
+                with suppress(OSError):  # UDP promises nothing, and the next comes in 0.5 s
+                    sender.sendto(build_msg(f"/genrestream/{path}", [value]).dgram, address)
+
+
+def _messages(station: Station) -> dict[str, str | float | int]:
+    now = station.prediction
+    scores = now.scores if now else dict.fromkeys(station.model.genres, 0.0)
+    return {
+        "state": now.state if now else "offline",
+        "genre": station.label,
+        "confidence": now.confidence if now else 0.0,
+        "sure": int(bool(now and now.sure)),
+        "bpm": (now and now.bpm) or 0.0,
+        "level": now.level_db if now else -120.0,
+        # These characters have a meaning in OSC addresses.
+        **{"score/" + re.sub(r"[\s#*,/?\[\]{}]", "_", g): score for g, score in scores.items()},
+    }
+
+
+def _host_and_port(address: str) -> tuple[str, int]:
+    with suppress(ValueError):
+        parts = urlsplit(f"//127.0.0.1:{address}" if address.isdigit() else f"//{address}")
+        if parts.hostname and parts.hostname.encode("idna") and parts.port:
+            return parts.hostname, parts.port
+    raise GenrestreamError("expected an OSC address such as 127.0.0.1:9000, or just a port")

@@ -1,0 +1,42 @@
+"""What every output must offer."""
+
+import asyncio
+import logging
+
+from ..errors import GenrestreamError
+from ..events import Event
+from .board import Board
+
+log = logging.getLogger("genrestream")
+
+
+class Output:
+    """All methods run on the event loop, so none of them may block."""
+
+    def __init__(self, board: Board) -> None:
+        self.board = board
+        self._trouble: str | None = None
+
+    def publish(self, event: Event) -> None:
+        """Take an event, which the board already shows."""
+
+    def sources_changed(self) -> None:
+        """The board has gained or lost sources."""
+
+    async def run(self) -> None:
+        """Do the slow part until cancelled, and then tidy up."""
+        await asyncio.Event().wait()
+
+    def report(self, trouble: str | GenrestreamError | None) -> None:
+        """Log a trouble once, however long it lasts, and log its end."""
+        trouble = str(trouble) if trouble else None
+        if trouble and trouble != self._trouble:
+            log.warning("%s", trouble)
+        elif self._trouble and not trouble:
+            log.info("over: %s", self._trouble)
+        self._trouble = trouble
+
+
+def follows(board: Board, wanted: str | None, source: str) -> bool:
+    """Whether an output that carries one source carries this one: the named, or else the first."""
+    return source == (wanted or next(iter(board.stations), None))

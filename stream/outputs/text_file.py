@@ -1,0 +1,73 @@
+"""Keeps one source's genre in a text file, for OBS text sources and chat bots."""
+
+import asyncio
+import re
+import threading
+from pathlib import Path
+
+from ..errors import GenrestreamError
+from ..events import Event
+from ..files import replacing
+from ..settings import Settings, Text
+from .board import Board
+from .output import Output, follows
+
+FIELD = re.compile(r"\{(\w*)\}")
+FIELDS = ("label", "title", "bpm", "confidence", "source")
+RETRY_S = 2
+
+
+class TextFileSettings(Settings, frozen=True):
+    path: Text
+    source: Text | None = None
+    template: Text = "{label}"
+
+    def __post_init__(self) -> None:
+        if not set(FIELD.findall(self.template)) <= set(FIELDS):
+            fields = ", ".join(f"{{{name}}}" for name in FIELDS)
+            raise GenrestreamError(f"`template` may hold only {fields}")
+
+
+class TextFile(Output):
+    """The file is empty while there is no audio, so that it never shows a stale genre."""
+
+    def __init__(self, settings: TextFileSettings, board: Board) -> None:
+        super().__init__(board)
+        self._settings = settings
+        self._text = ""
+        self._changed = asyncio.Event()
+        self._lock = threading.Lock()  # the last write must not overtake one that is under way
+
+    def publish(self, event: Event) -> None:
+        if not follows(self.board, self._settings.source, event.source):
+            return
+        station, text = self.board.stations[event.source], ""
+        if now := station.prediction:
+            bpm, confidence = f"{now.bpm:.0f}" if now.bpm else "", f"{now.confidence:.0%}"
+            values = (station.label, now.title or "", bpm, confidence, now.source)
+            text = FIELD.sub(lambda field: values[FIELDS.index(field[1])], self._settings.template)
+        if text != self._text:
+            self._text = text
+            self._changed.set()
+
+    async def run(self) -> None:
+        try:
+            while True:
+                self._changed.clear()
+                if await asyncio.to_thread(self._write):
+                    await self._changed.wait()
+                else:
+                    await asyncio.sleep(RETRY_S)
+        finally:
+            self._text = ""
+            await asyncio.to_thread(self._write)
+
+    def _write(self) -> bool:
+        try:
+            with self._lock, replacing(Path(self._settings.path), durable=False) as file:
+                file.write(self._text.encode())
+        except GenrestreamError as error:
+            self.report(error)
+            return False
+        self.report(None)
+        return True

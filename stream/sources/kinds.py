@@ -1,0 +1,18 @@
+"""Every kind of source."""
+
+from ..errors import GenrestreamError
+from .demo import Demo
+from .file import File
+from .microphone import Microphone
+from .pipe import Pipe
+from .radio import Radio
+from .source import Source, SourceSettings
+
+KINDS: tuple[type[Source], ...] = (Microphone, Radio, Pipe, Demo, File)
+
+
+def make_source(settings: SourceSettings) -> Source:
+    for kind in KINDS:
+        if kind.accepts(settings.input):
+            return kind(settings)
+    raise GenrestreamError("expected mic, mic:DEVICE, an http or https URL, a file, or -")

@@ -1,0 +1,61 @@
+"""A microphone or line input."""
+
+import asyncio
+from contextlib import suppress
+from subprocess import DEVNULL, PIPE
+
+import numpy as np
+
+from ..audio.conversion import Converter
+from ..errors import GenrestreamError
+from .capture import BLOCK_S
+from .devices import CAPTURE, ask, read_answer
+from .inlet import Inlet
+from .source import Source, SourceSettings
+
+
+class Microphone(Source):
+    endless = True
+
+    def __init__(self, settings: SourceSettings) -> None:
+        super().__init__(settings)
+        self._device = settings.input.partition(":")[2]
+        self._highest_channel = str(max(settings.channels, default=0))
+
+    @staticmethod
+    def accepts(input: str) -> bool:
+        return input.partition(":")[0] == "mic"
+
+    @property
+    def name(self) -> str:
+        return self.settings.input.partition(":")[2] or "mic"
+
+    def check(self) -> None:
+        ask("check", self._device, self._highest_channel)
+
+    async def run(self, inlet: Inlet) -> None:
+        arguments = (*CAPTURE, "record", self._device, self._highest_channel)
+        process = await asyncio.create_subprocess_exec(
+            *arguments, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL
+        )
+        try:
+            assert process.stdout
+            await self._receive(process.stdout, inlet)
+        except asyncio.IncompleteReadError as error:
+            raise GenrestreamError(f"{self._device!r} stopped: is it unplugged?") from error
+        finally:
+            with suppress(ProcessLookupError):
+                process.kill()
+            await process.communicate()
+
+    async def _receive(self, output: asyncio.StreamReader, inlet: Inlet) -> None:
+        device = read_answer(await output.readline())
+        self._device = device["name"]  # from now on this one, whatever becomes the default
+        chosen = [channel - 1 for channel in self.settings.channels] or slice(None)
+        converter = Converter(device["rate"])
+        while True:
+            block = await output.readexactly(1 + 4 * device["frames"] * device["channels"])
+            if block[0]:
+                inlet.lose(BLOCK_S)  # the card does not say how much
+            samples = np.frombuffer(block[1:], np.float32).reshape(-1, device["channels"])
+            inlet.put(converter.convert(samples[:, chosen]))

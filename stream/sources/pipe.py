@@ -1,0 +1,97 @@
+"""Standard input: a container, or raw samples."""
+
+import asyncio
+import os
+import re
+import threading
+from collections.abc import AsyncGenerator
+from concurrent.futures import CancelledError
+from contextlib import suppress
+
+import numpy as np
+
+from ..audio import Floats
+from ..audio.conversion import MOST_CHANNELS, Converter
+from ..errors import GenrestreamError
+from .inlet import Inlet
+from .playback import CATCH_UP_S, LIVE_SPEED, Read, decode_stream, play
+from .source import Source, SourceSettings
+
+SAMPLE_BYTES = {"u8": 1, "s16le": 2, "s24le": 3, "s32le": 4, "f32le": 4}
+NO_AUDIO = (
+    "standard input holds no audio that can be streamed: "
+    "for raw samples give --pcm FORMAT:RATE:CHANNELS, such as s16le:48000:2"
+)
+
+
+class Pipe(Source):
+    name = "stdin"
+
+    def __init__(self, settings: SourceSettings) -> None:
+        super().__init__(settings)
+        self._pcm = Pcm(settings.pcm) if settings.pcm else None
+
+    @staticmethod
+    def accepts(input: str) -> bool:
+        return input == "-"
+
+    def check(self) -> None:
+        if os.isatty(0):
+            raise GenrestreamError("standard input is a terminal: pipe audio into `listen -`")
+
+    async def run(self, inlet: Inlet) -> None:
+        read = _standard_input()
+        blocks = self._pcm.decode(read) if self._pcm else decode_stream(read, NO_AUDIO)
+        await play(blocks, inlet, self.settings.speed * LIVE_SPEED, lead_s=CATCH_UP_S)
+
+
+class Pcm:
+    def __init__(self, description: str) -> None:
+        match = re.fullmatch(r"(\w+):([0-9]{1,9}):([0-9]{1,2})", description.lower())
+        if not (match and match[1] in SAMPLE_BYTES and 1 <= int(match[3]) <= MOST_CHANNELS):
+            raise GenrestreamError(
+                f"raw samples are described as FORMAT:RATE:CHANNELS, such as s16le:48000:2, "
+                f"where FORMAT is one of {', '.join(SAMPLE_BYTES)}"
+            )
+        self._format, self._channels = match[1], int(match[3])
+        self._converter = Converter(int(match[2]))
+
+    async def decode(self, read: Read) -> AsyncGenerator[Floats, None]:
+        frame_bytes, rest = SAMPLE_BYTES[self._format] * self._channels, None
+        while data := await read():
+            data = (rest or b"") + data
+            whole = len(data) - len(data) % frame_bytes
+            rest = data[whole:]
+            yield self._converter.convert(self._samples(data[:whole]).reshape(-1, self._channels))
+        if rest is None:
+            raise GenrestreamError("standard input is empty: check the program that feeds it")
+
+    def _samples(self, data: bytes) -> np.ndarray:
+        if self._format == "s24le":  # numpy has no such type: add a lowest byte
+            triples = np.frombuffer(data, np.uint8).reshape(-1, 3)
+            return np.pad(triples, ((0, 0), (1, 0))).view("<i4")
+        kind = self._format[0].replace("s", "i")
+        return np.frombuffer(data, f"<{kind}{SAMPLE_BYTES[self._format]}")
+
+
+def _standard_input() -> Read:
+    """Nothing can interrupt a read of it everywhere, so a daemon thread does the waiting."""
+    loop, chunks = asyncio.get_running_loop(), asyncio.Queue[bytes](4)
+
+    def pump() -> None:
+        data = b"start"
+        with suppress(RuntimeError, CancelledError):  # the loop has ended
+            while data:
+                try:
+                    data = os.read(0, 65_536)
+                except OSError:
+                    data = b""
+                asyncio.run_coroutine_threadsafe(chunks.put(data), loop).result()
+
+    async def read() -> bytes:
+        if not (data := await chunks.get()):
+            chunks.put_nowait(data)  # the end stays the end
+        return data
+
+    threading.Thread(target=pump, name="stdin", daemon=True).start()
+    return read

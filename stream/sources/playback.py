@@ -1,0 +1,114 @@
+"""Plays audio that could come faster than it is heard: files, pipes, downloaded segments."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import aclosing, suppress
+from typing import TypeVar
+
+import av
+
+from ..audio import SAMPLE_RATE_HZ, Floats
+from ..audio.decoding import decode_container
+from ..errors import GenrestreamError
+from .inlet import Inlet, Title
+
+PIECE_S = 0.05
+LONGEST_PIECE_S = 10.0
+CATCH_UP_S = 3.0  # after a hold-up, no more than this is played at once
+# A live sender's clock may run a little faster than ours, and must never be held back for that.
+LIVE_SPEED = 1.02
+# Bytes from elsewhere may be a playlist in disguise: no protocol at all may be opened for them.
+OFFLINE = {"protocol_whitelist": "none"}
+# By default FFmpeg holds back seconds of a stream to study it, and stops a WAV at 4 GB.
+PROMPT = {"analyzeduration": "100000", "max_probe_packets": "1", "ignore_length": "1"}
+
+T = TypeVar("T")
+Read = Callable[[], Coroutine[None, None, bytes]]  # gives the next bytes, and none at the end
+
+
+async def play(
+    items: AsyncGenerator[Floats | Title, None], inlet: Inlet, speed: float, lead_s: float = 0.0
+) -> None:
+    """Hand audio over at `speed` times real time, but for the first `lead_s` of it."""
+    piece = max(1, int(min(PIECE_S * speed, LONGEST_PIECE_S) * SAMPLE_RATE_HZ))
+    due = time.monotonic() - lead_s
+    async with aclosing(items):
+        async for item in items:
+            if isinstance(item, Title):
+                inlet.put(item)
+                continue
+            for start in range(0, len(item), piece):
+                samples, now = item[start : start + piece], time.monotonic()
+                due = max(due, now - CATCH_UP_S) + len(samples) / SAMPLE_RATE_HZ / speed
+                await asyncio.sleep(due - now)
+                await inlet.room()
+                inlet.put(samples)
+
+
+async def in_thread(items: Iterator[T]) -> AsyncGenerator[T, None]:
+    """Run a blocking generator in a thread of its own."""
+    thread, loop = ThreadPoolExecutor(1, "source"), asyncio.get_running_loop()
+    try:
+        while (item := await loop.run_in_executor(thread, next, items, None)) is not None:
+            yield item
+    finally:
+        thread.submit(items.close)  # type: ignore[attr-defined]
+        thread.shutdown(wait=False)
+
+
+async def decode_stream(read: Read, not_audio: str) -> AsyncGenerator[Floats, None]:
+    """Decode any container. `not_audio` is the message for bytes that hold no sound."""
+    file = _BlockingFile(read)
+    try:
+        async with aclosing(in_thread(_decoded(file, not_audio))) as blocks:
+            async for block in blocks:
+                yield block
+    finally:
+        file.abandon()
+
+
+class _BlockingFile:
+    """The file object that FFmpeg's thread reads, filled by the event loop."""
+
+    def __init__(self, read: Read) -> None:
+        self._read, self._loop = read, asyncio.get_running_loop()
+        self._data = b""
+        self._waiting: Future[bytes] = Future()
+        self._abandoned = False
+        self.error: GenrestreamError | None = None
+
+    def read(self, size: int) -> bytes:
+        if not (self._data or self._abandoned or self.error):
+            self._waiting = asyncio.run_coroutine_threadsafe(self._next(), self._loop)
+            try:
+                self._data = self._waiting.result()
+            except CancelledError:
+                pass
+            except GenrestreamError as error:
+                self.error = error
+        data, self._data = self._data[:size], self._data[size:]
+        return data
+
+    def abandon(self) -> None:
+        self._abandoned = True
+        self._waiting.cancel()
+
+    async def _next(self) -> bytes:
+        return b"" if self._abandoned else await self._read()
+
+
+def _decoded(file: _BlockingFile, not_audio: str) -> Iterator[Floats]:
+    heard = False
+    with (
+        suppress(av.FFmpegError),
+        av.open(file, "r", options=OFFLINE | PROMPT, metadata_errors="replace") as container,
+    ):
+        for block in decode_container(container, PIECE_S) if container.streams.audio else ():
+            heard = heard or len(block) > 0
+            yield block
+    if file.error:
+        raise file.error
+    if not heard:
+        raise GenrestreamError(not_audio)

@@ -1,0 +1,49 @@
+"""What every source of audio is told, and must offer."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from .. import defaults
+from ..settings import Settings, Text
+from .inlet import Inlet
+
+Channel = Annotated[int, Meta(ge=1, le=64)]
+
+
+class SourceSettings(Settings, frozen=True):
+    input: Text
+    model: Text = defaults.MODEL
+    silence_db: Annotated[float, Meta(gt=-120, lt=0)] = defaults.SILENCE_DB
+    bpm_range: tuple[float, float] = defaults.BPM_RANGE
+    dead_air_s: Annotated[float, Meta(ge=2, le=86_400)] = 30.0
+    stall_s: Annotated[float, Meta(ge=1, le=3_600)] = 10.0
+    channels: tuple[Channel, ...] = ()  # of a sound card
+    charset: Text | None = None  # of a station's titles
+    pcm: Text | None = None  # of raw samples on standard input
+    speed: Annotated[float, Meta(gt=0, le=100_000)] = 1.0  # of files, pipes and the demo
+
+
+class Source:
+    endless = False  # it cannot wait for the analysis, and is tried again whenever it stops
+    on_air = True  # what it plays is happening now, and so belongs in the history
+
+    def __init__(self, settings: SourceSettings) -> None:
+        """Raises GenrestreamError for settings that can never work."""
+        self.settings = settings
+
+    @staticmethod
+    def accepts(input: str) -> bool:
+        raise NotImplementedError
+
+    @property
+    def name(self) -> str:
+        """For a source that the user has not named. It holds no secret."""
+        raise NotImplementedError
+
+    def check(self) -> None:
+        """Raise GenrestreamError if the source is plainly not there."""
+
+    async def run(self, inlet: Inlet) -> None:
+        """Put audio in the inlet until it ends. Raises GenrestreamError if it breaks off."""
+        raise NotImplementedError

@@ -1,0 +1,129 @@
+"""A short set that we synthesise, so that the product can be tried with nothing but itself."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.fft
+
+from ..audio import SAMPLE_RATE_HZ, Doubles, Floats
+from .inlet import Title
+
+TRACK_S = 20
+MINOR, MAJOR = (0, 3, 7), (0, 4, 7)
+
+
+class Score:
+    """A track being written, in sixteenth notes."""
+
+    def __init__(self, bpm: float, seconds: float) -> None:
+        self._sixteenth = 15 * SAMPLE_RATE_HZ / bpm
+        self._size = int(seconds * SAMPLE_RATE_HZ)
+        self._audio = np.zeros(self._size)
+        self.bars = range(0, int(self._size / self._sixteenth) + 1, 16)
+
+    def add(self, sound: Doubles, gain: float, *sixteenths: float) -> None:
+        for sixteenth in sixteenths:
+            rest = self._audio[max(0, round(sixteenth * self._sixteenth)) :]
+            rest[: len(sound)] += gain * sound[: len(rest)]
+
+    def repeat(self, sound: Doubles, gain: float, *sixteenths: float) -> None:
+        """Add a sound at these places in every bar."""
+        self.add(sound, gain, *(bar + at for bar in self.bars for at in sixteenths))
+
+    def mix(self, reverb: float) -> Floats:
+        tail = _noise(1.5, 100, 4000) * np.exp(-4 * _time(1.5))
+        size = scipy.fft.next_fast_len(self._size + len(tail))
+        spectrum = scipy.fft.rfft(self._audio, size) * scipy.fft.rfft(
+            tail / np.linalg.norm(tail), size
+        )
+        audio = self._audio + reverb * scipy.fft.irfft(spectrum, size)[: self._size]
+        return np.asarray(np.tanh(0.15 * audio / audio.std()), np.float32)
+
+
+def four_on_the_floor(bpm: float = 128, seconds: float = TRACK_S) -> Floats:
+    score = Score(bpm, seconds)
+    score.repeat(_kick(), 1.0, 0, 4, 8, 12)
+    score.repeat(_snare(), 0.25, 4, 12)
+    score.repeat(_hat(0.08), 0.12, 2, 6, 10, 14)
+    score.repeat(_hat(0.02), 0.05, *range(16))
+    for bar in score.bars:
+        root = (45, 45, 41, 43)[bar // 16 % 4]
+        score.add(_note(root - 12, 0.2, 8, 1.3), 0.45, *(bar + at for at in (2, 6, 10, 14)))
+        for at in range(16):
+            score.add(_note(root + 12 + (0, 7, 12)[at % 3], 0.25, 14, 1.0), 0.12, bar + at)
+    return score.mix(0.1)
+
+
+def two_step(bpm: float = 174, seconds: float = TRACK_S) -> Floats:
+    score = Score(bpm, seconds)
+    score.repeat(_kick(), 1.0, 0, 10)
+    score.repeat(_snare(), 0.5, 4, 12)
+    score.repeat(_hat(0.03), 0.1, *range(0, 16, 2))
+    for bar in score.bars:
+        root = (41, 41, 37, 39)[bar // 16 % 4]
+        score.add(_note(root - 12, 1.3, 0.5, 2.0), 0.4, bar)
+        for interval in MINOR:
+            score.add(_note(root + 24 + interval, 1.4, 1, 1.8), 0.05, bar)
+    return score.mix(0.1)
+
+
+def prelude(seconds: float = TRACK_S) -> Floats:
+    score, rng = Score(76, seconds), np.random.default_rng(0)
+    chords = [(48, MAJOR), (50, MINOR), (43, MAJOR), (45, MINOR), (41, MAJOR), (52, MINOR)]
+    for half_bar in range(2 * len(score.bars)):
+        root, chord = chords[half_bar % len(chords)]
+        swell = 1 + 0.5 * np.sin(half_bar)
+        score.add(_note(root, 2.5, 1.2, 1.8), 0.5 * swell, 8 * half_bar)
+        for at in range(8):
+            pitch = root + 12 * rng.integers(1, 3) + rng.choice(chord)
+            when = 8 * half_bar + at + rng.normal(0, 0.08)
+            score.add(_note(pitch, 1.5, 2.5, 2.2), rng.uniform(0.2, 0.5) * swell, when)
+    return score.mix(0.8)
+
+
+def demo_set() -> Iterator[Floats | Title]:
+    yield Title("Synthesised: four on the floor")
+    yield four_on_the_floor()
+    yield Title("Synthesised: a prelude")
+    yield prelude()
+    yield Title("Synthesised: two-step")
+    yield two_step()
+    yield Title("Synthesised: hiss, then silence")
+    yield (0.02 * _noise(6, 50, 7000)).astype(np.float32)
+    yield np.zeros(4 * SAMPLE_RATE_HZ, np.float32)
+
+
+def _time(seconds: float) -> Doubles:
+    return np.arange(int(seconds * SAMPLE_RATE_HZ)) / SAMPLE_RATE_HZ
+
+
+def _noise(seconds: float, low_hz: float, high_hz: float) -> Doubles:
+    size = len(_time(seconds))
+    hz = scipy.fft.rfftfreq(size, 1 / SAMPLE_RATE_HZ)
+    phases = np.exp(2j * np.pi * np.random.default_rng(0).random(len(hz)))
+    noise = scipy.fft.irfft(phases * ((low_hz < hz) & (hz < high_hz)), size)
+    return np.asarray(noise / noise.std())
+
+
+def _kick() -> Doubles:
+    time = _time(0.3)
+    turns = 48 * time + 4 * (1 - np.exp(-35 * time))  # the pitch falls to 48 Hz
+    return np.asarray(np.sin(2 * np.pi * turns) * np.exp(-14 * time))
+
+
+def _snare() -> Doubles:
+    time = _time(0.25)
+    return (_noise(0.25, 200, 7000) + np.sin(2 * np.pi * 190 * time)) * np.exp(-24 * time)
+
+
+def _hat(seconds: float) -> Doubles:
+    return _noise(4 * seconds, 4500, 7800) * np.exp(-1.5 * _time(4 * seconds) / seconds)
+
+
+def _note(pitch: int, seconds: float, decay_per_s: float, dullness: float) -> Doubles:
+    """A struck tone at a MIDI pitch, whose higher partials are weaker and die sooner."""
+    time, hz = _time(seconds), 440 * 2 ** ((pitch - 69) / 12)
+    partials = np.arange(1, min(12, int(7000 / hz)) + 1)[:, None]
+    waves = np.sin(2 * np.pi * hz * partials * time) * np.exp(-decay_per_s * partials**0.5 * time)
+    edges = np.minimum(1, np.minimum(time / 0.005, (seconds - time) / 0.03))
+    return np.asarray((waves / partials**dullness).sum(axis=0) * edges)
