@@ -1,8 +1,18 @@
+import csv
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from genrestream.sources.synthesis import four_on_the_floor
+from genrestream.training.corpus import Track
+from genrestream.training.dataset import load_dataset
+from genrestream.training.grouping import lead_artist
+from genrestream.training.recipes import RECIPES
 from hypothesis import settings
+
+from tests.servers import Daemon, FakeServer
+from tests.support import encoded, write_wav
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -25,3 +35,76 @@ def corpus():
     if not folder or not (Path(folder) / "gtzan.csv").exists():
         pytest.skip("set GENRESTREAM_CORPUS to the corpus folder (see docs/development.md)")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders(tmp_path_factory):
+    """No test touches the user's history, token, weights or cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("DATA", "CACHE", "WEIGHTS"):
+            patch.setenv(f"GENRESTREAM_{name}", str(tmp_path_factory.mktemp(name.lower())))
+        yield
+
+
+@pytest.fixture(scope="session")
+def gtzan(corpus):
+    """A function from splits to their clips."""
+    with (corpus / "gtzan.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+
+    def clips(*splits, genre=None):
+        return [
+            Track(corpus / row["path"], row["label"], row["artist"])
+            for row in rows
+            if row["split"] in splits and genre in (None, row["label"])
+        ]
+
+    return clips
+
+
+@pytest.fixture(scope="session")
+def held_out_model(gtzan, tmp_path_factory):
+    """The file of a default model that has heard none of the artists of the `valid` clips."""
+    recipe, unheard = RECIPES["default"], {lead_artist(clip.artist) for clip in gtzan("valid")}
+    clips = [clip for clip in gtzan("train") if lead_artist(clip.artist) not in unheard]
+    path = tmp_path_factory.mktemp("model") / "held-out.npz"
+    recipe.train(load_dataset(clips, recipe.families, recipe.conditions)).save(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def clip(gtzan):
+    """A function from a genre to one of its `valid` clips."""
+    return lambda genre, index=0: gtzan("valid", genre=genre)[index].path
+
+
+@pytest.fixture(scope="session")
+def beat():
+    """A minute of our own synthesised music, for tests that need no right answer."""
+    return four_on_the_floor(128, 60)
+
+
+@pytest.fixture(scope="session")
+def beat_wav(beat, tmp_path_factory):
+    return write_wav(tmp_path_factory.mktemp("audio") / "beat.wav", beat)
+
+
+@pytest.fixture(scope="session")
+def beat_mp3(beat_wav):
+    """As a station would send it: bare frames."""
+    return encoded(beat_wav, "-ar 44100 -ac 2 -b:a 128k -id3v2_version 0 -write_xing 0 -f mp3")
+
+
+@pytest.fixture
+def listen(tmp_path):
+    """Starts `genrestream listen`, each with the test's own data folder, and stops it after."""
+    with ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(
+            Daemon(arguments, tmp_path / "data", **options)
+        )
+
+
+@pytest.fixture
+def station():
+    with FakeServer() as server:
+        yield server

@@ -1,11 +1,17 @@
 """Helpers that tests of several packages share."""
 
 import shutil
+import socket
 import subprocess
 import sys
+import time
+import wave
 
+import numpy as np
 import pytest
+from genrestream.descriptors import Step, Texture
 
+RATE = 16_000
 GENRESTREAM = [sys.executable, "-m", "genrestream"]
 
 
@@ -29,3 +35,70 @@ def assert_refused(result, *words):
     assert result.returncode != 0
     (line,) = result.stderr.strip().splitlines()
     assert all(word in line for word in words), line
+
+
+def encoded(path, options):
+    """A file's bytes after ffmpeg has converted it."""
+    command = [program("ffmpeg"), "-v", "error", "-i", path, *options.split(), "-"]
+    return subprocess.run(command, check=True, capture_output=True).stdout
+
+
+def write_wav(path, samples, rate=RATE):
+    with wave.open(str(path), "wb") as file:
+        file.setparams((samples.shape[1] if samples.ndim > 1 else 1, 2, rate, 0, "NONE", ""))
+        file.writeframes((samples.clip(-1, 1) * 32_767).astype("<i2").tobytes())
+    return path
+
+
+def sine(hz, seconds, rate=RATE):
+    return (0.3 * np.sin(2 * np.pi * hz * np.arange(int(seconds * rate)) / rate)).astype(np.float32)
+
+
+def hiss(seconds, seed=0):
+    return np.random.default_rng(seed).normal(0, 0.1, int(seconds * RATE)).astype(np.float32)
+
+
+def silence(seconds):
+    return np.zeros(int(seconds * RATE), np.float32)
+
+
+def in_blocks(sequence, sizes):
+    """Cut a sequence into blocks of these sizes, over and over."""
+    at = 0
+    while at < len(sequence):
+        for size in sizes:
+            yield sequence[at : at + size]
+            at += size
+
+
+def texture_of(families, *blocks):
+    step, texture = Step(), Texture(families)
+    for block in blocks:
+        for _ in step.advance(block):
+            texture.add(step)
+    return texture
+
+
+def described(families, samples):
+    """Descriptors by their short names."""
+    texture = texture_of(families, samples)
+    return {n.split(".", 1)[1]: v for n, v in zip(texture.names, texture.describe(), strict=True)}
+
+
+def wait_for(condition, seconds=60):
+    """The condition's first true value. The limit only keeps a failure from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def is_open(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -5,8 +5,11 @@ python tools/measure_model.py [RECIPE] --dev    choose: the `test` clips are nev
 """
 
 import argparse
+import tempfile
 from itertools import pairwise
+from pathlib import Path
 
+import forms
 import gate
 import joblib
 import material
@@ -132,6 +135,22 @@ class Study:
         ]
         yield "A lossless clip and its MP3 get one genre", percent(agree)
 
+    def forms(self):
+        model, shared_gate = self.model, self.gate
+
+        def agreement(clip, rng):
+            genre = answer(clip.read(), model, shared_gate).genre
+            with tempfile.TemporaryDirectory() as folder:
+                paths = forms.write_forms(clip.path, Path(folder)).values()
+                return [answer(read_file(p), model, shared_gate).genre == genre for p in paths]
+
+        agree = np.array(each(agreement, material.gtzan(self.split)[::4]))
+        worst = agree.mean(axis=0).argmin()
+        yield (
+            f"The same genre in each of {len(forms.FORMS)} forms: all; the worst form",
+            f"{agree.mean():.1%}; {percent(agree[:, worst])} ({[*forms.FORMS][worst]})",
+        )
+
     def states(self):
         model, shared_gate, music = self.model, self.gate, self.music
 
@@ -226,7 +245,17 @@ def predictions(samples, model, shared_gate):
     return [e for e in Tagger(model, gate=shared_gate).feed(samples) if e.type == "prediction"]
 
 
-MEASURES = ("folds", "published_split", "linear_probe", "codec", "states", "cuts", "songs", "radio")
+MEASURES = (
+    "folds",
+    "published_split",
+    "linear_probe",
+    "codec",
+    "forms",
+    "states",
+    "cuts",
+    "songs",
+    "radio",
+)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

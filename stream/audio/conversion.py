@@ -73,4 +73,5 @@ def _planes(samples: ArrayLike) -> Floats:
             )
         full_scale = np.float32(2 ** (8 * array.dtype.itemsize - 1))
         array = array / full_scale - (array.dtype.kind == "u")
-    return np.atleast_2d(array.astype(np.float32, copy=False).T)
+    with np.errstate(over="ignore"):  # what overflows is zeroed with the other infinities
+        return np.atleast_2d(array.astype(np.float32, copy=False).T)

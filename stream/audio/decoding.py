@@ -10,10 +10,9 @@ from av.container import InputContainer
 from ..errors import GenrestreamError
 from . import SAMPLE_RATE_HZ, Floats
 from .conversion import Converter
+from .truncation import share_present
 
-MISSING_SHARE = 0.1  # of a file's stated length, beyond which it counts as truncated
-# These carry no length of their own: FFmpeg guesses one from the first frames' bit rate.
-GUESSED_LENGTH_FORMATS = {"mp3", "aac", "ac3", "eac3", "mpeg", "mpegts"}
+LEAST_SHARE_PRESENT = 0.9  # of what a file says that it holds
 
 
 class FrameConverter:
@@ -82,12 +81,12 @@ def decode_file(path: Path) -> Iterator[Floats]:
         for block in decode_container(container):
             decoded += len(block)
             yield block
-        seconds, stated = decoded / SAMPLE_RATE_HZ, _stated_seconds(container)
+        present = share_present(path, container, decoded / SAMPLE_RATE_HZ)
     if not decoded:
         raise GenrestreamError(f"{path} holds no playable audio: it is truncated or damaged")
-    if seconds + 0.5 < stated * (1 - MISSING_SHARE):
+    if present < LEAST_SHARE_PRESENT:
         raise GenrestreamError(
-            f"{path} is truncated or damaged: only {seconds:.0f} s of {stated:.0f} s play; "
+            f"{path} is truncated or damaged: only {present:.0%} of it is there; "
             f"copy or export it again"
         )
 
@@ -114,12 +113,3 @@ def decode_container(container: InputContainer, block_s: float = 1.0) -> Iterato
     except av.FFmpegError:
         pass  # the container broke off: callers judge by how much played
     yield np.concatenate([converter.convert(frames), converter.drain()])
-
-
-def _stated_seconds(container: InputContainer) -> float:
-    stream = container.streams.best("audio")
-    if container.format.name in GUESSED_LENGTH_FORMATS:
-        return 0.0
-    if stream is None or not stream.duration or not stream.time_base:
-        return 0.0
-    return float(stream.duration * stream.time_base)

@@ -17,9 +17,9 @@ MULTIPLES = np.array([0.5, 1, 2, 3, 4])
 WEIGHTS = np.array([0.25, 1, 0.5, 0.5, 1]) / 3.25
 LIKELIEST_BPM, PRIOR_OCTAVES = 120, 1.4
 # Chance peaks shrink as the window grows: a pulse is a salience of this over the root of its steps.
-LEAST_SALIENCE = 0.42
+LEAST_SALIENCE = 0.32
 FASTEST_DOUBLED_BPM = 185
-DRUMS_SHARE = 0.55
+DRUMS_SHARE = 0.4
 
 
 class TempoReader:
@@ -59,10 +59,10 @@ def _tempo(sums: Doubles, bpms: Doubles, prior: Doubles) -> tuple[float, float]:
 @kernel
 def _drums_on_half_beats(sums: Doubles, lag: float) -> bool:
     """Whether kicks and snares, not just cymbals, strike twice in each `lag`."""
-    body = sums[2 * LAGS : 3 * LAGS]
-    half = read_at(body, lag / 2) + read_at(body, 3 * lag / 2)
-    whole = read_at(body, lag) + read_at(body, 2 * lag)
-    return bool(whole > 0.6 * body[0] and half > DRUMS_SHARE * whole)
+    bass = sums[LAGS : 2 * LAGS]
+    half = read_at(bass, lag / 2) + read_at(bass, 3 * lag / 2)
+    whole = read_at(bass, lag) + read_at(bass, 2 * lag)
+    return bool(whole > 0.6 * bass[0] and half > DRUMS_SHARE * whole)
 
 
 @kernel

@@ -18,6 +18,10 @@ class DiffusionMap:
     eigenvalues: Floats = shaped("coordinates")  # λ, without the trivial first
     eigenvectors: Floats = shaped("coordinates", "landmarks")  # ψ
 
+    def __post_init__(self) -> None:
+        if not self.width[0] > 0:
+            raise ValueError("the kernel has no width")
+
     @classmethod
     def fit(cls, points: Floats, *, coordinates: int, relative_width: float) -> Self:
         """Map `points`, with σ² at that multiple of their median squared distance."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..audio import Floats, Integers
-from ..descriptors.dsp import add_up
+from ..descriptors.dsp import TINY, add_up
 from ..jit import kernel
 from .diffusion import squared_distances
 from .storage import shaped
@@ -34,7 +34,10 @@ class Votes(Examples):
 
 
 class Nearness(Examples):
-    """How near each genre's own k nearest are. Unlike votes, this ranks the runners-up too."""
+    """Minus the log of the mean squared distance to each genre's own k nearest.
+
+    Unlike votes, this ranks the runners-up too.
+    """
 
     def evidence(self, point: Floats) -> Floats:
         return _nearness(point, self.points, self.counts, self.neighbours[0])
@@ -72,6 +75,6 @@ def _nearness(point: Floats, points: Floats, counts: Integers, k: int) -> Floats
     nearness = np.empty(len(counts), np.float32)
     for genre in range(len(counts)):
         nearest = _keep_smallest(squared[: counts[genre]], k)
-        nearness[genre] = -np.sqrt(add_up(nearest) / np.float32(len(nearest)))
+        nearness[genre] = -np.log(add_up(nearest) / np.float32(len(nearest)) + TINY)
         squared = squared[counts[genre] :]
     return nearness

@@ -1,5 +1,6 @@
 """An audio file, played in real time."""
 
+import re
 from pathlib import Path
 
 from ..audio.decoding import decode_file, open_file
@@ -13,7 +14,7 @@ class File(Source):
 
     @staticmethod
     def accepts(input: str) -> bool:
-        return "://" not in input
+        return not re.search(r"\w\w:/|\w://", input)  # a mistyped URL is not shown as a file's name
 
     @property
     def name(self) -> str:

@@ -19,24 +19,29 @@ class Score:
         self._sixteenth = 15 * SAMPLE_RATE_HZ / bpm
         self._size = int(seconds * SAMPLE_RATE_HZ)
         self._audio = np.zeros(self._size)
+        self._rng = np.random.default_rng(0)
         self.bars = range(0, int(self._size / self._sixteenth) + 1, 16)
 
     def add(self, sound: Doubles, gain: float, *sixteenths: float) -> None:
         for sixteenth in sixteenths:
             rest = self._audio[max(0, round(sixteenth * self._sixteenth)) :]
-            rest[: len(sound)] += gain * sound[: len(rest)]
+            rest[: len(sound)] += gain * self._rng.uniform(0.75, 1.1) * sound[: len(rest)]
 
     def repeat(self, sound: Doubles, gain: float, *sixteenths: float) -> None:
         """Add a sound at these places in every bar."""
         self.add(sound, gain, *(bar + at for bar in self.bars for at in sixteenths))
 
-    def mix(self, reverb: float) -> Floats:
+    def mix(self, *, reverb: float, hiss: float) -> Floats:
         tail = _noise(1.5, 100, 4000) * np.exp(-4 * _time(1.5))
         size = scipy.fft.next_fast_len(self._size + len(tail))
         spectrum = scipy.fft.rfft(self._audio, size) * scipy.fft.rfft(
             tail / np.linalg.norm(tail), size
         )
         audio = self._audio + reverb * scipy.fft.irfft(spectrum, size)[: self._size]
+        # Recordings are never as clean as arithmetic, and the model would find this one strange.
+        audio += (
+            hiss * audio.std() * _noise(self._size / SAMPLE_RATE_HZ + 1, 150, 2500)[: self._size]
+        )
         return np.asarray(np.tanh(0.15 * audio / audio.std()), np.float32)
 
 
@@ -51,7 +56,7 @@ def four_on_the_floor(bpm: float = 128, seconds: float = TRACK_S) -> Floats:
         score.add(_note(root - 12, 0.2, 8, 1.3), 0.45, *(bar + at for at in (2, 6, 10, 14)))
         for at in range(16):
             score.add(_note(root + 12 + (0, 7, 12)[at % 3], 0.25, 14, 1.0), 0.12, bar + at)
-    return score.mix(0.1)
+    return score.mix(reverb=0.3, hiss=0.08)
 
 
 def two_step(bpm: float = 174, seconds: float = TRACK_S) -> Floats:
@@ -64,7 +69,7 @@ def two_step(bpm: float = 174, seconds: float = TRACK_S) -> Floats:
         score.add(_note(root - 12, 1.3, 0.5, 2.0), 0.4, bar)
         for interval in MINOR:
             score.add(_note(root + 24 + interval, 1.4, 1, 1.8), 0.05, bar)
-    return score.mix(0.1)
+    return score.mix(reverb=0.3, hiss=0.08)
 
 
 def prelude(seconds: float = TRACK_S) -> Floats:
@@ -78,7 +83,7 @@ def prelude(seconds: float = TRACK_S) -> Floats:
             pitch = root + 12 * rng.integers(1, 3) + rng.choice(chord)
             when = 8 * half_bar + at + rng.normal(0, 0.08)
             score.add(_note(pitch, 1.5, 2.5, 2.2), rng.uniform(0.2, 0.5) * swell, when)
-    return score.mix(0.8)
+    return score.mix(reverb=0.9, hiss=0.01)
 
 
 def demo_set() -> Iterator[Floats | Title]:

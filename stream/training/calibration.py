@@ -15,7 +15,10 @@ from .grouping import assign_folds, group_tracks
 from .maps import genre_moments
 
 MOST_WINDOWS_PER_FOLD = 3_000
-DOUBT_SPREADS = 3.0  # confidence halves this far beyond the usual strangeness
+# By the number of genres: how many spreads beyond the usual strangeness confidence halves. The
+# fewer a model knows, the likelier that strange music is none of them.
+DOUBT_SPREADS = {2: 2.0, 10: 3.5}
+WIDEST_SPREAD = 0.45  # few descriptors scatter so widely by chance that even hiss would pass
 
 
 def fit_extent(data: Dataset) -> Genres:
@@ -59,5 +62,7 @@ def calibrate(data: Dataset, fit: Callable[[Dataset], Classifier]) -> Calibratio
     usual = np.linalg.lstsq(lines, strangeness, rcond=1e-3)[0]
     # From the lower half alone, which mislabelled and odd tracks do not stretch.
     low, middle = np.quantile(strangeness - lines @ usual, [0.16, 0.5])
-    doubt = usual + np.array([middle + DOUBT_SPREADS * (middle - low), 0])
-    return Calibration(*(np.array(a, np.float32) for a in (sharpness, doubt, [middle - low])))
+    spread = min(middle - low, WIDEST_SPREAD)
+    spreads = np.interp(len(data.genres), [*DOUBT_SPREADS], [*DOUBT_SPREADS.values()])
+    doubt = usual + np.array([middle + spreads * spread, 0])
+    return Calibration(*(np.array(a, np.float32) for a in (sharpness, doubt, [spread])))

@@ -5,6 +5,7 @@ import io
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -53,12 +54,18 @@ def _read_folder(folder: Path) -> list[Track]:
 
 
 def _read_list(path: Path) -> Iterator[Track]:
-    rows, columns = _rows_under_header(path, _text(path))
+    (_, header), *rows = _rows_from_header(path, _text(path))
+    columns, width = _columns(header), len(header)
     listed = False
     for line, row in rows:
         cells = {name: row[at].strip() if at < len(row) else "" for name, at in columns.items()}
         if not any(cell.strip() for cell in row) or _columns(row):
             continue
+        if any(cell.strip() for cell in row[width:]):
+            raise GenrestreamError(
+                f"{path}, line {line}: more cells than the header has; "
+                f"put quotes around a cell that holds the separator"
+            )
         for name in ("path", "label"):
             if not cells[name]:
                 raise GenrestreamError(
@@ -87,14 +94,15 @@ def _text(path: Path) -> str:
         raise GenrestreamError(f"{path} is not UTF-8 text: save it as “CSV UTF-8”") from error
 
 
-def _rows_under_header(path: Path, text: str) -> tuple[list[tuple[int, list[str]]], dict[str, int]]:
-    """The numbered rows and the columns, by whichever separator reveals a header."""
+def _rows_from_header(path: Path, text: str) -> list[tuple[int, list[str]]]:
+    """The header and the rows under it, numbered, by whichever separator reveals a header."""
     lines = io.StringIO(text, newline=None).readlines()
     try:
         for at, separator in product(range(min(len(lines), HEADER_WITHIN_ROWS)), ",;\t|"):
-            reader = csv.reader(lines[at:], delimiter=separator, skipinitialspace=True)
-            if columns := _columns(next(reader)):
-                return [(at + reader.line_num, row) for row in reader], columns
+            read = partial(csv.reader, delimiter=separator, skipinitialspace=True)
+            if _columns(next(read(lines[at : at + 1]))):
+                reader = read(lines[at:], strict=True)
+                return [(at + reader.line_num, row) for row in reader]
     except csv.Error as error:
         raise GenrestreamError(f"{path} is not valid CSV ({error}): check its quotes") from error
     raise GenrestreamError(
@@ -102,8 +110,8 @@ def _rows_under_header(path: Path, text: str) -> tuple[list[tuple[int, list[str]
     )
 
 
-def _columns(row: list[str]) -> dict[str, int] | None:
-    """Where the columns are, if this row is a header."""
+def _columns(row: list[str]) -> dict[str, int]:
+    """Where the columns are, if this row is a header; else empty."""
     cells = [cell.strip().casefold() for cell in row]
     found = {
         column: cells.index(name)
@@ -111,7 +119,7 @@ def _columns(row: list[str]) -> dict[str, int] | None:
         for name in reversed(names)
         if name in cells
     }
-    return found if {"path", "label"} <= found.keys() else None
+    return found if {"path", "label"} <= found.keys() else {}
 
 
 def _tidy(label: str) -> str:

@@ -27,9 +27,9 @@ def lead_artist(credit: str) -> str:
     plain = "".join(
         c for c in unicodedata.normalize("NFKD", credit) if not unicodedata.combining(c)
     )
-    lead = re.split(r"[\s(\[](?:feat|ft|featuring|(?:&|and) (?:the|his|her))\b", plain.casefold())[
-        0
-    ]
+    lead = re.split(
+        r"[\s(\[](?:feat|ft|featuring|(?:&|and) (?:the|his|her))[. ]", plain.casefold()
+    )[0]
     name = " ".join(re.findall(r"\w+", lead)).removeprefix("the ") or lead.strip()
     return "" if name in NOBODY else name
 

@@ -1,0 +1,102 @@
+"""`classify`, `timeline` and `describe`."""
+
+import csv
+import json
+
+import numpy as np
+import pytest
+from genrestream.audio.decoding import read_file
+
+from tests.support import RATE, assert_refused, ffmpeg, genrestream, hiss, silence, write_wav
+
+
+def json_lines(*arguments):
+    return [json.loads(line) for line in genrestream(*arguments, "--json").stdout.splitlines()]
+
+
+@pytest.fixture(scope="module")
+def bad_files(beat_wav, tmp_path_factory):
+    """By the words that explain them."""
+    folder = tmp_path_factory.mktemp("bad")
+    (folder / "empty.mp3").touch()
+    (folder / "text.mp3").write_text("not audio\n" * 500)
+    (folder / "cut.wav").write_bytes(beat_wav.read_bytes()[:200_000])
+    ffmpeg("-f", "lavfi", "-i", "color=size=32x32:duration=1", folder / "mute.mp4")
+    return {
+        "is empty": folder / "empty.mp3",
+        "not audio": folder / "text.mp3",
+        "truncated": folder / "cut.wav",
+        "no sound track": folder / "mute.mp4",
+        "No such file": folder / "missing.mp3",
+        "too short": write_wav(folder / "short.wav", hiss(1)),
+    }
+
+
+def test_in_a_batch_each_bad_file_gets_a_line_and_the_others_an_answer(
+    bad_files, beat_wav, tmp_path
+):
+    quiet = write_wav(tmp_path / "quiet.wav", silence(5))
+    result = genrestream("classify", beat_wav, *bad_files.values(), quiet, "--json")
+    assert result.returncode == 1
+    for line, (words, path) in zip(result.stderr.splitlines(), bad_files.items(), strict=True):
+        assert words in line and str(path) in line
+    music, nothing = map(json.loads, result.stdout.splitlines())
+    assert list(music) == ["file", "state", "genre", "confidence", "sure", "scores", "bpm"]
+    assert (music["state"], music["bpm"]) == ("music", pytest.approx(128, abs=0.5))
+    assert (nothing["state"], nothing["genre"]) == ("silence", None)
+
+
+@pytest.mark.parametrize("command", ["listen", "timeline", "describe"])
+def test_other_commands_refuse_in_one_line_too(bad_files, command):
+    assert_refused(genrestream(command, bad_files["no sound track"]), "no sound track")
+
+
+def test_listen_fails_when_its_file_breaks_off(bad_files):
+    result = genrestream("listen", bad_files["truncated"], "--speed", 99, "--port", 0)
+    assert result.returncode == 1
+    assert "truncated" in result.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize("command", ["listen", "classify"])
+def test_a_damaged_or_unknown_model_is_explained(bad_files, beat_wav, command):
+    assert_refused(genrestream(command, beat_wav, "--model", bad_files["not audio"]), "damaged")
+    assert_refused(genrestream(command, beat_wav, "--model", "best"), "no model 'best'", "paper")
+
+
+def test_the_answer_is_drawn_from_all_of_a_file(clip, held_out_model, tmp_path):
+    intro, song = read_file(clip("classical")), read_file(clip("metal"))
+    path = write_wav(tmp_path / "long.wav", np.concatenate([intro, song, song, intro[: 9 * RATE]]))
+    (answer,) = json_lines("classify", path, "--model", held_out_model)
+    assert answer["genre"] == "metal"
+    assert answer["scores"]["classical"] == pytest.approx(0.38, abs=0.1)
+
+
+def test_a_timeline_in_each_format(beat, tmp_path):
+    show = write_wav(
+        tmp_path / "show.wav", np.concatenate([beat[: 21 * RATE], silence(6), hiss(9)])
+    )
+    events = json_lines("timeline", show)
+    expected = [(0, 21, "music"), (21, 27, "silence"), (27, 36, "noise")]
+    assert [(e["start"], e["end"], e["state"]) for e in events] == expected
+    rows = csv.DictReader(genrestream("timeline", show, "--csv").stdout.splitlines())
+    assert [(float(r["start"]), float(r["end"]), r["state"]) for r in rows] == expected
+    assert genrestream("timeline", show, "--audacity").stdout.endswith("27.000\t36.000\tnoise\n")
+    assert genrestream("timeline", show).stdout.splitlines()[2].split()[:3] == [
+        "0:21",
+        "0:27",
+        "silence",
+    ]
+
+
+def test_ragtime_has_its_published_rms_and_tempo(corpus):
+    (values,) = json_lines("describe", corpus / "ragtime.wav")
+    assert values["acoustic.rms"] == pytest.approx(0.017932, rel=0.005)
+    assert values["acoustic.tempo"] == pytest.approx(129.18, rel=0.02)
+    assert (values["sampling_rate"], values["length"]) == (44_100, pytest.approx(4.178, abs=0.001))
+
+
+def test_describe_prints_any_set_as_a_table_or_csv(beat_wav):
+    header, row = genrestream("describe", beat_wav, "--set", "paper", "--csv").stdout.splitlines()
+    assert len(header.split(",")) == len(row.split(",")) == 3 + 19
+    table = genrestream("describe", beat_wav, "--set", "paper").stdout.splitlines()
+    assert [line.split()[0] for line in table] == header.split(",")

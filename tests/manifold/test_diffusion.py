@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from genrestream.manifold.diffusion import DiffusionMap
+from genrestream.manifold.model import Model
+from genrestream.manifold.neighbours import Nearness, Votes
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist, pdist
+
+seeds = st.integers(0, 10_000)
+
+
+def cloud(seed, count=60, axes=5):
+    return np.random.default_rng(seed).standard_normal((count, axes), np.float32)
+
+
+@given(seeds, st.floats(0.2, 8))
+def test_extending_a_landmark_gives_back_its_embedding(seed, width):
+    diffusion = DiffusionMap.fit(cloud(seed), coordinates=10, relative_width=width)
+    extended = [diffusion.extend(point) for point in cloud(seed)]
+    np.testing.assert_allclose(extended, diffusion.embedding, atol=2e-5)
+
+
+@pytest.mark.parametrize("name", ["default", "paper", "neural"])
+def test_that_holds_in_the_bundled_models(name):
+    diffusion = Model.load(name).classifier.map
+    extended = [diffusion.extend(point.copy()) for point in diffusion.landmarks.T]
+    np.testing.assert_allclose(extended, diffusion.embedding, atol=2e-5)
+
+
+@given(seeds, st.floats(0.2, 8))
+def test_distance_in_the_full_embedding_is_the_diffusion_distance(seed, width):
+    points = cloud(seed)
+    diffusion = DiffusionMap.fit(points, coordinates=len(points) - 1, relative_width=width)
+    kernel = np.exp(-cdist(points, points, "sqeuclidean") / diffusion.width)
+    transitions, stationary = kernel / kernel.sum(axis=1)[:, None], kernel.sum(0) / kernel.sum()
+    equation_6 = pdist(transitions / np.sqrt(stationary))
+    np.testing.assert_allclose(pdist(diffusion.embedding), equation_6, rtol=1e-4)
+
+
+def test_a_point_far_from_every_landmark_still_has_coordinates():
+    diffusion = DiffusionMap.fit(cloud(0), coordinates=10, relative_width=0.5)
+    assert np.isfinite(diffusion.extend(np.full(5, 1e6, np.float32))).all()
+
+
+@given(seeds, st.integers(1, 15))
+def test_neighbours_agree_with_a_plain_sort(seed, k):
+    points, point, counts = cloud(seed), cloud(seed + 1)[0], np.array([10, 30, 20])
+    squared, genres = ((points - point) ** 2).sum(axis=1), np.repeat(range(3), counts)
+    arguments = (points.T.copy(), counts, np.array([k]))
+    votes = np.bincount(genres[np.argsort(squared)[:k]], minlength=3)
+    np.testing.assert_array_equal(np.round(Votes(*arguments).evidence(point) * k), votes)
+    means = [np.sort(squared[genres == genre])[:k].mean() for genre in range(3)]
+    np.testing.assert_allclose(Nearness(*arguments).evidence(point), -np.log(means), atol=1e-5)

@@ -1,0 +1,87 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from genrestream import GenrestreamError
+from genrestream.manifold.model import Model, bundled_path
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.descriptors.test_texture import reference_signal
+from tests.support import hiss, sine, texture_of
+
+STORED = Path(__file__).with_name("format-1")
+
+
+def rewritten(path, header=None, **arrays):
+    with np.load(bundled_path("paper")) as original:
+        text = json.dumps(json.loads(original["header"].tobytes()) | (header or {}))
+        np.savez(path, **{**original, "header": np.frombuffer(text.encode(), np.uint8), **arrays})
+    return path
+
+
+def judged(model, samples):
+    texture = texture_of(model.families, samples)
+    columns = [texture.names.index(name) for name in model.descriptors]
+    return model.judge(texture.describe()[columns], texture.steps)
+
+
+@pytest.mark.parametrize("kind", ["nearness", "votes", "ranges"])
+def test_stored_models_keep_opening_and_keep_their_answers(kind):
+    """These files stand for users' own. They are never rewritten."""
+    expected = json.loads((STORED / "answers.json").read_text())[kind]
+    verdict = judged(Model.load(STORED / f"{kind}.npz"), reference_signal())
+    np.testing.assert_allclose([*verdict.scores, *verdict.embedding], expected, atol=5e-3)
+
+
+def test_saving_a_loaded_model_changes_no_array(tmp_path):
+    Model.load("default").save(tmp_path / "copy")
+    with np.load(tmp_path / "copy") as copy, np.load(bundled_path("default")) as original:
+        np.testing.assert_equal(dict(copy), dict(original))
+
+
+def test_the_bundled_models_are_small():
+    assert sum(path.stat().st_size for path in bundled_path("gate").parent.glob("*.npz")) < 10e6
+
+
+@pytest.mark.parametrize("name", ["default", "paper"])
+@pytest.mark.parametrize(
+    "samples",
+    [sine(1000, 20), sine(50, 20) + sine(150, 20) / 3, hiss(20)],
+    ids=["tone", "hum", "hiss"],
+)
+def test_even_without_the_gate_a_far_sound_is_not_sure(name, samples):
+    model = Model.load(name)
+    verdict = judged(model, samples)
+    assert np.isfinite(verdict.embedding).all()
+    assert verdict.scores.max() * verdict.familiarity < model.threshold
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"header": {"format": 2}}, "format 2 is unknown"),
+        ({"header": {"families": {"paper": 9}}}, "version 9 of the descriptors 'paper'"),
+        ({"header": {"genres": ["one", "two"]}}, "damaged"),
+        ({"header": {"descriptors": ["paper.nothing"] * 19}}, "damaged"),
+        ({"map.width": np.array([np.nan], np.float32)}, "damaged"),
+        ({"map.width": np.array([0], np.float32)}, "damaged"),
+        ({"map.eigenvectors": np.zeros((10, 3), np.float32)}, "damaged"),
+        ({"examples.counts": np.full(10, 1_000_000)}, "damaged"),
+        ({"metric.mean": np.array([print] * 19)}, "damaged"),
+        ({"padding": np.zeros(9_000_000)}, "larger than a model can be"),
+    ],
+)
+def test_a_model_that_cannot_be_trusted_is_refused(tmp_path, changes, words):
+    assert Model.load(rewritten(tmp_path / "intact.npz")).recipe == "paper"
+    with pytest.raises(GenrestreamError, match=words):
+        Model.load(rewritten(tmp_path / "model.npz", **changes))
+
+
+@given(st.floats(0, 0.999))
+def test_a_model_cut_off_anywhere_is_refused(tmp_path_factory, share):
+    path, whole = tmp_path_factory.mktemp("cut") / "model", bundled_path("paper").read_bytes()
+    path.write_bytes(whole[: int(share * len(whole))])
+    with pytest.raises(GenrestreamError, match="damaged"):
+        Model.load(path)

@@ -1,0 +1,218 @@
+"""The processes and servers that tests start, all on loopback."""
+
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import threading
+import time
+import urllib.error
+import urllib.request
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+from websockets.sync.client import connect
+
+from tests.support import GENRESTREAM, is_open, wait_for
+
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def http_get(url, headers=None):
+    """The status and the text of a reply."""
+    try:
+        with DIRECT.open(urllib.request.Request(url, headers=headers or {}), timeout=30) as reply:
+            return reply.status, reply.read().decode()
+    except urllib.error.HTTPError as error:
+        return error.code, error.read().decode()
+
+
+class Daemon:
+    """A real `genrestream listen --json`, with all that it has printed."""
+
+    def __init__(self, arguments, data_folder, *, port=0, env=None, stdin=subprocess.DEVNULL):
+        self.events, self.log = [], []
+        self.process = subprocess.Popen(
+            [*GENRESTREAM, "listen", "--json", "--port", str(port), *map(str, arguments)],
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=os.environ | {"GENRESTREAM_DATA": str(data_folder)} | (env or {}),
+            encoding="utf-8",
+        )
+        self._readers = [
+            _in_background(
+                lambda: [self.events.append(json.loads(x)) for x in self.process.stdout]
+            ),
+            _in_background(lambda: [self.log.append(line) for line in self.process.stderr]),
+        ]
+
+    def __enter__(self):
+        wait_for(lambda: self.logged("events ") or self.process.poll() is not None, 300)
+        assert self.logged("events "), "".join(self.log)
+        self.port = int(re.search(r":(\d+)/events", self.logged("events "))[1])
+        self.url = f"http://127.0.0.1:{self.port}"
+        return self
+
+    def __exit__(self, *_):
+        try:
+            self.stop()
+        finally:
+            self.process.kill()
+        assert not self.logged("Traceback") and not self.logged("unexpected"), "".join(self.log)
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        return self.finish()
+
+    def finish(self):
+        code = self.process.wait(60)
+        for reader in self._readers:
+            reader.join()
+        return code
+
+    def logged(self, words):
+        return next((line for line in self.log if words in line), None)
+
+    def seen(self, kind="prediction", after=0, **fields):
+        """The events of a kind with those values, past the first `after` of all events."""
+        wanted = (fields | {"type": kind}).items()
+        return [event for event in self.events[after:] if wanted <= event.items()]
+
+    def expect(self, kind="prediction", after=0, **fields):
+        try:
+            return wait_for(lambda: self.seen(kind, after, **fields))[0]
+        except AssertionError:
+            raise AssertionError(f"no {kind} {fields}: {self.events[-2:]} {self.log}") from None
+
+    def get(self, path, headers=None):
+        return http_get(self.url + path, headers)
+
+    def json(self, path):
+        return json.loads(self.get(path)[1])
+
+    def connect(self, query="", **options):
+        return connect(f"ws://127.0.0.1:{self.port}/events{query}", proxy=None, **options)
+
+    def deaf_client(self):
+        """A socket that opens the WebSocket and never reads."""
+        client = socket.socket()
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        client.connect(("127.0.0.1", self.port))
+        client.sendall(
+            b"GET /events HTTP/1.1\r\nHost: 127.0.0.1\r\nUpgrade: websocket\r\n"
+            b"Connection: Upgrade\r\nSec-WebSocket-Version: 13\r\n"
+            b"Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
+        )
+        return client
+
+
+def genre_over_websocket(daemon):
+    """The first genre that a client is told from at least 5 s of sound."""
+    with daemon.connect() as client:
+        while True:
+            event = json.loads(client.recv(60))
+            if event["type"] == "prediction" and event["genre"] and event["window"] >= 5:
+                return event["genre"]
+
+
+class FakeServer(ThreadingHTTPServer):
+    """Plays the faults that a real server will not. Each route is a function of the request."""
+
+    daemon_threads = True
+    request_queue_size = 256
+
+    def __init__(self, tls=None):
+        super().__init__(("127.0.0.1", 0), Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.routes, self.requests = {}, []
+        self.closed = threading.Event()
+        self.url = f"http{'s' if tls else ''}://127.0.0.1:{self.server_port}"
+
+    def __enter__(self):
+        _in_background(lambda: self.serve_forever(0.05))
+        return self
+
+    def __exit__(self, *_):
+        self.closed.set()
+        self.shutdown()
+        self.server_close()
+
+    def add(self, path, route):
+        self.routes[path] = route
+        return self.url + path
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.requests.append(self)
+        with suppress(OSError):
+            self.server.routes.get(urlsplit(self.path).path, reply(status=404))(self)
+
+    do_POST = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+def reply(body="", status=200, **headers):
+    def route(request):
+        data = body.encode() if isinstance(body, str) else body
+        request.send_response(status)
+        for name, value in {"Content-Length": len(data), **headers}.items():
+            request.send_header(name, value)
+        request.end_headers()
+        request.wfile.write(data)
+
+    return route
+
+
+def broadcast(data, *, head="HTTP/1.0 200 OK", burst=None, bytes_per_s=16_000, hang_up=False):
+    """Send a burst (by default everything), the rest at its pace, and then stay silent."""
+
+    def route(request):
+        sent = len(data) if burst is None else burst
+        request.wfile.write(f"{head}\r\n\r\n".encode() + data[:sent])
+        started = time.monotonic() - sent / bytes_per_s
+        while sent < len(data) and not request.server.closed.wait(0.1):
+            due = int((time.monotonic() - started) * bytes_per_s)
+            request.wfile.write(data[sent:due])
+            sent = due
+        if not hang_up:
+            request.server.closed.wait()
+
+    return route
+
+
+def with_titles(audio, interval, blocks):
+    """An ICY stream. `blocks` maps the number of an interval to the metadata after it."""
+    parts = []
+    for number, at in enumerate(range(0, len(audio) - interval + 1, interval)):
+        block = blocks.get(number, b"")
+        block += b"\0" * (-len(block) % 16)
+        parts += [audio[at : at + interval], bytes([len(block) // 16]), block]
+    return b"".join(parts)
+
+
+@contextmanager
+def running(*command, port=None, **options):
+    """A program, for the length of a block; with `port`, from when it listens there."""
+    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    with subprocess.Popen(list(map(str, command)), **quiet | options) as process:
+        try:
+            if port:
+                wait_for(lambda: is_open(port))
+            yield process
+        finally:
+            process.kill()
+
+
+def _in_background(work):
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    return thread

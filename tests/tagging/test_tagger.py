@@ -1,0 +1,187 @@
+import csv
+import subprocess
+import sys
+from dataclasses import FrozenInstanceError
+from datetime import UTC, datetime, timedelta
+from itertools import groupby
+
+import numpy as np
+import pytest
+from genrestream import Tagger
+from genrestream.audio.decoding import read_file
+from genrestream.events import label
+from genrestream.manifold.model import Model
+from genrestream.sources.synthesis import prelude
+from genrestream.tagging import classify
+from genrestream.tagging.ear import Ear
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support import RATE, hiss, in_blocks, silence, sine
+
+NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
+
+
+def tag(*parts, model="default", **options):
+    """Predictions and segments for audio, with titles as strings among it."""
+    tagger, events = Tagger(model, **options), []
+    for part in parts:
+        events += tagger.set_title(part) if isinstance(part, str) else tagger.feed(part)
+    events += tagger.flush()
+    return [[event for event in events if event.type == kind] for kind in ("prediction", "segment")]
+
+
+def states(predictions):
+    return [state for state, _ in groupby(p.state for p in predictions)]
+
+
+def test_two_predictions_a_second_and_a_genre_within_three(beat):
+    predictions, _ = tag(beat[: 36 * RATE])
+    assert [p.position for p in predictions[:4]] == [0.51, 1.005, 1.5, 2.01]
+    assert len(predictions) == 72
+    assert states(predictions) == ["warming", "music"]
+    assert next(p.position for p in predictions if p.genre) < 3
+    assert predictions[-1].window == 30
+    assert sum(predictions[-1].scores.values()) == pytest.approx(1, abs=0.01)
+    assert len(predictions[-1].embedding) == 10
+    with pytest.raises(FrozenInstanceError):
+        predictions[0].genre = "polka"
+
+
+@settings(max_examples=10)
+@given(st.lists(st.integers(0, 60_000), min_size=1, max_size=5).filter(lambda s: sum(s) > 1000))
+def test_block_size_changes_no_event(beat, sizes):
+    audio = np.concatenate([beat[: 20 * RATE], silence(9), hiss(15)])
+    stereo = (np.column_stack([audio, -0.8 * audio]) * 30_000).astype(np.int16)
+
+    def timeless(*blocks):
+        events = [event for kind in tag(*blocks, sample_rate=44_100) for event in kind]
+        return [{k: v for k, v in vars(e).items() if not isinstance(v, datetime)} for e in events]
+
+    assert timeless(*in_blocks(stereo, sizes)) == timeless(stereo)
+
+
+def test_it_names_the_genre_of_artists_that_it_has_not_heard(gtzan, held_out_model):
+    model, clips = Model.load(held_out_model), gtzan("valid")
+    answers = [classify([read_file(clip.path)], Ear(model)) for clip in clips]
+    right = np.array([a.genre == clip.label for a, clip in zip(answers, clips, strict=True)])
+    assert right.mean() > 0.68
+    assert right[[answer.sure for answer in answers]].mean() > 0.8
+
+
+@pytest.mark.parametrize("model", ["default", "paper"])
+@pytest.mark.parametrize(
+    ("samples", "state"),
+    [
+        (silence(8), "silence"),
+        (silence(8) + 0.3, "silence"),
+        (hiss(8), "noise"),
+        (sine(1000, 8), "noise"),
+        (sine(50, 8) + sine(150, 8) / 4, "noise"),
+    ],
+    ids=["silence", "offset", "hiss", "tone", "hum"],
+)
+def test_what_is_not_music_has_no_genre(model, samples, state):
+    predictions, segments = tag(samples, model=model)
+    assert {p.state for p in predictions} - {"warming"} == {state}
+    assert {(p.genre, p.bpm) for p in predictions} == {(None, None)}
+    assert [(s.state, s.start, s.end) for s in segments] == [(state, 0, 8)]
+
+
+def test_quiet_classical_music_is_not_silence(gtzan):
+    clips = [read_file(clip.path) for clip in gtzan("train", "valid", genre="classical")]
+    assert "silence" not in states(tag(min(clips, key=np.std))[0])
+
+
+def test_the_silence_threshold_can_be_set(beat):
+    faint = beat[: 5 * RATE] * 0.01
+    assert states(tag(faint)[0]) == ["warming", "music"]
+    assert states(tag(faint, silence_db=-50)[0]) == ["silence"]
+
+
+@pytest.mark.parametrize("poison", [np.nan, np.inf, -1e38])
+def test_impossible_samples_spoil_nothing_once_they_have_passed(beat, poison):
+    clean = np.tile(beat, 4)
+    spoiled = clean.copy()
+    spoiled[50_000:51_000] = poison
+    ours, expected = (tag(samples, sample_rate=48_000)[0] for samples in (spoiled, clean))
+    assert np.isfinite([[p.confidence, p.level_db, *p.scores.values()] for p in ours]).all()
+    assert ours[-1].scores == pytest.approx(expected[-1].scores, abs=0.002)
+
+
+def test_a_cut_is_noticed_soon_and_its_boundary_is_put_where_it_was(clip, held_out_model):
+    old, new = (read_file(clip(genre))[: 30 * RATE] for genre in ("classical", "metal"))
+    predictions, segments = tag(old, new, model=held_out_model)
+    assert next(p.position for p in predictions if p.genre == "metal") < 38
+    assert [s.genre for s in segments] == ["classical", "metal"]
+    assert segments[0].end == segments[1].start == pytest.approx(30, abs=1.5)
+
+
+def test_talk_between_songs_is_a_segment_of_its_own(corpus, clip, held_out_model):
+    with (corpus / "extra.csv").open(encoding="utf-8") as file:
+        talk = next(row for row in csv.DictReader(file) if row["set"] == "gtzan-speech")
+    paths = (clip("metal"), corpus / talk["path"], clip("classical"))
+    _, segments = tag(*(read_file(path)[: 20 * RATE] for path in paths), model=held_out_model)
+    assert [label(s) for s in segments] == ["metal", "speech", "classical"]
+    assert [s.start for s in segments] == pytest.approx([0, 20, 40], abs=2)
+
+
+def test_silence_has_exact_boundaries_and_a_rest_has_none(beat):
+    music = beat[: 15 * RATE]
+    predictions, segments = tag(music, silence(0.7), music, silence(6), music)
+    assert states(predictions) == ["warming", "music", "silence", "warming", "music"]
+    assert [s.state for s in segments] == ["music", "silence", "music"]
+    assert [s.end for s in segments] == pytest.approx([30.7, 36.7, 51.7], abs=0.5)
+
+
+@pytest.mark.parametrize("parting", [silence(1.5), "Second"], ids=["gap", "title"])
+def test_the_window_lets_go_at(beat, parting):
+    predictions, _ = tag("First", beat[: 30 * RATE], parting, beat[: 5 * RATE])
+    assert predictions[-1].window <= 5
+
+
+def test_each_title_has_its_segment(beat):
+    _, segments = tag("One", beat[: 30 * RATE], "Two", beat[: 30 * RATE])
+    assert [(s.title, s.start, s.end) for s in segments] == [("One", 0, 30), ("Two", 30, 60)]
+
+
+@pytest.mark.parametrize("late_s", [-4, 4])
+def test_a_title_that_is_early_or_late_leaves_no_stub(beat, late_s):
+    audio, at = np.concatenate([beat[: 30 * RATE], prelude(30)]), (30 + late_s) * RATE
+    _, segments = tag("One", audio[:at], "Two", audio[at:])
+    assert [s.title for s in segments] == ["One", "Two"]
+    assert segments[0].genre != segments[1].genre
+
+
+def test_a_slogan_that_alternates_with_the_title_starts_no_more_tracks(beat):
+    piece = beat[: 15 * RATE]
+    predictions, segments = tag(*["Song", piece, "Radio One", piece] * 4)
+    assert predictions[-1].window == 30
+    assert len(segments) == 2
+
+
+@settings(max_examples=15)
+@given(st.lists(st.tuples(st.integers(0, 4), st.floats(0.1, 20)), min_size=1, max_size=8))
+def test_segments_tile_the_audio(beat, plan):
+    sounds = (beat, prelude(), hiss(20), silence(20))
+    parts = [sounds[i][: int(s * RATE)] if i < 4 else f"Title {s}" for i, s in plan]
+    predictions, segments = tag(*parts, beat[: 4 * RATE])
+    assert [s.start for s in segments] == [0] + [s.end for s in segments[:-1]]
+    assert all(s.start < s.end for s in segments)
+    assert 0 <= segments[-1].end - predictions[-1].position < 0.52
+
+
+def test_time_follows_the_callers_clock_and_position_outlasts_a_break(beat):
+    tagger = Tagger()
+    first = tagger.feed(beat[: 6 * RATE], time=NOON)[-1]
+    (segment,) = tagger.flush()
+    second = tagger.feed(beat[: 3 * RATE], time=NOON + timedelta(hours=1))[-1]
+    assert (segment.started, segment.ended, first.time) == (NOON - timedelta(seconds=6), NOON, NOON)
+    assert (second.position, second.time) == (9, NOON + timedelta(hours=1))
+    assert tagger.open_segment.started == second.time - timedelta(seconds=3)
+
+
+def test_listening_loads_nothing_that_only_training_needs():
+    code = "import sys, genrestream.cli.listening; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"sklearn", "matplotlib", "sounddevice"} & set(modules)

@@ -1,0 +1,37 @@
+"""Measures tempo on GTZAN's annotated clips, beside librosa's."""
+
+import joblib
+import librosa
+import material
+import numpy as np
+from genrestream import defaults
+from genrestream.audio import SAMPLE_RATE_HZ
+from genrestream.descriptors import Texture
+from genrestream.descriptors.rhythm import Rhythm
+from genrestream.descriptors.tempo import TempoReader
+from genrestream.training.extraction import sounding_steps
+
+
+def estimates(clip):
+    samples, texture = clip.read(), Texture([Rhythm])
+    for _ in sounding_steps(samples, texture):
+        pass
+    ours = TempoReader(defaults.BPM_RANGE).read(texture)
+    upsampled = librosa.resample(samples, orig_sr=SAMPLE_RATE_HZ, target_sr=22_050)
+    return ours or np.nan, librosa.feature.tempo(y=upsampled)[0]
+
+
+def shares(ratios):
+    """Within 4%; the same, or of half, double, a third or triple; and no answer."""
+    near = np.abs(ratios[:, None] / [1, 2, 3, 1 / 2, 1 / 3] - 1) < 0.04
+    return [f"{s.mean():.1%}" for s in (near[:, 0], near.any(axis=1), np.isnan(ratios))]
+
+
+if __name__ == "__main__":
+    clips = [clip for clip in material.gtzan() if clip.bpm]
+    found = np.array(joblib.Parallel(-1)(joblib.delayed(estimates)(clip) for clip in clips))
+    ratios = found / np.array([[clip.bpm] for clip in clips])
+    material.table(
+        (f"{len(clips)} clips", "Within 4%", "Also ½, 2, ⅓, 3", "No answer"),
+        [("genrestream", *shares(ratios[:, 0])), ("librosa", *shares(ratios[:, 1]))],
+    )
