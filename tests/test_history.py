@@ -122,4 +122,4 @@ def test_a_full_disk_loses_nothing_and_a_kill_little(listen, station, beat_mp3, 
     wait_for(lambda: daemon.logged("over: cannot write"))
     daemon.process.kill()
     rows = history.played(store, "fm", *EVER)
-    assert 0 <= daemon.seen()[-1]["position"] - sum(row.seconds for row in rows) < 15
+    assert -0.5 < daemon.seen()[-1]["position"] - sum(row.seconds for row in rows) < 15

@@ -5,8 +5,8 @@ import numpy as np
 from ..jit import kernel
 from . import Doubles, Floats
 
-PERIODS_PER_S = 20  # polarity is judged on a fixed grid, so block size cannot change it
-MEMORY = 0.98  # of the correlations, each period: about 2.5 s
+PERIODS_PER_S = 200  # polarity is judged on a fixed grid, so block size cannot change it
+MEMORY = 0.998  # of the correlations, each period: about 2.5 s
 INVERTED_CORRELATION = -0.25  # wide stereo hovers near 0, a swapped pair of wires near -1
 LOUDEST_SAMPLE = 1e6  # anything beyond is corrupt data, and its square would overflow
 
@@ -71,7 +71,7 @@ def _mix(
 def _judge_polarity(gains: Floats, covariance: Doubles) -> None:
     """Turn over the channel that correlates worst with the sum of the others, if it is inverted."""
     channels = len(covariance)
-    worst, lowest = -1, INVERTED_CORRELATION
+    worst, lowest = -1, 0.0
     for channel in range(channels):
         gains[0, channel] = gains[1, channel]
         shared = rest = 0.0
@@ -83,7 +83,8 @@ def _judge_polarity(gains: Floats, covariance: Doubles) -> None:
                         rest += gains[1, a] * gains[1, b] * covariance[a, b]
         scale = np.sqrt(max(rest * covariance[channel, channel], 1e-30))
         correlation = np.sign(gains[1, channel]) * shared / scale
-        if correlation < lowest:
+        # It takes plain evidence to turn a channel over, but any to turn it back.
+        if correlation < min(lowest, INVERTED_CORRELATION if gains[1, channel] > 0 else 0.0):
             worst, lowest = channel, correlation
     if worst >= 0:
         gains[1, worst] = -gains[1, worst]

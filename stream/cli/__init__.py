@@ -48,6 +48,8 @@ app.add_typer(models, name="models")
 def main() -> None:
     # Our matrices are small: BLAS threads would only spin, at the cost of a core and of memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A title that the terminal cannot show is no reason to stop.
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         app(prog_name="genrestream")
     except GenrestreamError as error:

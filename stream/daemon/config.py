@@ -132,8 +132,8 @@ def _read(path: Path) -> Table:
         raise GenrestreamError(f"{path} is nested too deeply to be a configuration") from error
     except ValueError as error:
         raise GenrestreamError(
-            f"{path} is not valid TOML: {without_secrets(str(error))}; text takes straight "
-            f"quotes, and single ones if it holds a backslash"
+            f"{path} is not valid TOML: {without_secrets(str(error))}; use plain spaces and "
+            f"straight quotes, and single ones around text with a backslash"
         ) from error
 
 

@@ -25,7 +25,9 @@ ONSET_EDGES = np.array([0, 4, 14, 27, 40])  # mel bands: kick, body, presence, c
 
 # Nothing counts that lies this far below the recent peak: there, codecs and rooms have their say.
 FLOOR = np.float32(1e-8)
-PEAK_DECAY = 0.995  # a frame: 1.5 dB a second
+PEAK_DECAY = 0.85  # a step: 1.4 dB a second
+# Nor this far below a bin's mean in the step: one dropout would colour the whole window.
+DIP = np.float32(0.002)
 # A codec empties the bins that it deems masked. Filling valleys this deep hides whether one did.
 VALLEY = np.float32(0.03)
 
@@ -69,15 +71,20 @@ def _powers(
 ) -> None:
     frames = len(spectrum)
     bins, mel, regions = powers[:BINS], powers[BINS : BINS + MELS], powers[BINS + MELS :]
-    power = np.empty(BINS, np.float32)
+    power, loudest = np.empty(BINS, np.float32), np.float32(0)
     for t in range(frames):
         row = spectrum[t]
         for n in range(BINS):
             power[n] = row[2 * n] * row[2 * n] + row[2 * n + 1] * row[2 * n + 1]
-        peak[0] = max(peak[0] * PEAK_DECAY, add_up(power))
-        floor = np.float32(peak[0]) * FLOOR + TINY
+        loudest = max(loudest, add_up(power))
         for n in range(BINS):
-            bins[n, t] = power[n] + floor
+            bins[n, t] = power[n]
+
+    peak[0] = max(peak[0] * PEAK_DECAY, loudest)
+    for n in range(BINS):
+        floor = np.float32(peak[0]) * FLOOR + add_up(bins[n]) * DIP / np.float32(frames) + TINY
+        for t in range(frames):
+            bins[n, t] += floor
 
     for band in range(MELS):
         target = mel[band]

@@ -53,12 +53,16 @@ class Webhook(Output):
         return standing != self._alerts.get(event.source)
 
     async def run(self) -> None:
+        delivering = None
         try:
             while True:
-                await self._deliver(await self._waiting.get())
+                delivering = asyncio.create_task(self._deliver(await self._waiting.get()))
+                await asyncio.shield(delivering)
         finally:
             with suppress(TimeoutError):
                 async with asyncio.timeout(FAREWELL_S):
+                    if delivering:
+                        await delivering
                     while not self._waiting.empty():
                         await self._post(self._waiting.get_nowait())
 

@@ -13,9 +13,11 @@ from ..manifold.model import Model
 from .follower import Glimpse, Label, Opinion
 
 OPEN_STEPS = 100  # how far back a boundary can be placed
-# A new label ends a segment once it has held this many steps. A segment shorter than that is
-# only the unsettled start of the next.
-SETTLED_STEPS: dict[State, int] = {"music": 24, "speech": 5, "noise": 6, "silence": 1}
+# A new state ends a segment once it has held this many steps.
+STATE_STEPS: dict[State, int] = {"music": 8, "speech": 5, "noise": 6, "silence": 1}
+# So does a new genre. Music shorter than this is only the unsettled start of the next genre.
+GENRE_STEPS = 24
+LEAST_STEPS = 4  # of any segment but silence
 FAINTEST_SUPPORT = 0.03  # one glimpse never counts for more than 30 to 1
 
 
@@ -84,10 +86,11 @@ class Segmenter:
             return []
         stretch.label = stretch.label or label
         self._disputed_steps = 0 if label == stretch.label else self._disputed_steps + 1
-        self._rival_steps = self._rival_steps + 1 if label == self._rival else 1
-        self._rival = label
+        same_state = label[0] == stretch.label[0]
+        held = self._rival and (label == self._rival if same_state else label[0] == self._rival[0])
+        self._rival, self._rival_steps = label, self._rival_steps + 1 if held else 1
+        settled = self._rival_steps >= (GENRE_STEPS if same_state else STATE_STEPS[label[0]])
         # Rivals that take turns must not prolong a segment that is plainly over.
-        settled = self._rival_steps >= SETTLED_STEPS[label[0]]
         overdue = self._disputed_steps >= OPEN_STEPS // 2
         return self._yield_to(label) if self._disputed_steps and (settled or overdue) else []
 
@@ -95,7 +98,7 @@ class Segmenter:
         """A new track starts now. If the sound has told so just before, that boundary stands."""
         segments = self._settle()
         self._title = title
-        if self._open and self._is_settled(len(self._entries)):
+        if self._can_stand(len(self._entries), "music"):
             segments.append(self._cut(len(self._entries), now))
         if self._open:
             self._open.title = title
@@ -117,14 +120,15 @@ class Segmenter:
 
     def _settle(self) -> list[Segment]:
         """Decide now on a rival that there is no time to wait for."""
-        if self._rival and self._disputed_steps and self._rival_steps >= 4:
+        if self._rival and self._disputed_steps and self._rival_steps >= LEAST_STEPS:
             return self._yield_to(self._rival)
         return []
 
     def _yield_to(self, label: Label) -> list[Segment]:
         assert self._open and self._open.label
         steps = self._boundary(self._open.label, label)
-        segments = [self._cut(steps, self._entries[steps].start)] if self._is_settled(steps) else []
+        at = self._entries[steps].start
+        segments = [self._cut(steps, at)] if self._can_stand(steps, label[0]) else []
         self._open.label, self._disputed_steps = label, 0
         return segments
 
@@ -139,11 +143,13 @@ class Segmenter:
         totals = list(accumulate(leads, initial=0.0))[: -min(self._rival_steps, len(self._entries))]
         return totals.index(max(totals))
 
-    def _is_settled(self, entries: int) -> bool:
-        """Whether the open segment, with that many of the entries, can stand by itself."""
+    def _can_stand(self, entries: int, before: State) -> bool:
+        """Whether the open segment, with that many of the entries, is long enough to end."""
         if not (self._open and self._open.label):
             return False
-        return self._open.steps + entries >= SETTLED_STEPS[self._open.label[0]]
+        state = self._open.label[0]
+        least = GENRE_STEPS if state == before == "music" else min(STATE_STEPS[state], LEAST_STEPS)
+        return self._open.steps + entries >= least
 
     def _cut(self, entries: int, at: Moment) -> Segment:
         assert self._open

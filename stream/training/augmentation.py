@@ -29,9 +29,18 @@ def on_the_air(samples: Floats, rng: Generator) -> Floats:
 
 
 def in_a_mix(samples: Floats, rng: Generator) -> Floats:
-    """Pitched and equalised by a DJ."""
+    """Pitched, equalised and cut by a DJ."""
     played = equalise(pitch(samples, rng), rng, low_hz=rng.uniform(10, 70))
-    return add_noise(played, rng, below_db=rng.uniform(28, 60))
+    return interrupt(add_noise(played, rng, below_db=rng.uniform(28, 60)), rng)
+
+
+def interrupt(samples: Floats, rng: Generator) -> Floats:
+    """A late start and a few dropouts, which would otherwise sway a whole window."""
+    broken = samples.copy()
+    broken[: rng.integers(6_000)] = 0
+    for start in rng.integers(len(samples), size=rng.integers(1, 4)):
+        broken[start : start + rng.integers(400, 8_000)] = 0
+    return broken
 
 
 def pitch(samples: Floats, rng: Generator) -> Floats:

@@ -124,4 +124,4 @@ def _columns(row: list[str]) -> dict[str, int]:
 
 def _tidy(label: str) -> str:
     """One spelling for a name, whichever system or spreadsheet wrote it."""
-    return unicodedata.normalize("NFC", printable(" ".join(label.split())))
+    return unicodedata.normalize("NFC", printable(" ".join(label.replace("\0", " ").split())))

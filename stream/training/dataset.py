@@ -98,7 +98,7 @@ def load_dataset(
     if not described:
         raise GenrestreamError("none of the tracks could be read: see the reasons above")
     described.sort(key=lambda pair: (pair[0].label, pair[1].digest))
-    return _assemble(described, families)
+    return assemble(described, families)
 
 
 def _describe(
@@ -118,7 +118,7 @@ def _describe(
     return replace(full, steps=full.steps[kept], whole=full.whole[kept], values=values)
 
 
-def _assemble(described: list[tuple[Track, Description]], families: Families) -> Dataset:
+def assemble(described: list[tuple[Track, Description]], families: Families) -> Dataset:
     genres = tuple(sorted({track.label for track, _ in described}))
     descriptions = [description for _, description in described]
     counts = [len(description.steps) for description in descriptions]

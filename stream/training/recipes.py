@@ -17,6 +17,7 @@ from .maps import fit_learned, fit_paper
 
 LEAST_TRACKS = 5
 MOST_GENRES = 50
+IN_USE = (in_a_room, on_the_air, in_a_room, in_a_mix)  # rooms differ most
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,10 @@ class Recipe:
 RECIPES = {
     recipe.name: recipe
     for recipe in (
-        Recipe("default", fit_learned, (in_a_room, on_the_air, in_a_mix, in_a_room)),
+        Recipe("default", fit_learned, IN_USE),
         Recipe("paper", fit_paper),
         Recipe("gain-ratio", fit_ranges, choose=top_by_pulse_clarity),
-        Recipe("neural", fit_learned, (in_a_room, on_the_air, in_a_room)),
+        Recipe("neural", fit_learned, IN_USE),
     )
 }
 

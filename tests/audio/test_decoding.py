@@ -21,6 +21,16 @@ def test_a_recording_keeps_its_genre_in_every_form(gtzan, held_out_model, tmp_pa
     assert [form for form in FORMS if kept[form] < 0.9 * len(clips)] == []
 
 
+def test_a_late_start_and_a_dropout_rarely_change_the_genre(gtzan, held_out_model):
+    model, kept = Model.load(held_out_model), []
+    for clip in gtzan("valid")[::2]:
+        whole = read_file(clip.path)
+        broken = whole.copy()
+        broken[:3_000] = broken[200_000:204_000] = 0
+        kept.append(len({classify([form], Ear(model)).genre for form in (whole, broken)}) == 1)
+    assert sum(kept) >= 0.9 * len(kept)
+
+
 def test_a_change_of_rate_within_a_file_keeps_time(beat_wav, tmp_path):
     bare = "-t 5 -id3v2_version 0 -write_xing 0 -f mp3"
     parts = [encoded(beat_wav, f"-ar {r} -ac {c} {bare}") for r, c in ((16_000, 1), (44_100, 2))]

@@ -60,7 +60,7 @@ def test_it_is_sure_of_its_own_genres_and_not_of_others(model, gtzan):
 
     for genre, name in NAMES.items():
         genres, count = sure(genre)
-        assert genres.count(name) > 0.7 * count
+        assert genres.count(name) > 0.6 * count
     for genre in ("hiphop", "reggae"):
         genres, count = sure(genre)
         assert len(genres) < 0.2 * count

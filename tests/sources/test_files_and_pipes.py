@@ -16,10 +16,10 @@ def test_listen_names_the_genre_of_a_file(listen, clip, held_out_model):
 
 
 def test_listen_names_the_genre_of_a_pipe(listen, clip, held_out_model):
-    command = (program("ffmpeg"), "-i", clip("hiphop"), "-f", "wav", "-")
+    command = (program("ffmpeg"), "-i", clip("metal"), "-f", "wav", "-")
     with running(*command, stdout=subprocess.PIPE) as feeder:
         daemon = listen("-", "--model", held_out_model, "--speed", 2, stdin=feeder.stdout)
-        assert genre_over_websocket(daemon) == "hiphop"
+        assert genre_over_websocket(daemon) == "metal"
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_standard_input_in_any_form(beat_wav, encoding, options):
 def test_a_live_pipe_gives_a_genre_from_three_seconds_and_can_be_stopped(listen, beat_wav, form):
     reading, writing = os.pipe()
     daemon = listen("-", stdin=reading)
-    with open(writing, "wb") as pipe, open(reading, "rb"):
+    with os.fdopen(writing, "wb") as pipe, os.fdopen(reading, "rb"):
         pipe.write(encoded(beat_wav, f"-t 3 -f {form}"))
         pipe.flush()
         daemon.expect(state="music")

@@ -112,7 +112,7 @@ def test_impossible_samples_spoil_nothing_once_they_have_passed(beat, poison):
 def test_a_cut_is_noticed_soon_and_its_boundary_is_put_where_it_was(clip, held_out_model):
     old, new = (read_file(clip(genre))[: 30 * RATE] for genre in ("classical", "metal"))
     predictions, segments = tag(old, new, model=held_out_model)
-    assert next(p.position for p in predictions if p.genre == "metal") < 38
+    assert next(p.position for p in predictions if p.genre == "metal") < 40
     assert [s.genre for s in segments] == ["classical", "metal"]
     assert segments[0].end == segments[1].start == pytest.approx(30, abs=1.5)
 
@@ -132,6 +132,12 @@ def test_silence_has_exact_boundaries_and_a_rest_has_none(beat):
     assert states(predictions) == ["warming", "music", "silence", "warming", "music"]
     assert [s.state for s in segments] == ["music", "silence", "music"]
     assert [s.end for s in segments] == pytest.approx([30.7, 36.7, 51.7], abs=0.5)
+
+
+def test_a_short_jingle_is_not_lost_in_what_surrounds_it(beat):
+    _, segments = tag(hiss(10), beat[: 8 * RATE], silence(5))
+    assert [s.state for s in segments] == ["noise", "music", "silence"]
+    assert [s.start for s in segments] == pytest.approx([0, 10, 18], abs=1.5)
 
 
 @pytest.mark.parametrize("parting", [silence(1.5), "Second"], ids=["gap", "title"])

@@ -24,7 +24,8 @@ def read(folder, text):
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("/", "\\"),
         "My crates,,\n\n" + CLEAN.replace("\n", "\n,,\n\n"),
-        "sep=;\nArtist; LABEL ;Path;BPM\nAnn;deep  house;house/a.mp3;1,5\nBo, Jr.;drum & bass;dnb/b.mp3\n",
+        "sep=;\nArtist; LABEL ;Path;BPM\nAnn;deep  house;house/a.mp3;1,5\n"
+        "Bo, Jr.;drum & bass;dnb/b.mp3\n",
         "File\tGenre\tArtist\nhouse/a.mp3\tdeep house\tAnn\ndnb/b.mp3\tdrum & bass\tBo, Jr.",
         CLEAN + CLEAN.replace("deep house", "Deep House"),
     ],

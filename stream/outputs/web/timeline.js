@@ -5,6 +5,7 @@ import { children } from "./parts.js";
 import { stateWord } from "./wording.js";
 
 const KEPT_SEGMENTS = 300; // as the server keeps
+const SETTLING_S = 12;
 const SHORTEST_SPAN_S = 60;
 
 const clock = (time) => new Date(time).toLocaleTimeString([], { timeStyle: "short" });
@@ -26,11 +27,14 @@ export class Timeline {
       this.segments = [...this.segments, event].slice(-KEPT_SEGMENTS);
       this.open = null;
     } else if (event.type === "prediction" && event.state !== "warming") {
-      // Until a boundary is settled, the open stretch keeps the look that it began with.
+      // Until a boundary is settled, the open stretch keeps the look that it has had.
       const last = this.segments.at(-1);
       this.open ??= { ...event, start: last?.end ?? 0, started: last?.ended ?? event.time };
+      const young = event.position - this.open.start < SETTLING_S;
       const same = event.state === this.open.state && event.genre === this.open.genre;
-      if (same || event.position - this.open.start < 12) Object.assign(this.open, event);
+      if ((young && event.state === this.open.state) || (same && event.sure)) {
+        Object.assign(this.open, event);
+      }
       Object.assign(this.open, { end: event.position, ended: event.time });
     }
   }

@@ -1,0 +1,121 @@
+"""Times the analysis on one core against librosa's batch run, all in one run.
+
+Essentia is timed too if it is installed. The contenders take turns, and each keeps its best.
+"""
+
+import os
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import time
+from importlib.util import find_spec
+
+import librosa
+import material
+import numpy as np
+import scipy.fft
+from genrestream import Tagger
+from genrestream.audio import SAMPLE_RATE_HZ
+from genrestream.descriptors import Step, Texture
+from genrestream.manifold.model import Model
+from genrestream.neural.weights import weights_path
+
+ROUNDS = 7
+FRAME = 240
+
+
+def with_librosa(clips):
+    """The paper's 19 for each clip, sharing one spectrogram, as librosa's users would."""
+    framing = {"hop_length": FRAME, "center": False}
+    for samples in clips:
+        magnitude = np.abs(librosa.stft(samples, n_fft=FRAME, **framing))
+        mel = librosa.feature.melspectrogram(S=magnitude, sr=SAMPLE_RATE_HZ, n_mels=20, fmax=7000)
+        share = magnitude / magnitude.sum(axis=0)
+        measures = [
+            librosa.feature.spectral_centroid(S=magnitude, sr=SAMPLE_RATE_HZ),
+            librosa.feature.spectral_rolloff(S=magnitude, sr=SAMPLE_RATE_HZ),
+            (np.diff(share) ** 2).sum(axis=0),
+            librosa.feature.zero_crossing_rate(samples, frame_length=FRAME, **framing),
+            *librosa.feature.mfcc(S=librosa.power_to_db(mel), n_mfcc=6)[1:],
+        ]
+        rms = librosa.feature.rms(y=samples, frame_length=FRAME, **framing)
+        yield [*(f(m) for m in measures for f in (np.mean, np.var)), np.mean(rms < rms.mean())]
+
+
+def with_essentia(clips):
+    import essentia.standard as es
+
+    window, spectrum = es.Windowing(type="hann"), es.Spectrum(size=FRAME)
+    mfcc = es.MFCC(
+        inputSize=121,
+        numberBands=20,
+        numberCoefficients=6,
+        highFrequencyBound=7000,
+        sampleRate=SAMPLE_RATE_HZ,
+    )
+    spectral, temporal = (es.Centroid(), es.RollOff(), es.Flux()), (es.ZeroCrossingRate(), es.RMS())
+    for samples in clips:
+        rows = []
+        for frame in es.FrameGenerator(samples, FRAME, FRAME, startFromZero=True):
+            magnitude = spectrum(window(frame))
+            rows.append(
+                [
+                    *(f(magnitude) for f in spectral),
+                    *mfcc(magnitude)[1][1:],
+                    *(f(frame) for f in temporal),
+                ]
+            )
+        yield np.mean(rows, axis=0), np.var(rows, axis=0)
+
+
+def bare_ffts(clips):
+    for samples in clips:
+        yield scipy.fft.rfft(samples.reshape(-1, FRAME))
+
+
+def half_seconds(clips):
+    return (block for samples in clips for block in samples.reshape(-1, SAMPLE_RATE_HZ // 2))
+
+
+def paper_path(model):
+    def run(clips):
+        step, texture = Step(), Texture(model.families)
+        for block in half_seconds(clips):
+            for _ in step.advance(block):
+                texture.add(step)
+                yield model.judge(texture.describe(), texture.steps)
+
+    return run
+
+
+def tagger_path(model):
+    return lambda clips: map(Tagger(model).feed, half_seconds(clips))
+
+
+if __name__ == "__main__":
+    clips = [np.resize(clip.read(), 30 * SAMPLE_RATE_HZ) for clip in material.gtzan("train")[::22]]
+    contenders = {
+        "librosa, the paper's 19 in batch": with_librosa,
+        "The paper's 19, extension and k-NN, in 0.5 s blocks": paper_path(Model.load("paper")),
+        "All of `Tagger.feed`, `default`": tagger_path(Model.load("default")),
+        "The paper's bare FFTs, in batch": bare_ffts,
+    }
+    if weights_path().exists():
+        contenders["All of `Tagger.feed`, `neural`"] = tagger_path(Model.load("neural"))
+    if find_spec("essentia"):
+        contenders["Essentia, the paper's 19 frame by frame"] = with_essentia
+    best = dict.fromkeys(contenders, np.inf)
+    for _ in range(ROUNDS):
+        for name, run in contenders.items():
+            started = time.process_time()
+            for _ in run(clips):
+                pass
+            best[name] = min(best[name], time.process_time() - started)
+    seconds, peer = 30 * len(clips), next(iter(best.values()))
+    material.table(
+        ("", "× real time", "× librosa", "Share of a core"),
+        [
+            (n, f"{seconds / t:,.0f}", f"{peer / t:.2f}", f"{t / seconds:.3%}")
+            for n, t in best.items()
+        ],
+    )

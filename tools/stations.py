@@ -1,0 +1,68 @@
+"""Loopback radio stations for the benchmarks: real music as 128 kbit/s MP3, in real time."""
+
+import asyncio
+import subprocess
+import time
+from contextlib import contextmanager
+from functools import cache
+from multiprocessing import Array, Process, Queue
+
+import material
+import numpy as np
+from genrestream.sources.mpeg import MpegDecoder
+
+FRAME_S = 1152 / 44_100
+FRAMES_PER_WRITE = 4  # about one network packet, as Icecast sends
+BURST_FRAMES = 152  # 4 s, on connecting
+
+
+@cache
+def programme():
+    """Five minutes of ten genres, as a list of frames."""
+    audio = np.concatenate([clip.read() for clip in material.gtzan("valid")[::20]])
+    command = (
+        "ffmpeg -v error -f f32le -ar 16000 -i - -ar 44100 -ac 2 -b:a 128k -write_xing 0 -f mp3 -"
+    )
+    return MpegDecoder().split(subprocess.check_output(command.split(), input=audio.tobytes()))
+
+
+@contextmanager
+def serving(count):
+    """Yields the stations' URLs, and for each the Unix time at which its audio began.
+
+    A sample at `position` is sent when that many seconds have passed since then, or up to a
+    packet later.
+    """
+    origins, ports = Array("d", count, lock=False), Queue()
+    server = Process(target=_run, args=(programme(), origins, ports), daemon=True)
+    server.start()
+    port = ports.get()
+    try:
+        yield [f"http://127.0.0.1:{port}/{n}" for n in range(count)], origins
+    finally:
+        server.kill()
+
+
+def _run(frames, origins, ports):
+    packets = [
+        b"".join(frames[i : i + FRAMES_PER_WRITE])
+        for i in range(0, len(frames) - 4, FRAMES_PER_WRITE)
+    ]
+
+    async def send(reader, writer):
+        number = int((await reader.readuntil(b"\r\n\r\n")).split()[1][1:])
+        await asyncio.sleep(number * 0.618 % 0.5)  # real stations are not in step
+        writer.write(b"ICY 200 OK\r\n\r\n")
+        origins[number] = origin = time.time() - BURST_FRAMES * FRAME_S
+        sent = 0
+        while not writer.is_closing():
+            await asyncio.sleep(origin + (sent + 1) * FRAMES_PER_WRITE * FRAME_S - time.time())
+            writer.write(packets[(37 * number + sent) % len(packets)])
+            sent += 1
+
+    async def serve():
+        server = await asyncio.start_server(send, "127.0.0.1", 0, backlog=1024)
+        ports.put(server.sockets[0].getsockname()[1])
+        await server.serve_forever()
+
+    asyncio.run(serve())
