@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -47,3 +48,18 @@ def replacing(
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def check_replaceable(path: Path, kind: str, signature: bytes) -> None:
+    """Refuse now what could only fail after all the work, or would replace another kind of file."""
+    try:
+        with tempfile.TemporaryFile(dir=path.parent), suppress(FileNotFoundError):
+            if path.stat().st_size and signature not in _start_of(path):
+                raise GenrestreamError(f"{path} exists and is not {kind}: choose another name")
+    except OSError as error:
+        raise GenrestreamError(f"cannot write {path}: {error.strerror}; check the path") from error
+
+
+def _start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(256)

@@ -67,15 +67,15 @@ class Response:
         self._left = 0 if self._chunked else self.length  # of the chunk or the body
         self._reader = reader
 
-    async def read(self) -> bytes:
+    async def read(self, most: int | None = None) -> bytes:
         """Whatever of the body has arrived; empty at its end."""
         try:
             if self._chunked and not self._left:
                 line = (await self._reader.readline()).strip() or await self._reader.readline()
                 self._left = max(int(line.split(b";")[0].strip() or b"0", 16), 0)
                 self._chunked = self._left > 0
-            size = READ_BYTES if self._left is None else min(self._left, READ_BYTES)
-            data = await self._reader.read(size)
+            size = most or READ_BYTES
+            data = await self._reader.read(size if self._left is None else min(size, self._left))
         except (OSError, ValueError) as error:
             raise _explanation(self.host, error) from error
         if self._left:

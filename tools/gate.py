@@ -72,8 +72,13 @@ def takes(clip, rng):
         for _ in range(8):
             start = rng.integers(max(1, len(samples) - 12 * SAMPLE_RATE_HZ))
             talk = samples[start : start + 12 * SAMPLE_RATE_HZ]
-            mixed = over_a_bed(talk, beds[rng.integers(len(beds))].read(), rng.uniform(6, 18))
+            mixed = over_a_bed(talk, beds[rng.integers(len(beds))].read(), rng.uniform(8, 18))
             yield any_condition(mixed, rng) if rng.random() < 0.4 else mixed
+    if clip.is_music:  # with a voice in the mix, not above it, it is still music
+        talk = [c for c in material.clips() if (c.label, c.split) == ("speech", clip.split)]
+        if talk:
+            voice = talk[rng.integers(len(talk))].read()[: 15 * SAMPLE_RATE_HZ]
+            yield over_a_bed(voice, samples, rng.uniform(-6, 1))
     if clip.label == "noise":
         for _ in range(4):
             yield any_condition(np.tile(np.trim_zeros(samples), 2), rng)

@@ -43,6 +43,8 @@ class FrameConverter:
         frame = self._fifo.read()
         if frame is None:
             return np.zeros(0, np.float32)
+        if frame.format.name.startswith("s64"):  # PyAV gives no array of these
+            (frame,) = av.AudioResampler("fltp").resample(frame)
         channels = frame.layout.channels
         array = frame.to_ndarray()
         samples = array.T if frame.format.is_planar else array.reshape(-1, len(channels))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 SUFFIX = re.compile(
@@ -13,10 +13,14 @@ SUFFIX = re.compile(
 JUNK_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
 
 
-def audio_files(folder: Path) -> Iterator[Path]:
+def audio_files(folder: Path, on_problem: Callable[[str], None]) -> Iterator[Path]:
     """Every audio file below a folder, in order of name. Hidden files are passed over."""
+
+    def unreadable(error: OSError) -> None:
+        on_problem(f"cannot read {error.filename}: {error.strerror}; check its permissions")
+
     seen = set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=unreadable, followlinks=True):
         seen.add(os.path.realpath(parent))
         folders[:] = [
             name
@@ -31,4 +35,4 @@ def audio_files(folder: Path) -> Iterator[Path]:
 
 
 def _is_hidden(name: str) -> bool:
-    return name.startswith(".") and not name.startswith("...")  # as in “...And Justice for All”
+    return bool(re.match(r"\.[^.\d]", name))  # not “...And Justice for All” or “.38 Special”

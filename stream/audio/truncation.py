@@ -16,8 +16,8 @@ CODEC_DELAY_S = 0.5
 def share_present(path: Path, container: InputContainer, decoded_s: float) -> float:
     """How much there is of what the file says that it holds; 1 if it does not say."""
     if container.format.name in GUESSED_LENGTH_FORMATS:
-        stated = _stated_bytes(path) if path.is_file() else 0
-        return path.stat().st_size / stated if stated else 1.0
+        start, stated = _stated_extent(path) if path.is_file() else (0, 0)
+        return (path.stat().st_size - start) / stated if stated else 1.0
     stream, stated_s = container.streams.best("audio"), 0.0
     if stream and stream.duration and stream.time_base:
         stated_s = float(stream.duration * stream.time_base)
@@ -26,17 +26,18 @@ def share_present(path: Path, container: InputContainer, decoded_s: float) -> fl
     return (decoded_s + CODEC_DELAY_S) / stated_s if stated_s > 0 else 1.0
 
 
-def _stated_bytes(path: Path) -> int:
-    """From a WAV's RIFF header, or the Xing header in an MP3's first frame."""
+def _stated_extent(path: Path) -> tuple[int, int]:
+    """Where the audio starts, and its size by a WAV's RIFF header or an MP3's Xing header."""
+    start = 0
     with path.open("rb") as file:
         head = file.read(64)
         if head.startswith(b"RIFF"):
             size = int.from_bytes(head[4:8], "little")
-            return size if size < UNKNOWN_RIFF_BYTES else 0
+            return 0, size if size < UNKNOWN_RIFF_BYTES else 0
         if head.startswith(b"ID3"):  # its size has seven bits to a byte
-            file.seek(10 + sum(byte << 7 * i for i, byte in enumerate(reversed(head[6:10]))))
+            start = file.seek(10 + sum(b << 7 * i for i, b in enumerate(reversed(head[6:10]))))
             head = file.read(64)
     if xing := re.search(rb"(?:Xing|Info)(.{12})", head, re.DOTALL):
         flags, _, size = struct.unpack(">III", xing[1])
-        return int(size) if flags & 3 == 3 else 0  # both counts are present
-    return 0
+        return start, size if flags & 3 == 3 else 0  # both counts are present
+    return 0, 0

@@ -21,14 +21,14 @@ class Batch(Generic[Result]):
 
     def __iter__(self) -> Iterator[tuple[Path, Result]]:
         for path in self._paths:
-            files = list(audio_files(path)) if os.path.isdir(path) else [path]  # noqa: PTH112
+            files = list(audio_files(path, self._fail)) if os.path.isdir(path) else [path]
             if not files:
                 self._fail(f"{path} holds no audio files: check the folder")
             for file in files:
                 try:
                     yield file, self._work(file)
                 except GenrestreamError as error:
-                    self._fail(str(error) if str(file) in str(error) else f"{file} is {error}")
+                    self._fail(str(error) if str(file) in str(error) else f"{file}: {error}")
 
     def exit_if_any_failed(self) -> None:
         if self._failed:

@@ -2,19 +2,15 @@
 
 import csv
 import json
-import logging
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 
 from rich.cells import cell_len, set_cell_size
 
 from ..errors import GenrestreamError
 from ..events import Labelled, label
 from ..text import printable
-
-SYSLOG_PRIORITIES = {logging.ERROR: 3, logging.WARNING: 4, logging.INFO: 6}
 
 
 def report(problem: Exception | str) -> None:
@@ -26,22 +22,6 @@ def announce_compilation() -> None:
     from ..jit import on_first_compilation
 
     on_first_compilation(lambda: report("compiling the audio kernels: this first start is slow"))
-
-
-class LogHandler(logging.Handler):
-    """One plain line a record. journald adds the time itself, and reads a priority prefix."""
-
-    def __init__(self, *, journal: bool) -> None:
-        super().__init__()
-        self._journal = journal
-        self.formatter = logging.Formatter(
-            "%(message)s" if journal else "%(asctime)s %(message)s", "%F %T"
-        )
-
-    def emit(self, record: logging.LogRecord) -> None:
-        prefix = f"<{SYSLOG_PRIORITIES.get(record.levelno, 3)}>" if self._journal else ""
-        with suppress(OSError):  # a log that cannot be written is no reason to stop
-            print(prefix + self.format(record), file=sys.stderr, flush=True)
 
 
 def guess(answer: Labelled) -> str:

@@ -25,11 +25,11 @@ def evaluate(
     from ..training.evaluation import cross_validate, score
     from ..training.grouping import FOLDS
     from ..training.recipes import find_recipe
-    from .library import check_output, print_evaluation, progress, read_library, write_report
+    from .library import check_report, print_evaluation, progress, read_library, write_report
 
     if model and (recipe or select):
         raise GenrestreamError("--model is scored as it is: leave out --recipe and --select")
-    check_output(page)
+    check_report(page)
     if model:
         shown = Model.load(model)
         data, unreadable = read_library(corpora, shown.families, (), training=False)

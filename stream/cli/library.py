@@ -1,6 +1,5 @@
 """What `train` and `evaluate` share: reading a library with progress, and showing a result."""
 
-import os
 from collections import Counter
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from ..descriptors import Families
 from ..errors import GenrestreamError
-from ..files import replacing
+from ..files import check_replaceable, replacing
 from ..manifold.model import Model
 from ..text import percent, printable
 from ..training.augmentation import Condition
@@ -31,10 +30,11 @@ def read_library(
     corpora: list[Path], families: Families, conditions: tuple[Condition, ...], *, training: bool
 ) -> tuple[Dataset, list[str]]:
     """The dataset, and why each track that is missing from it could not be read."""
-    tracks = read_corpora(corpora)
+    tracks = read_corpora(corpora, on_left_out=report)
     listed = Counter(track.label for track in tracks)
     if training:
         check_genres(listed)  # before the long wait, and again after it
+        report("genres: " + ", ".join(f"{genre} ({n})" for genre, n in sorted(listed.items())))
     for family in families:
         family()  # one that lacks its weights says so once, not for each track
     problems: list[str] = []
@@ -53,12 +53,9 @@ def read_library(
     return data, problems
 
 
-def check_output(path: Path | None) -> None:
-    """Refuse now what could only fail after all the work."""
-    if path and (path.is_dir() or not os.access(path.parent, os.W_OK) or not path.parent.is_dir()):
-        raise GenrestreamError(
-            f"cannot write {path}: name a file in a folder that you may write to"
-        )
+def check_report(path: Path | None) -> None:
+    if path:
+        check_replaceable(path, "a report", b"<title>genrestream evaluation")
 
 
 def print_evaluation(result: Evaluation) -> None:

@@ -24,7 +24,8 @@ from ..outputs.access import token_path
 from ..outputs.output import Output
 from ..outputs.view import View
 from ..sources.kinds import make_source
-from .console import LogHandler, announce_compilation, report
+from .console import announce_compilation
+from .logs import LogHandler
 
 log = logging.getLogger("genrestream")
 
@@ -66,9 +67,7 @@ def run(path: Path | None, *, json: bool, open_monitor: bool, **overrides: Any) 
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         asyncio.run(supervisor.run(displays))
-    for failure in supervisor.failures:
-        report(failure)
-    if supervisor.failures:
+    if any(station.failed for station in board.stations.values()):
         raise typer.Exit(1)
 
 

@@ -46,11 +46,11 @@ def get(
 
 
 def _readiness(name: str) -> str:
-    from ..neural import weights
+    from ..neural.network import shared_network
 
     try:
         if name == "neural":
-            weights.load()
+            shared_network()
     except GenrestreamError:
         return "after `genrestream models get neural`"
     return "yes"

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 from typer import Option
 
 from .. import defaults
-from ..files import replacing
+from ..files import check_replaceable, replacing
 from ..outputs.pages import standalone_overlay
 from .options import given
 
@@ -27,6 +27,7 @@ def overlay(
     """Write the overlay as one file, for OBS. It connects whenever `listen` runs."""
     from ..outputs.access import reachable, stored_token
 
+    check_replaceable(output, "an overlay", b"<title>genrestream overlay")
     query = given(source=source, layout=layout, position=position, size=size, fields=fields)
     query["token"] = stored_token()
     with replacing(output, mode=0o600) as file:

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from ..errors import GenrestreamError
+from ..files import check_replaceable
 from . import options
 from .console import print_json, print_table, report
 
@@ -21,15 +22,16 @@ def train(
     page: options.Report = None,
 ) -> None:
     """Make a model of your own genres."""
+    from ..manifold.model import BUNDLED
     from ..training.evaluation import cross_validate
     from ..training.recipes import find_recipe
-    from .library import check_output, read_library, write_report
+    from .library import check_report, read_library, write_report
 
     chosen = find_recipe(recipe)
-    check_output(output)
-    check_output(page)
-    if output.exists() and not _is_model(output):
-        raise GenrestreamError(f"{output} exists and is not a model: choose another name")
+    check_replaceable(output, "a model", b"header.npy")
+    check_report(page)
+    if page and page.resolve() == output.resolve():
+        raise GenrestreamError("the model and the report need a file each: rename one")
     data, unreadable = read_library(corpora, chosen.families, chosen.conditions, training=True)
     report(f"fitting {len(data.genres)} genres to {len(data.labels)} tracks")
     model, ranking = chosen.train(data, select), chosen.ranking(data, select)
@@ -44,16 +46,7 @@ def train(
             (rank, name, f"{score:.4f}") for rank, (name, score) in enumerate(ranking.items(), 1)
         ]
         print_table(("rank", "descriptor", "gain ratio"), rows)
+    name = f"./{output}" if str(output) in BUNDLED else output
     left_out = f" ({len(unreadable)} could not be read: see above)" if unreadable else ""
-    print(f"Wrote {output}, from {len(data.labels)} tracks{left_out}. Use it with --model {output}")
+    print(f"Wrote {output}, from {len(data.labels)} tracks{left_out}. Use it with --model {name}")
     return None
-
-
-def _is_model(path: Path) -> bool:
-    """Whether writing over it would lose nothing but a model: its zip starts with our header."""
-    try:
-        with path.open("rb") as file:
-            start = file.read(64)
-    except OSError:
-        return False
-    return not start or b"header.npy" in start

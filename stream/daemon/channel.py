@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
+from typing import Any
 
 from ..descriptors import STEP_S
 from ..errors import GenrestreamError
@@ -42,7 +43,6 @@ class Channel:
         self.settings = settings
         self.source = make_source(settings)
         self.station = Station(model, _status(name, "connecting"), self.source.on_air)
-        self.failure: str | None = None  # of a source that is not tried again
         self._name, self._worker, self._publish = name, worker, publish
         self._tagger = Tagger(
             model, source=name, silence_db=settings.silence_db, bpm_range=settings.bpm_range
@@ -62,7 +62,7 @@ class Channel:
                 position = self._tagger.position
                 problem = await self._attempt()
                 if not self.source.endless:
-                    self.failure, reason = problem, problem or "the audio has ended"
+                    self.station.failed, reason = bool(problem), problem or "the audio has ended"
                     return
                 self._set_status("stalled", problem or "the stream has ended")
                 if self._tagger.position - position >= STEADY_S:
@@ -75,7 +75,7 @@ class Channel:
 
     async def _attempt(self) -> str | None:
         """Play the source once. Returns why it broke off, if it did."""
-        self._heard_at = time.monotonic()
+        self._heard_at, self._silent_s = time.monotonic(), 0.0
         fault = self._fault = asyncio.get_running_loop().create_future()
         playing = asyncio.create_task(self.source.run(self._inlet))
         try:
@@ -87,7 +87,7 @@ class Channel:
             fault.cancel()
             playing.cancel()
             finishing = self._worker.do([self.prepare(last=True)])
-            await asyncio.shield(asyncio.gather(finishing, playing, fault, return_exceptions=True))
+            await _uninterrupted(asyncio.gather(finishing, playing, fault, return_exceptions=True))
         return None
 
     async def _watch(self, outcomes: set[asyncio.Future[None]]) -> None:
@@ -162,6 +162,15 @@ class Channel:
     def _emit(self, event: Event) -> None:
         self.station.note(event)
         self._publish(event)
+
+
+async def _uninterrupted(work: asyncio.Future[Any]) -> None:
+    """Wait for the work to end, even if cancelled meanwhile."""
+    try:
+        await asyncio.shield(work)
+    except asyncio.CancelledError:
+        await work
+        raise
 
 
 def _status(source: str, condition: Condition, reason: str | None = None) -> Status:

@@ -139,7 +139,7 @@ def _read(path: Path) -> Table:
 
 def _add_argument(sources: dict[str, SourceSettings], argument: str, defaults: Table) -> None:
     name, _, rest = argument.partition("=")
-    if rest and NAME.fullmatch(name) and not Path(argument).exists():
+    if rest and NAME.fullmatch(name) and not os.path.exists(argument):
         if name in sources:
             raise GenrestreamError(f"two sources are named {name!r}: give each its own name")
         sources[name] = _source({"input": rest}, defaults, "")
@@ -170,7 +170,7 @@ def _check_together(
     for key, settings in outputs:
         if (source := getattr(settings, "source", None)) and source not in sources:
             raise GenrestreamError(f"`{key}.source`: expected the name of one of the sources")
-        if isinstance(settings, TextFileSettings) and not Path(settings.path).parent.is_dir():
+        if isinstance(settings, TextFileSettings) and not os.path.isdir(Path(settings.path).parent):
             raise GenrestreamError(f"there is no folder for the text file {settings.path}: make it")
 
 
@@ -185,7 +185,7 @@ def _anchored(table: Any, folder: Path) -> Any:
         return key == "path" or (key == "model" and value not in BUNDLED)
 
     return table | {
-        key: str(folder.absolute() / os.path.expanduser(value))  # noqa: PTH111 (never raises)
+        key: str(folder.absolute() / os.path.expanduser(value))
         for key, value in table.items()
         if isinstance(value, str) and value and is_path(key, value)
     }

@@ -1,5 +1,6 @@
 """The loaded models, each shared by all the sources that use it."""
 
+import os
 from pathlib import Path
 
 from ..manifold.model import BUNDLED, Model
@@ -27,7 +28,7 @@ class Library:
 
 
 def _version(name: str) -> Version:
-    if name in BUNDLED or not Path(name).is_file():
+    if name in BUNDLED or not os.path.isfile(name):
         return None
     status = Path(name).stat()
     return status.st_mtime_ns, status.st_size

@@ -32,7 +32,6 @@ class Supervisor:
         """Loads and compiles. `reread` gives the configuration anew at SIGHUP."""
         self.board = Board()
         self.server = Server(config.server, self.board)
-        self.failures: list[str] = []  # of sources that have ended
         self._config, self._reread = config, reread
         self._library = Library()
         self._models = self._load_models(config)
@@ -70,7 +69,6 @@ class Supervisor:
                     break
         finally:
             systemd.notify("STOPPING=1")
-            self.failures = [c.failure for c, _ in self._channels.values() if c.failure]
             await _cancel(task for _, task in self._channels.values())
             await _cancel(task for _, task in self._outputs.values())
             await _cancel(helpers)
@@ -100,15 +98,15 @@ class Supervisor:
             or channel.station.model is not models[channel.settings.model]
         ]
         await _cancel(self._channels.pop(name)[1] for name in changed)
-        stale = [
-            key for key in self._outputs if isinstance(key, tuple) and key not in config.outputs
-        ]
-        await _cancel(self._outputs.pop(key)[1] for key in stale)
-
+        # New outputs take events at once, but start only when the old ones have tidied up.
+        stale = [k for k in self._outputs if isinstance(k, tuple) and k not in config.outputs]
+        leaving = [self._outputs.pop(key)[1] for key in stale]
         for key, settings in config.outputs:
             if (key, settings) not in self._outputs:
                 output = OUTPUTS[key][1](settings, self.board)
-                self._outputs[key, settings] = (output, self._start(output.run()))
+                self._outputs[key, settings] = (output, self._start(_after(leaving, output)))
+        await _cancel(leaving)
+
         for name, source in config.sources.items():
             if name not in self._channels:
                 channel = Channel(name, source, models[source.model], self._worker, self._publish)
@@ -125,10 +123,11 @@ class Supervisor:
             output.publish(event)
 
     def _log(self, event: Status) -> None:
-        if event.status != "ended":  # a failure is reported at the exit
-            level = logging.WARNING if event.status in ("stalled", "dead_air") else logging.INFO
-            reason = f": {event.reason}" if event.reason else ""
-            log.log(level, "%s: %s%s", event.source, event.status.replace("_", " "), reason)
+        failed = self.board.stations[event.source].failed
+        if event.status != "ended" or failed:
+            alarming = failed or event.status in ("stalled", "dead_air")
+            words = filter(None, (event.source, event.status.replace("_", " "), event.reason))
+            log.log(logging.WARNING if alarming else logging.INFO, "%s", ": ".join(words))
 
     def _start(self, coroutine: Coroutine[None, None, None]) -> Task:
         """A task whose end is noticed: a live process with a dead part is the worst failure."""
@@ -149,6 +148,12 @@ class Supervisor:
             if (interval := systemd.watchdog_interval_s()) and not self.board.analysis_stuck:
                 systemd.notify("WATCHDOG=1")
             await asyncio.sleep(min(interval or 5, 5))
+
+
+async def _after(tasks: list[Task], output: Output) -> None:
+    if tasks:
+        await asyncio.wait(tasks)
+    await output.run()
 
 
 async def _cancel(tasks: Iterable[Task]) -> None:

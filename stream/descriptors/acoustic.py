@@ -6,9 +6,10 @@ import numpy as np
 import scipy.fft
 
 from ..audio import SAMPLE_RATE_HZ, Doubles, Floats
+from ..audio.filters import TOP_HZ, bin_of, hann
 from ..jit import kernel
 from .bands import EARLIER, Bands
-from .dsp import TINY, TOP_HZ, bin_of, hann, spectra, zero_crossings
+from .dsp import TINY, spectra, zero_crossings
 from .family import Family
 from .loudness import FrameLoudness
 from .periodicity import add_autocorrelation, empty_past, read_at, vertex
@@ -98,11 +99,13 @@ def _tempo_and_clarity(curve: Doubles) -> tuple[float, float]:
         for factor in range(2, 6):
             enhanced[lag] -= read_at(weighted, lag / factor)
     beat = vertex(weighted, _highest_peak(enhanced, *BEAT_LAGS))
-    return 60 * FRAME_RATE_HZ / beat, clarity
+    return 60 * FRAME_RATE_HZ / beat if clarity else 0.0, clarity
 
 
 @kernel
 def _pitch(autocorrelation: Doubles) -> float:
+    if autocorrelation[0] <= 0:
+        return 0.0
     return SAMPLE_RATE_HZ / vertex(autocorrelation, _highest_peak(autocorrelation, *PITCH_LAGS))
 
 
@@ -134,6 +137,6 @@ def _irregularity(magnitudes: Doubles) -> float:
 def _inharmonicity(magnitudes: Doubles, pitch_hz: float) -> float:
     total = 0.0
     for n in range(BINS):
-        harmonic = n * BIN_HZ / pitch_hz
+        harmonic = n * BIN_HZ / max(pitch_hz, 1.0)
         total += magnitudes[n] * 2 * abs(harmonic - np.rint(harmonic))
     return float(total / (magnitudes.sum() + TINY))

@@ -6,8 +6,9 @@ Arrays are shaped (bins or bands, frames), and hold natural logarithms of power.
 import numpy as np
 
 from ..audio import Doubles, Floats
+from ..audio.filters import bin_of, cosines, hann, mel_filters, spans
 from ..jit import kernel
-from .dsp import TINY, add_up, bin_of, cosines, hann, mel_filters, spans, spectra
+from .dsp import TINY, add_up, spectra
 from .steps import Step
 
 WINDOW = hann(512)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ..audio import SAMPLE_RATE_HZ, Doubles, Floats
+from ..audio.filters import TOP_HZ
 from ..audio.ring import Ring
 from ..neural.network import CORNERS_HZ, EMBEDDING_SIZE, log_mel, shared_network
-from .dsp import TOP_HZ
 from .family import Family, combine
 from .steps import HISTORY_SAMPLES, Step
 

@@ -7,19 +7,9 @@ the five MFCCs leave out the zeroth. So the volume changes nothing.
 import numpy as np
 
 from ..audio import SAMPLE_RATE_HZ, Doubles, Floats
+from ..audio.filters import cosines, hann, mel_filters, spans
 from ..jit import kernel
-from .dsp import (
-    TINY,
-    add_up,
-    cosines,
-    dot,
-    hann,
-    mel_filters,
-    spans,
-    spectra,
-    variance,
-    zero_crossings,
-)
+from .dsp import TINY, add_up, dot, spectra, variance, zero_crossings
 from .family import Family, combine
 from .loudness import FrameLoudness
 from .steps import FRAME_SAMPLES, Step

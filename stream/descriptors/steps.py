@@ -74,6 +74,12 @@ class Step:
         return 10 * math.log10(self.power + FAINTEST_POWER)
 
     @property
+    def opening_db(self) -> float:
+        """The level of the step's first eighth of a second."""
+        opening = self.samples[HISTORY_SAMPLES : HISTORY_SAMPLES + STEP_SAMPLES // 4]
+        return 10 * math.log10(float(opening.var()) + FAINTEST_POWER)
+
+    @property
     def peak_db(self) -> float:
         return 10 * math.log10(self.peak**2 + FAINTEST_POWER)
 

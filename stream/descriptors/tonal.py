@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from ..audio import SAMPLE_RATE_HZ, Doubles, Floats
+from ..audio.filters import bin_of, hann
 from ..jit import kernel
-from .dsp import TINY, add_up, bin_of, dot, hann, log_spread, spectra
+from .dsp import TINY, add_up, dot, log_spread, spectra
 from .family import Family, combine
 from .steps import Step
 

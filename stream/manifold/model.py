@@ -1,5 +1,6 @@
 """A genre model: frozen once trained, and shared by every source that uses it."""
 
+import os
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -59,8 +60,8 @@ class Model:
     @classmethod
     def load(cls, name: str | Path) -> Self:
         """Load a bundled model by name, or a model file. Raises GenrestreamError."""
-        path = bundled_path(name) if name in BUNDLED else Path(name).expanduser()
-        if not path.exists():
+        path = bundled_path(name) if name in BUNDLED else Path(os.path.expanduser(name))
+        if not os.path.exists(path):
             raise GenrestreamError(
                 f"there is no model {str(name)!r}: give a model file, "
                 f"or one of {', '.join(BUNDLED)}"

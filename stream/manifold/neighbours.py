@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..audio import Floats, Integers
-from ..descriptors.dsp import TINY, add_up
+from ..descriptors.dsp import TINY
 from ..jit import kernel
 from .diffusion import squared_distances
 from .storage import shaped
@@ -44,26 +44,28 @@ class Nearness(Examples):
 
 
 @kernel
-def _keep_smallest(values: Floats, k: int) -> Floats:
-    """The k smallest values, in order."""
-    smallest = np.full(min(k, len(values)), np.inf, np.float32)
-    for value in values:
-        if value < smallest[-1]:
-            for i in range(len(smallest)):
-                smallest[i], value = min(smallest[i], value), max(smallest[i], value)
-    return smallest
+def _kth_smallest(values: Floats, k: int) -> np.float32:
+    """Found bit by bit, as floats from 0 up order as their bits do: counting beats sorting."""
+    bits, found = values.view(np.int32), np.zeros(1, np.int32)
+    for bit in range(30, -1, -1):
+        trial, below = np.int32(found[0] | 1 << bit), np.float32(0)
+        for i in range(len(bits)):
+            below += np.float32(bits[i] < trial)
+        if below < k:
+            found[0] = trial
+    return np.float32(found.view(np.float32)[0])
 
 
 @kernel
 def _votes(point: Floats, points: Floats, counts: Integers, k: int) -> Floats:
     squared = squared_distances(point, points)
-    nearest = _keep_smallest(squared, k)
+    nearest, furthest = _kth_smallest(squared, 1), _kth_smallest(squared, k)
     shares = np.zeros(len(counts), np.float32)
     for genre in range(len(counts)):
         votes = tie_break = np.float32(0)
         for i in range(counts[genre]):
-            votes += np.float32(squared[i] <= nearest[-1])
-            tie_break += np.float32(squared[i] <= nearest[0])
+            votes += np.float32(squared[i] <= furthest)
+            tie_break += np.float32(squared[i] <= nearest)
         shares[genre] = (votes + np.float32(0.1) * min(tie_break, np.float32(1))) / np.float32(k)
         squared = squared[counts[genre] :]
     return shares
@@ -74,7 +76,10 @@ def _nearness(point: Floats, points: Floats, counts: Integers, k: int) -> Floats
     squared = squared_distances(point, points)
     nearness = np.empty(len(counts), np.float32)
     for genre in range(len(counts)):
-        nearest = _keep_smallest(squared[: counts[genre]], k)
-        nearness[genre] = -np.log(add_up(nearest) / np.float32(len(nearest)) + TINY)
-        squared = squared[counts[genre] :]
+        own, squared = squared[: counts[genre]], squared[counts[genre] :]
+        neighbours = min(k, len(own))
+        furthest, nearer_by = _kth_smallest(own, neighbours), np.float32(0)
+        for i in range(len(own)):
+            nearer_by += max(furthest - own[i], np.float32(0))
+        nearness[genre] = -np.log(max(furthest - nearer_by / np.float32(neighbours), TINY))
     return nearness

@@ -21,6 +21,7 @@ class Station:
     prediction: Prediction | None = None  # None unless audio flows
     open_segment: Segment | None = None  # a few seconds old at most
     segments: deque[Segment] = field(default_factory=lambda: deque(maxlen=KEPT_SEGMENTS))
+    failed: bool = False  # it has ended, and not because its audio did
     predictions: int = 0
     predicted_at: float = 0.0  # Unix time
     interruptions: int = 0
@@ -71,7 +72,9 @@ class Board:
 
     def health(self) -> dict[str, object]:
         """`ok` while predictions flow from every source and none is losing audio."""
-        stations = {n: s for n, s in self.stations.items() if s.status.status != "ended"}
+        stations = {
+            n: s for n, s in self.stations.items() if s.failed or s.status.status != "ended"
+        }
         silent = [name for name, station in stations.items() if not station.flowing]
         dropping = [name for name, station in stations.items() if station.dropping]
         failing = self.analysis_stuck or len(silent) == len(stations)

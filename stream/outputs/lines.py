@@ -27,8 +27,7 @@ class Lines(Output):
 
     def publish(self, event: Event) -> None:
         if self._waiting.qsize() >= MOST_WAITING:
-            self.board.losses["stdout"] += 1
-            self.report("standard output is not being read: lines are dropped")
+            self._lose("is not being read")
         elif line := self._render(event):
             self._waiting.put(f"{line}\n".encode())
 
@@ -46,12 +45,19 @@ class Lines(Output):
                 await asyncio.to_thread(writer.join, PATIENCE_S)
 
     def _write(self, loop: asyncio.AbstractEventLoop) -> None:
-        try:
-            while line := self._waiting.get():
+        while line := self._waiting.get():
+            try:
                 while line:
                     line = line[os.write(1, line) :]
-        except OSError:  # as after `| head`
-            loop.call_soon_threadsafe(self._on_closed)
+            except BrokenPipeError:  # as after `| head`
+                loop.call_soon_threadsafe(self._on_closed)
+                return
+            except OSError as error:
+                loop.call_soon_threadsafe(self._lose, f"cannot be written ({error.strerror})")
+
+    def _lose(self, why: str) -> None:
+        self.board.losses["stdout"] += 1
+        self.report(f"standard output {why}: lines are dropped")
 
 
 def every_prediction(event: Event) -> str | None:

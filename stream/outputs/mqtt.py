@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import re
 import socket
+from collections import deque
 from contextlib import suppress
 from typing import Annotated, Any
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -20,7 +21,7 @@ from .board import Board, Station
 from .output import Output
 
 PORTS = {"mqtt": 1883, "mqtts": 8883}
-MOST_WAITING = 5_000  # messages; beyond this, new ones are dropped
+MOST_WAITING = 5_000  # segments, while the broker is away; beyond this, the oldest is dropped
 Topic = Annotated[str, msgspec.Meta(pattern=r"^[\w./-]{1,200}\Z")]
 # Each of a source's entities: its component, and the rest of its discovery message.
 ENTITIES: dict[str, tuple[str, dict[str, str]]] = {
@@ -55,7 +56,7 @@ class Mqtt(Output):
         self._settings, self._broker = settings, _broker(settings.url)
         self._states: dict[str, dict[str, object]] = {}  # as last published
         self._client = Client(CallbackAPIVersion.VERSION2)
-        self._client.max_queued_messages_set(MOST_WAITING)
+        self._segments: deque[Segment] = deque(maxlen=MOST_WAITING)
         self._connected = False
 
     async def run(self) -> None:
@@ -89,8 +90,10 @@ class Mqtt(Output):
             client.disconnect()
 
     def publish(self, event: Event) -> None:
-        if isinstance(event, Segment):  # these wait for a broker that is away
-            self._send(self._topic(event.source, "segment"), to_json(event), retain=False)
+        if isinstance(event, Segment):
+            self.board.losses["mqtt"] += len(self._segments) == MOST_WAITING
+            self._segments.append(event)
+            self._send_segments()
         elif self._connected:
             self._publish_state(event.source, self.board.stations[event.source])
 
@@ -113,6 +116,7 @@ class Mqtt(Output):
         self._connected = True
         self._client.subscribe(f"{self._settings.discovery_topic}/status")
         self._send(self._availability, "online")
+        self._send_segments()
         self._states = {source: {} for source in self._states}  # the broker may have forgotten
         return self.sources_changed()
 
@@ -124,6 +128,11 @@ class Mqtt(Output):
     def _on_message(self, message: MQTTMessage) -> None:
         if message.payload == b"online":  # Home Assistant has started
             self.sources_changed()
+
+    def _send_segments(self) -> None:
+        while self._connected and self._segments:
+            segment = self._segments.popleft()
+            self._send(self._topic(segment.source, "segment"), to_json(segment), retain=False)
 
     def _publish_state(self, source: str, station: Station) -> None:
         prediction = station.prediction
@@ -155,8 +164,7 @@ class Mqtt(Output):
         return f"{self._settings.topic}/{source}/{leaf}"
 
     def _send(self, topic: str, payload: str | bytes, *, retain: bool = True) -> None:
-        outcome = self._client.publish(topic, payload, qos=1, retain=retain)
-        self.board.losses["mqtt"] += outcome.rc == outcome.rc.MQTT_ERR_QUEUE_SIZE
+        self._client.publish(topic, payload, qos=1, retain=retain)
 
 
 def _identifier(text: str) -> str:

@@ -63,7 +63,7 @@ class Server(Output):
         try:
             self._listener: Listener = await serve(
                 self._attend,
-                host,
+                None if host == "::" else host,  # asyncio would take :: as IPv6 alone
                 port,
                 process_request=self._route,
                 compression=None,

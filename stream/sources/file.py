@@ -1,5 +1,6 @@
 """An audio file, played in real time."""
 
+import os
 import re
 from pathlib import Path
 
@@ -8,20 +9,24 @@ from .inlet import Inlet
 from .playback import in_thread, play
 from .source import Source
 
+# Such a thing may hold a secret, so it must not be shown as a missing file's name.
+MISTYPED_URL = re.compile(r"\w\w:/|\w://|:.*@|\?.*=|^[\w-]+(\.[\w-]+)+(:\d+)?/")
+
 
 class File(Source):
     on_air = False
 
     @staticmethod
     def accepts(input: str) -> bool:
-        return not re.search(r"\w\w:/|\w://", input)  # a mistyped URL is not shown as a file's name
+        return os.path.exists(input) or not MISTYPED_URL.search(input)
 
     @property
     def name(self) -> str:
         return Path(self.settings.input).stem
 
     def check(self) -> None:
-        if not (path := Path(self.settings.input)).is_fifo():  # looking would use up its start
+        path = Path(self.settings.input)
+        if os.path.isfile(path) or not os.path.exists(path):  # a named pipe would lose its start
             open_file(path).close()
 
     async def run(self, inlet: Inlet) -> None:

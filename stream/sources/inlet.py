@@ -18,6 +18,7 @@ class Title(NamedTuple):
 
 class Decoder(Protocol):
     seconds: float  # decoded so far
+    skipped_s: float
     size: int  # bytes taken so far
 
     def decode(self, data: bytes) -> Iterator[Floats | Title]:

@@ -33,7 +33,7 @@ class MpegDecoder(PacketDecoder):
         self._codecs: dict[str, av.CodecContext] = {}
 
     def decode(self, data: bytes) -> Iterator[Floats]:
-        self._count(data, MOST_GARBAGE_BYTES)
+        self._begin(data, MOST_GARBAGE_BYTES)
         for frame in self.split(data):
             name = "aac" if frame[1] & 6 == 0 else "mp3"
             if name not in self._codecs:

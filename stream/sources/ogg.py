@@ -31,7 +31,7 @@ class OggDecoder(PacketDecoder):
         self._codec: av.CodecContext | None = None
 
     def decode(self, data: bytes) -> Iterator[Floats | Title]:
-        self._count(data, LARGEST_HEADERS_BYTES)
+        self._begin(data, LARGEST_HEADERS_BYTES)
         for packet in self.split(data):
             if self._codec:
                 self._decode_packet(self._codec, packet)

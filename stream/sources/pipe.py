@@ -1,11 +1,8 @@
 """Standard input: a container, or raw samples."""
 
-import asyncio
 import os
 import re
-import threading
-from collections.abc import AsyncGenerator
-from concurrent.futures import CancelledError
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -14,7 +11,7 @@ from ..audio import Floats
 from ..audio.conversion import MOST_CHANNELS, Converter
 from ..errors import GenrestreamError
 from .inlet import Inlet
-from .playback import CATCH_UP_S, LIVE_SPEED, Read, decode_stream, play
+from .playback import CATCH_UP_S, LIVE_SPEED, Read, decode_stream, in_thread, play
 from .source import Source, SourceSettings
 
 SAMPLE_BYTES = {"u8": 1, "s16le": 2, "s24le": 3, "s32le": 4, "f32le": 4}
@@ -40,7 +37,11 @@ class Pipe(Source):
             raise GenrestreamError("standard input is a terminal: pipe audio into `listen -`")
 
     async def run(self, inlet: Inlet) -> None:
-        read = _standard_input()
+        chunks = in_thread(_standard_input())
+
+        async def read() -> bytes:
+            return await anext(chunks, b"")
+
         blocks = self._pcm.decode(read) if self._pcm else decode_stream(read, NO_AUDIO)
         await play(blocks, inlet, self.settings.speed * LIVE_SPEED, lead_s=CATCH_UP_S)
 
@@ -74,24 +75,7 @@ class Pcm:
         return np.frombuffer(data, f"<{kind}{SAMPLE_BYTES[self._format]}")
 
 
-def _standard_input() -> Read:
-    """Nothing can interrupt a read of it everywhere, so a daemon thread does the waiting."""
-    loop, chunks = asyncio.get_running_loop(), asyncio.Queue[bytes](4)
-
-    def pump() -> None:
-        data = b"start"
-        with suppress(RuntimeError, CancelledError):  # the loop has ended
-            while data:
-                try:
-                    data = os.read(0, 65_536)
-                except OSError:
-                    data = b""
-                asyncio.run_coroutine_threadsafe(chunks.put(data), loop).result()
-
-    async def read() -> bytes:
-        if not (data := await chunks.get()):
-            chunks.put_nowait(data)  # the end stays the end
-        return data
-
-    threading.Thread(target=pump, name="stdin", daemon=True).start()
-    return read
+def _standard_input() -> Iterator[bytes]:
+    with suppress(OSError):
+        while data := os.read(0, 65_536):
+            yield data

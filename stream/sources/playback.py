@@ -1,10 +1,12 @@
 """Plays audio that could come faster than it is heard: files, pipes, downloaded segments."""
 
 import asyncio
+import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future
 from contextlib import aclosing, suppress
+from queue import SimpleQueue
 from typing import TypeVar
 
 import av
@@ -48,14 +50,26 @@ async def play(
 
 
 async def in_thread(items: Iterator[T]) -> AsyncGenerator[T, None]:
-    """Run a blocking generator in a thread of its own."""
-    thread, loop = ThreadPoolExecutor(1, "source"), asyncio.get_running_loop()
+    """Run a blocking iterator in a thread of its own, which can never hold up an exit."""
+    requests = SimpleQueue[Future[T | None] | None]()
+
+    def serve() -> None:
+        while request := requests.get():
+            if request.set_running_or_notify_cancel():
+                try:
+                    request.set_result(next(items, None))
+                except Exception as error:
+                    request.set_exception(error)
+
+    threading.Thread(target=serve, name="source", daemon=True).start()
     try:
-        while (item := await loop.run_in_executor(thread, next, items, None)) is not None:
+        while True:
+            requests.put(request := Future[T | None]())
+            if (item := await asyncio.wrap_future(request)) is None:
+                return
             yield item
     finally:
-        thread.submit(items.close)  # type: ignore[attr-defined]
-        thread.shutdown(wait=False)
+        requests.put(None)
 
 
 async def decode_stream(read: Read, not_audio: str) -> AsyncGenerator[Floats, None]:

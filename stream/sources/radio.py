@@ -87,7 +87,8 @@ class Radio(Source):
                 break
             received = inlet.arrival
             try:
-                return await self._open(url, inlet, depth + 1)
+                await self._open(url, inlet, depth + 1)
+                failure = GenrestreamError("the stream has ended")  # a jingle may come first
             except asyncio.CancelledError:
                 self._stuck.append(url.partition("?")[0])
                 raise
@@ -134,13 +135,18 @@ async def _pass_on(
     decoder: Decoder,
     inlet: Inlet,
 ) -> None:
-    started = time.monotonic()
+    started, skipped_s = time.monotonic(), 0.0
     while data:
         for part in split(data):
             inlet.put(Encoded(decoder, part) if isinstance(part, bytes) else part)
         if inlet.full:
             await inlet.room()
+        if decoder.skipped_s > skipped_s:
+            inlet.lose(decoder.skipped_s - skipped_s)
+            skipped_s = decoder.skipped_s
         ahead = decoder.seconds - BURST_S - (time.monotonic() - started) * LIVE_SPEED
-        if ahead > 0:
-            await asyncio.sleep(min(ahead, 1))
-        data = await response.read()
+        if ahead > 0:  # slowly, not at a standstill, which would look like a stall
+            await asyncio.sleep(0.5)
+        data = await response.read(
+            int(0.4 * decoder.size / decoder.seconds) + 1 if ahead > 0 else None
+        )

@@ -39,13 +39,18 @@ class Ear:
         self.texture = Texture(families)
         self._tempo = TempoReader(bpm_range)
         self._silence_db = silence_db
+        self._passed_over = False
         self._columns = columns_of(model.descriptors, families)
 
     def take_step(self) -> bool:
-        """Add the step to the texture, and say so, unless it is silent."""
+        """Add the step to the texture, unless it is silent. Returns whether it has sound."""
         sounding = self.step.level_db >= self._silence_db
+        # A sound that starts well into its step would look like one huge onset, for 30 s.
         if sounding:
-            self.texture.add(self.step)
+            first = not (self.texture.heard or self._passed_over)
+            self._passed_over = first and self.step.opening_db < self._silence_db
+            if not self._passed_over:
+                self.texture.add(self.step)
         return sounding
 
     def judge(self, values: Floats, steps: int) -> Verdict:

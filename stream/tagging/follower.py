@@ -78,9 +78,7 @@ class Follower:
             if not texture.heard:
                 self._opinion = Opinion("silence", 1.0, steps=min(self.quiet_steps, SILENCE_STEPS))
             return self._opinion, None
-        if self.quiet_steps >= GAP_STEPS:
-            self._start_track(1)
-        elif self._retitled:
+        if self.quiet_steps >= GAP_STEPS or self._retitled:
             self._start_track(0)
         self.quiet_steps, self._retitled = 0, False
         if texture.heard < LEAST_STEPS:

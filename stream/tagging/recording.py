@@ -18,7 +18,7 @@ class TooShortError(GenrestreamError):
     """There is too little sound to name a genre."""
 
     def __init__(self) -> None:
-        super().__init__(f"too short: a genre takes at least {LEAST_STEPS * STEP_S} s of sound")
+        super().__init__(f"too short: a genre takes {LEAST_STEPS * STEP_S} s of sound")
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def classify(blocks: Iterable[Floats], ear: Ear) -> Answer:
     tally, model = Tally(ear), ear.model
     for block in blocks:
         for _ in ear.step.advance(block):
-            if ear.take_step():
+            if ear.take_step() and ear.texture.heard:
                 tally.add_step()
     tally.close_window()
 

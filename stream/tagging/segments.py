@@ -50,6 +50,7 @@ class Stretch:
     title: str | None
     label: Label | None = None
     steps: int = 0
+    latest: float = 0.0  # confidence in the label
     confidences: dict[Label | None, list[float]] = field(
         default_factory=lambda: defaultdict(lambda: [0.0, 0])
     )
@@ -85,6 +86,8 @@ class Segmenter:
         if label is None:
             return []
         stretch.label = stretch.label or label
+        if label == stretch.label:
+            stretch.latest = opinion.confidence
         self._disputed_steps = 0 if label == stretch.label else self._disputed_steps + 1
         same_state = label[0] == stretch.label[0]
         held = self._rival and (label == self._rival if same_state else label[0] == self._rival[0])
@@ -130,6 +133,7 @@ class Segmenter:
         at = self._entries[steps].start
         segments = [self._cut(steps, at)] if self._can_stand(steps, label[0]) else []
         self._open.label, self._disputed_steps = label, 0
+        self._open.latest = self._entries[-1].confidence
         return segments
 
     def _boundary(self, old: Label, new: Label) -> int:
@@ -162,7 +166,8 @@ class Segmenter:
         state, genre = stretch.label
         total, count = stretch.confidences[stretch.label]
         own = [entry.confidence for entry in entries if entry.label == stretch.label]
-        confidence = (total + sum(own)) / (count + len(own)) if count or own else 0.0
+        # A short segment may have been recognised only after its end.
+        confidence = (total + sum(own)) / (count + len(own)) if count or own else stretch.latest
         return Segment(
             source=self._source,
             start=stretch.start.position,

@@ -28,7 +28,7 @@ class Tagger:
 
     `model` is a bundled model's name, a model file, or a loaded Model that several taggers share.
     Anything quieter than `silence_db` (RMS, from full scale) is silence, and `bpm` stays within
-    `bpm_range`. Bad arguments and unusable models raise GenrestreamError.
+    `bpm_range`. Unusable values and models raise GenrestreamError.
     """
 
     def __init__(

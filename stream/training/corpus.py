@@ -2,14 +2,15 @@
 
 import csv
 import io
+import os
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from pathlib import Path
 
-from ..audio.finding import audio_files
+from ..audio.finding import SUFFIX, audio_files
 from ..errors import GenrestreamError
 from ..text import printable
 
@@ -26,12 +27,16 @@ class Track:
     artist: str = ""  # where the corpus does not say, the file's tags may
 
 
-def read_corpora(corpora: Iterable[Path]) -> list[Track]:
+def read_corpora(
+    corpora: Iterable[Path], on_left_out: Callable[[str], None] = print
+) -> list[Track]:
     """The tracks of all the corpora, each file once. Raises GenrestreamError."""
     tracks: dict[Path, Track] = {}
     spellings: dict[str, str] = {}
     for corpus in corpora:
-        for track in _read_folder(corpus) if corpus.is_dir() else _read_list(corpus):
+        for track in (
+            _read_folder(corpus, on_left_out) if os.path.isdir(corpus) else _read_list(corpus)
+        ):
             label = spellings.setdefault(track.label.casefold(), track.label)
             known = tracks.setdefault(track.path.resolve(), Track(track.path, label, track.artist))
             if known.label != label:
@@ -43,13 +48,15 @@ def read_corpora(corpora: Iterable[Path]) -> list[Track]:
     return list(tracks.values())
 
 
-def _read_folder(folder: Path) -> list[Track]:
-    files = [(path, path.relative_to(folder).parts) for path in audio_files(folder)]
+def _read_folder(folder: Path, on_left_out: Callable[[str], None]) -> list[Track]:
+    files = [(path, path.relative_to(folder).parts) for path in audio_files(folder, on_left_out)]
     tracks = [Track(path, _tidy(parts[0])) for path, parts in files if len(parts) > 1]
     if not tracks:
         raise GenrestreamError(
             f"{folder} has no folders of audio in it: give a folder that holds one for each genre"
         )
+    for path in (path for path, parts in files if len(parts) == 1):
+        on_left_out(f"{path} is left out: it is in no genre's folder")
     return tracks
 
 
@@ -81,6 +88,8 @@ def _read_list(path: Path) -> Iterator[Track]:
 
 
 def _text(path: Path) -> str:
+    if SUFFIX.search(path.name):
+        raise GenrestreamError(f"{path} is one track: give the folder of all genres, or a CSV list")
     try:
         with path.open("rb") as file:
             data = file.read(LARGEST_LIST_BYTES + 1)

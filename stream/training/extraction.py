@@ -23,6 +23,7 @@ MOST_EXCERPTS = 3
 # Listening starts from nothing and starts again at each track, so short windows are learned too.
 # After this many steps of an excerpt: windows of these lengths.
 WINDOWS = {10: (10,), 24: (6, 24), 38: (10,), 52: (10, 24)}
+BRIEF_SAMPLES = 2_000
 SAMPLED_BYTES = 65_536
 
 
@@ -76,7 +77,7 @@ def excerpts(blocks: Iterable[Floats]) -> list[Floats]:
     """Up to three stretches of 30 s, spread over a track of any length."""
     kept: list[Floats] = []
     stride = 1
-    for index, stretch in enumerate(_stretches(blocks)):
+    for index, stretch in enumerate(_stretches(_from_first_sound(blocks))):
         long_enough = not kept or len(stretch) >= EXCERPT_SAMPLES // 2
         if index % stride == 0 and long_enough and stretch.var() > 10 ** (defaults.SILENCE_DB / 10):
             kept.append(stretch)
@@ -85,6 +86,16 @@ def excerpts(blocks: Iterable[Floats]) -> list[Floats]:
     if len(kept) <= MOST_EXCERPTS:
         return kept
     return [kept[(i + 1) * len(kept) // (MOST_EXCERPTS + 1)] for i in range(MOST_EXCERPTS)]
+
+
+def _from_first_sound(blocks: Iterable[Floats]) -> Iterator[Floats]:
+    """Without any lead-in of silence, so that copies with and without one are alike."""
+    blocks = iter(blocks)
+    for block in blocks:
+        if len(sounding := np.flatnonzero(np.abs(block) > 10 ** (defaults.SILENCE_DB / 20))):
+            yield block[sounding[0] :] if sounding[0] > BRIEF_SAMPLES else block
+            break
+    yield from blocks
 
 
 def _stretches(blocks: Iterable[Floats]) -> Iterator[Floats]:

@@ -11,32 +11,41 @@ from scipy.cluster.hierarchy import DisjointSet
 from sklearn.model_selection import StratifiedGroupKFold
 
 from ..audio import Floats, Integers
-from ..descriptors import Families
+from ..descriptors import Families, qualified_names
 from ..descriptors.timbre import Timbre
 from ..descriptors.tonal import Tonal
+from ..manifold import gate
+from ..manifold.storage import columns_of
 
 FOLDS = 5
 LEAST_ARTISTS = 3  # in a genre, for its folds to go by artist
 FINGERPRINT: Families = (Timbre, Tonal)
-SAME_RECORDING = 0.1  # mean squared difference of standardised fingerprints
+SAME_RECORDING = 0.06 / 16  # mean squared difference; other takes by one artist lie just beyond
+AFTER_THE_LEAD = re.compile(
+    r"(?<=.)(?:[,;&+]|\s[(\[/]|\s(?:and|with|x|vs|feat|ft|featuring|trio|quartet|quintet|band)\b)"
+)
 NOBODY = {"unknown", "unknown artist", "various", "various artists", "va", "v a"}
 
 
 def lead_artist(credit: str) -> str:
-    """One spelling for an artist, without guests or a backing band; empty if nobody is named."""
-    plain = "".join(
-        c for c in unicodedata.normalize("NFKD", credit) if not unicodedata.combining(c)
-    )
-    lead = re.split(
-        r"[\s(\[](?:feat|ft|featuring|(?:&|and) (?:the|his|her))[. ]", plain.casefold()
-    )[0]
-    name = " ".join(re.findall(r"\w+", lead)).removeprefix("the ") or lead.strip()
+    """The first name in a credit, in one spelling; empty if nobody is named.
+
+    It errs towards taking two artists for one, which can only make an evaluation stricter.
+    """
+    letters = unicodedata.normalize("NFKD", credit.casefold().strip())
+    lead = AFTER_THE_LEAD.split("".join(c for c in letters if not unicodedata.combining(c)))[0]
+    name = " ".join(re.findall(r"\w+", lead)).removeprefix("the ") or lead
     return "" if name in NOBODY else name
 
 
 def same_recordings(fingerprints: Floats) -> Integers:
     """A number for each track, shared by copies of one recording in any format."""
-    points = (fingerprints - fingerprints.mean(axis=0)) / (fingerprints.std(axis=0) + 1e-3)
+    # The gate's bounds are a scale that does not depend on how varied this library is.
+    metric, columns = (
+        gate.bundled_gate().metric,
+        columns_of(qualified_names(FINGERPRINT), gate.FAMILIES),
+    )
+    points = (fingerprints - metric.mean[columns]) / (metric.highest - metric.mean)[columns]
     norms = (points**2).sum(axis=1)
     copies = DisjointSet(range(len(points)))
     for start in range(0, len(points), 500):

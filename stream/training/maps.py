@@ -13,18 +13,19 @@ from ..manifold.neighbours import Nearness, Votes
 from .dataset import Dataset
 
 LANDMARKS = 400
+RELATIVE_WIDTH = 4.0  # of the kernel, in median squared distances: wide ones do best
 COORDINATES = 10
 BOUND_DEVIATIONS = 4
 BATCH_WINDOWS = 4_000
 
 PAPER_NEIGHBOURS = 5
 PAPER_MOST_EXAMPLES = 5_000
-PAPER_RELATIVE_WIDTH = 4.0
 
+# How tracks differ from each other is known from far fewer examples than how each varies itself.
+BETWEEN_TRACKS = 0.55
 LEAST_AXES = 3  # two genres need only one, but a line makes a poor map
-EXAMPLES_PER_GENRE = 150
-NEIGHBOURS = 12
-RELATIVE_WIDTH = 2.0
+EXAMPLES_PER_GENRE = 320
+NEIGHBOURS = 64  # many, since one track gives several examples
 
 
 def fit_paper(data: Dataset) -> MapClassifier:
@@ -36,7 +37,7 @@ def fit_paper(data: Dataset) -> MapClassifier:
     chosen = [
         rng.permutation(windows[labels[windows] == g])[:most] for g in range(len(data.genres))
     ]
-    return paper_classifier([data.values[data.rows[some]] for some in chosen], PAPER_RELATIVE_WIDTH)
+    return paper_classifier([data.values[data.rows[some]] for some in chosen], RELATIVE_WIDTH)
 
 
 def paper_classifier(by_genre: list[Floats], relative_width: float) -> MapClassifier:
@@ -62,24 +63,24 @@ def fit_learned(data: Dataset) -> MapClassifier:
     )
 
 
-def batches(data: Dataset) -> Iterator[tuple[Floats, Floats]]:
-    """All windows, a few thousand at a time: their values, and their weight under each genre."""
-    weights, labels = data.weights().astype(np.float32), data.labels[data.tracks]
-    for start in range(0, len(data.rows), BATCH_WINDOWS):
-        some = slice(start, start + BATCH_WINDOWS)
-        under = labels[some] == np.arange(len(data.genres))[:, None]
-        yield data.values[data.rows[some]], under * weights[some]
-
-
 def genre_moments(data: Dataset) -> tuple[Doubles, Doubles]:
     """Each genre's mean and variance of each descriptor."""
-    origin = data.values[data.rows[0]]
+    weights, labels = data.weights().astype(np.float32), data.labels[data.tracks]
+    origin = data.values[data.rows[0]]  # measured from here, squares keep their precision
     sums = np.zeros((2, len(data.genres), len(data.descriptors)))
-    for values, weights in batches(data):
+    for some, values in _batches(data):
         values -= origin
-        sums += weights @ values, weights @ values**2
+        by_genre = (labels[some] == np.arange(len(data.genres))[:, None]) * weights[some]
+        sums += by_genre @ values, by_genre @ values**2
     means, squares = sums * len(data.genres)
     return means + origin, np.maximum(squares - means**2, 0)
+
+
+def _batches(data: Dataset) -> Iterator[tuple[slice, Floats]]:
+    """All windows, a few thousand at a time."""
+    for start in range(0, len(data.rows), BATCH_WINDOWS):
+        some = slice(start, start + BATCH_WINDOWS)
+        yield some, data.values[data.rows[some]]
 
 
 def _discriminants(data: Dataset) -> Metric:
@@ -87,15 +88,9 @@ def _discriminants(data: Dataset) -> Metric:
     means, variances = genre_moments(data)
     mean = means.mean(axis=0).astype(np.float32)
     deviation = (np.sqrt(variances.mean(axis=0) + means.var(axis=0)) + 1e-6).astype(np.float32)
-    centres, total = np.zeros_like(means), np.zeros((len(mean), len(mean)))
-    for values, weights in batches(data):
-        scores = ((values - mean) / deviation).clip(-BOUND_DEVIATIONS, BOUND_DEVIATIONS)
-        centres += len(data.genres) * weights @ scores
-        scores *= np.sqrt(weights.sum(axis=0))[:, None]
-        total += scores.T @ scores
-    within = total - centres.T @ centres / len(centres)
+    within, centres = _scatter(data, mean, deviation)
     # The fewer the tracks, the less their correlations can be trusted.
-    shrinkage = np.clip(4 / np.sqrt(len(data.labels)), 0.03, 0.9)
+    shrinkage = np.clip(3 / np.sqrt(len(data.labels)), 0.03, 0.9)
     shrunk = (1 - shrinkage) * within + shrinkage * np.diag(np.diag(within) + 1e-3)
     centres -= centres.mean(axis=0)
     axes = scipy.linalg.solve(shrunk, centres.T, assume_a="pos").T[:-1]
@@ -108,6 +103,25 @@ def _discriminants(data: Dataset) -> Metric:
     projection = (turns[:, kept] / np.sqrt(spreads[kept])).T @ axes / deviation
     reach = BOUND_DEVIATIONS * deviation
     return Metric(mean - reach, mean + reach, mean, projection.astype(np.float32))
+
+
+def _scatter(data: Dataset, mean: Floats, deviation: Floats) -> tuple[Doubles, Doubles]:
+    """How standard scores vary within genres, and each genre's centre."""
+    weights = data.weights().astype(np.float32)
+    total = np.zeros((len(mean), len(mean)))
+    tracks = np.zeros((len(data.labels), len(mean)), np.float32)  # weighted sums
+    for some, values in _batches(data):
+        roots = np.sqrt(weights[some, None])
+        scores = roots * ((values - mean) / deviation).clip(-BOUND_DEVIATIONS, BOUND_DEVIATIONS)
+        total += scores.T @ scores
+        own, firsts = np.unique(data.tracks[some], return_index=True)
+        tracks[own] += np.add.reduceat(roots * scores, firsts)
+    centres = np.array([tracks[data.labels == g].sum(axis=0) for g in range(len(data.genres))])
+    centres = len(centres) * centres.astype(np.float64)
+    tracks /= np.sqrt(np.bincount(data.tracks, weights))[:, None]
+    of_tracks = tracks.T @ tracks
+    between_tracks = of_tracks - centres.T @ centres / len(centres)
+    return total - of_tracks + BETWEEN_TRACKS * between_tracks, centres
 
 
 def _mapped(

@@ -1,5 +1,6 @@
 from collections import Counter
 
+import numpy as np
 import pytest
 from genrestream import GenrestreamError
 from genrestream.audio.decoding import decode_file, read_file
@@ -7,7 +8,7 @@ from genrestream.manifold.model import Model
 from genrestream.tagging import classify
 from genrestream.tagging.ear import Ear
 
-from tests.support import RATE, encoded, ffmpeg, program
+from tests.support import RATE, encoded, ffmpeg, program, silence
 from tools.forms import FORMS, write_forms
 
 
@@ -25,8 +26,8 @@ def test_a_late_start_and_a_dropout_rarely_change_the_genre(gtzan, held_out_mode
     model, kept = Model.load(held_out_model), []
     for clip in gtzan("valid")[::2]:
         whole = read_file(clip.path)
-        broken = whole.copy()
-        broken[:3_000] = broken[200_000:204_000] = 0
+        broken = np.concatenate([silence(1 + len(kept) / 200), whole])
+        broken[200_000:204_000] = 0
         kept.append(len({classify([form], Ear(model)).genre for form in (whole, broken)}) == 1)
     assert sum(kept) >= 0.9 * len(kept)
 
@@ -52,6 +53,19 @@ def test_a_truncated_file_is_refused_and_a_whole_one_is_not(beat_wav, tmp_path, 
 def test_a_file_that_was_written_through_a_pipe_is_whole(beat_wav, tmp_path, form):
     (tmp_path / "piped").write_bytes(encoded(beat_wav, f"-t 20 -af adelay=5000 -f {form}"))
     assert len(read_file(tmp_path / "piped")) / RATE == pytest.approx(20, abs=0.3)
+
+
+def test_cover_art_does_not_hide_a_truncation(beat_wav, tmp_path):
+    ffmpeg("-i", beat_wav, "-metadata", f"comment={'x' * 100_000}", "-t", 20, tmp_path / "a.mp3")
+    (tmp_path / "a.mp3").write_bytes((tmp_path / "a.mp3").read_bytes()[:-30_000])
+    with pytest.raises(GenrestreamError, match="truncated"):
+        read_file(tmp_path / "a.mp3")
+
+
+@pytest.mark.parametrize("codec", ["u8", "s32le", "s64le", "f64le", "mulaw"])
+def test_every_sample_format_keeps_its_level(beat, beat_wav, tmp_path, codec):
+    ffmpeg("-i", beat_wav, "-c:a", f"pcm_{codec}", tmp_path / "a.wav")
+    assert read_file(tmp_path / "a.wav").std() == pytest.approx(beat.std(), rel=0.01)
 
 
 def test_a_name_with_a_colon_is_a_file_name(beat_wav, tmp_path, monkeypatch):

@@ -33,7 +33,15 @@ def library(gtzan, tmp_path_factory):
                 album / f"{n}.MP3",
             )
         (album / "cover.jpg").write_bytes(b"picture")
-    ffmpeg("-i", album / "0.MP3", "-map_metadata", -1, "-af", "volume=0.5", album / "again.opus")
+    ffmpeg(
+        "-i",
+        album / "0.MP3",
+        "-map_metadata",
+        -1,
+        "-af",
+        "volume=0.5,adelay=1300",
+        album / "again.opus",
+    )
     (album / "broken.mp3").write_bytes(b"broken")
     return folder
 
@@ -134,3 +142,5 @@ def test_what_cannot_work_is_refused_before_the_wait(library, clip, tmp_path):
     assert_refused(genrestream("train", tmp_path / "more", "-o", tmp_path / "m"), "2 to 50 genres")
     assert_refused(genrestream("train", library, "-o", tmp_path / "no/m"), "cannot write")
     assert_refused(genrestream("train", library, "-o", song), "is not a model")
+    assert_refused(genrestream("evaluate", library, "--report", song), "is not a report")
+    assert_refused(genrestream("overlay", "-o", song), "is not an overlay")

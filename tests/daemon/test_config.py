@@ -46,6 +46,7 @@ def test_a_file_from_notepad_is_the_same_file(tmp_path):
         (SOURCE + "[text_file]\npath = 't'\ntemplate = '{x}'", "may hold only {label}"),
         ("[[sources]]\ninput = 'mic'", "`sources`: expected a table"),
         ("sources.a = 'rtsp://me:hunter2@host'", "`sources.a`: expected mic"),
+        ("sources.a = 'me:hunter2@host/live'", "`sources.a`: expected mic"),
         ("sources.a = 'http:/me:hunter2@host'", "`sources.a`: expected mic"),
         ("sources.a = 'http://me:hunter2/x@host'", "valid host and port"),
         ("sources.a = {input = 'http://host', charset = 'zip'}", "charset 'zip' is unknown"),

@@ -10,9 +10,10 @@ from pathlib import Path
 import genrestream
 import psutil
 import pytest
+from genrestream.sources.ogg import OggDecoder
 
 from tests.servers import broadcast, reply
-from tests.support import free_port, program, wait_for
+from tests.support import GENRESTREAM, encoded, free_port, program, wait_for
 
 UNIT = Path(__file__).parents[2] / "docs" / "genrestream.service"
 
@@ -63,6 +64,27 @@ def test_a_sender_faster_than_real_time_is_held_back(listen, station, beat_mp3):
     assert daemon.seen()[-1]["position"] < 600
 
 
+def test_an_hour_of_silence_in_a_few_bytes_is_not_decoded_at_once(beat_wav):
+    decoder, data = OggDecoder(), encoded(beat_wav, "-af volume=0,apad -t 1200 -c:a flac -f ogg")
+    list(decoder.decode(data))
+    assert decoder.seconds < 75
+    assert decoder.seconds + decoder.skipped_s == pytest.approx(1200, abs=1)
+
+
+def test_a_full_disk_under_standard_output_stops_nothing(beat_wav):
+    command = [*GENRESTREAM, "listen", beat_wav, "--port", "0", "--speed", "30"]
+    with Path("/dev/full").open("wb") as full:
+        log = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True).stderr
+    assert log.count("No space left") == 1
+
+
+def test_a_signal_ends_it_while_a_named_pipe_has_no_writer(listen, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    daemon = listen(tmp_path / "pipe")
+    daemon.expect("status", status="connecting")
+    assert daemon.stop() == 0
+
+
 def test_sighup_changes_only_what_has_changed(listen, station, beat_mp3, tmp_path):
     config = tmp_path / "c.toml"
 
@@ -73,7 +95,7 @@ def test_sighup_changes_only_what_has_changed(listen, station, beat_mp3, tmp_pat
     configure("kept", "removed")
     daemon = listen("--config", config)
     daemon.expect(source="removed", state="music")
-    for bad in ("sources = [", "sources.x = {input = 'mic', model = 'missing'}"):
+    for bad in ("sources = [", f"sources.x = {{input = 'mic', model = '{'x' * 300}'}}"):
         config.write_text(bad)
         daemon.log.clear()
         daemon.process.send_signal(signal.SIGHUP)

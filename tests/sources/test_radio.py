@@ -104,6 +104,12 @@ def test_an_entry_that_hangs_does_not_hide_the_next(listen, station, beat_mp3):
     assert listen(url).expect(state="music")
 
 
+def test_a_playlist_goes_on_from_its_jingle(station, beat_mp3):
+    station.add("/jingle", reply(beat_mp3[:16_000]))
+    station.add("/live", broadcast(beat_mp3))
+    assert tune_in(station.add("/list", reply("/jingle\n/live\n")), 5) == []
+
+
 def test_basic_auth(station, beat_mp3):
     url = station.add("/live", broadcast(beat_mp3))
     tune_in(url.replace("//", "//me:p%40ss@"))

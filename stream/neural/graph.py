@@ -1,0 +1,120 @@
+"""Builds MSD_musicnn as an ONNX graph from the makers' TensorFlow checkpoint."""
+
+import math
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from ..audio import Floats
+
+BATCH_NORM_EPSILON = 1e-3
+# The hash pins the checkpoint, so its layout is fixed: positions count float32 values. Each
+# trained tensor is followed by the optimiser's two of the same size.
+# Name: (position of the bias, shape of the kernel, position of the batch norm that follows).
+LAYERS = {
+    "timbral38": (19_682, (7, 38, 204), 8),
+    "timbral67": (183_086, (7, 67, 204), 3_240),
+    "temporal128": (470_726, (128, 51), 4_872),
+    "temporal64": (490_463, (64, 51), 5_280),
+    "temporal32": (500_408, (32, 51), 5_688),
+    "middle1": (505_457, (7, 561, 64), 6_096),
+    "middle2": (1_259_633, (7, 64, 64), 6_608),
+    "middle3": (1_345_841, (7, 64, 64), 7_120),
+    "dense": (1_432_049, (1506, 200), 1_640),
+}
+LONE_NORMS = {"input": (0, 1), "pooled": (7_632, 1506)}  # name: (position, size)
+
+Weights = dict[str, Floats]
+
+
+def build_graph(checkpoint: bytes, licence: str) -> bytes:
+    """From `patch`, shaped (1, 1, frames, 96), to the penultimate layer."""
+    graph = Graph(_read_checkpoint(np.frombuffer(checkpoint, "<f4")))
+    patch = graph.normalise("input", "patch")
+    fronts = [
+        graph.front(name, patch) for name in LAYERS if name.startswith(("timbral", "temporal"))
+    ]
+    front = graph.add("Concat", *fronts, axis=1)
+    first = graph.middle("middle1", front)
+    second = graph.add("Add", first, graph.middle("middle2", first))
+    third = graph.add("Add", second, graph.middle("middle3", second))
+    features = graph.add("Concat", front, first, second, third, axis=1)
+    # Over time: each channel's maximum, then its mean.
+    pools = [graph.add(pool, features, axes=[2]) for pool in ("ReduceMax", "ReduceMean")]
+    pooled = graph.add("Reshape", graph.add("Concat", *pools, axis=2), np.array([1, -1, 1, 1]))
+    kernel = graph.weights["dense_kernel"].T[..., None, None]
+    dense = graph.add("Conv", graph.normalise("pooled", pooled), kernel)
+    return graph.serialise(graph.activate("dense", dense), licence)
+
+
+class Graph:
+    """Tensors are shaped (1, channels, frames, bands), and known by their names."""
+
+    def __init__(self, weights: Weights) -> None:
+        self.weights = weights
+        self._nodes: list[Any] = []
+        self._constants: list[Any] = []
+
+    def add(self, operator: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
+        names = [x if isinstance(x, str) else self._constant(x) for x in inputs]
+        output = f"node{len(self._nodes)}"
+        self._nodes.append(helper.make_node(operator, names, [output], **attributes))
+        return output
+
+    def front(self, name: str, patch: str) -> str:
+        # The layer takes the maximum over bands after a norm that may be negative. With that
+        # sign moved into the kernel, the maximum can come first, and the rest has little to do.
+        signs, kernel = np.sign(self.weights[f"{name}_scale"]), self.weights[f"{name}_kernel"]
+        kernel = (kernel * signs).reshape(len(kernel), -1, len(signs)).transpose(2, 0, 1)
+        highest = self.add("ReduceMax", self._convolve(patch, kernel[:, None]), axes=[3])
+        return self.activate(name, self.add("Mul", highest, signs[:, None, None]))
+
+    def middle(self, name: str, features: str) -> str:
+        kernel = self.weights[f"{name}_kernel"].T[..., None]
+        return self.activate(name, self._convolve(features, kernel))
+
+    def activate(self, name: str, products: str) -> str:
+        return self.normalise(
+            name, self.add("Relu", self._by_channel("Add", products, f"{name}_bias"))
+        )
+
+    def normalise(self, name: str, values: str) -> str:
+        scaled = self._by_channel("Mul", values, f"{name}_scale")
+        return self._by_channel("Add", scaled, f"{name}_shift")
+
+    def serialise(self, output: str, licence: str) -> bytes:
+        inputs = [helper.make_tensor_value_info("patch", TensorProto.FLOAT, [1, 1, "frames", 96])]
+        outputs = [helper.make_tensor_value_info(output, TensorProto.FLOAT, None)]
+        graph = helper.make_graph(self._nodes, "MSD_musicnn", inputs, outputs, self._constants)
+        opsets = [helper.make_opsetid("", 13)]
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=8, doc_string=licence)
+        return bytes(model.SerializeToString())
+
+    def _convolve(self, values: str, kernel: Floats) -> str:
+        """With zeros around the frames, as TensorFlow's `same` padding places them."""
+        frames = kernel.shape[2]
+        return self.add("Conv", values, kernel, pads=[(frames - 1) // 2, 0, frames // 2, 0])
+
+    def _by_channel(self, operator: str, values: str, weight: str) -> str:
+        return self.add(operator, values, self.weights[weight][:, None, None])
+
+    def _constant(self, array: np.ndarray) -> str:
+        name = f"constant{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(np.ascontiguousarray(array), name))
+        return name
+
+
+def _read_checkpoint(values: Floats) -> Weights:
+    weights = {}
+    norms = dict(LONE_NORMS)
+    for name, (at, shape, norm_at) in LAYERS.items():
+        size = shape[-1]
+        weights[f"{name}_bias"] = values[at : at + size]
+        weights[f"{name}_kernel"] = values[at + 3 * size :][: math.prod(shape)].reshape(shape)
+        norms[name] = (norm_at, size)
+    for name, (at, size) in norms.items():
+        beta, _, _, gamma, _, _, mean, variance = values[at : at + 8 * size].reshape(8, size)
+        weights[f"{name}_scale"] = gamma / np.sqrt(variance + np.float32(BATCH_NORM_EPSILON))
+        weights[f"{name}_shift"] = beta - mean * weights[f"{name}_scale"]
+    return weights
