@@ -25,7 +25,7 @@ FRAME = 240
 
 
 def with_librosa(clips):
-    """The paper's 19 for each clip, sharing one spectrogram, as librosa's users would."""
+    """The paper's 19 for each clip, at librosa's fastest: from one spectrogram."""
     framing = {"hop_length": FRAME, "center": False}
     for samples in clips:
         magnitude = np.abs(librosa.stft(samples, n_fft=FRAME, **framing))
@@ -38,8 +38,27 @@ def with_librosa(clips):
             librosa.feature.zero_crossing_rate(samples, frame_length=FRAME, **framing),
             *librosa.feature.mfcc(S=librosa.power_to_db(mel), n_mfcc=6)[1:],
         ]
-        rms = librosa.feature.rms(y=samples, frame_length=FRAME, **framing)
-        yield [*(f(m) for m in measures for f in (np.mean, np.var)), np.mean(rms < rms.mean())]
+        yield summary(measures, librosa.feature.rms(y=samples, frame_length=FRAME, **framing))
+
+
+def with_plain_librosa(clips):
+    """The same by each function's simplest call, which makes a spectrogram of its own."""
+    features, framing = librosa.feature, {"hop_length": FRAME, "center": False}
+    spectral = {"sr": SAMPLE_RATE_HZ, "n_fft": FRAME, **framing}
+    for samples in clips:
+        magnitude = np.abs(librosa.stft(samples, n_fft=FRAME, **framing))
+        measures = [
+            features.spectral_centroid(y=samples, **spectral),
+            features.spectral_rolloff(y=samples, **spectral),
+            (np.diff(magnitude / magnitude.sum(axis=0)) ** 2).sum(axis=0),
+            features.zero_crossing_rate(samples, frame_length=FRAME, **framing),
+            *features.mfcc(y=samples, n_mfcc=6, n_mels=20, fmax=7000, **spectral)[1:],
+        ]
+        yield summary(measures, features.rms(y=samples, frame_length=FRAME, **framing))
+
+
+def summary(measures, rms):
+    return [*(f(m) for m in measures for f in (np.mean, np.var)), np.mean(rms < rms.mean())]
 
 
 def with_essentia(clips):
@@ -95,7 +114,8 @@ def tagger_path(model):
 if __name__ == "__main__":
     clips = [np.resize(clip.read(), 30 * SAMPLE_RATE_HZ) for clip in material.gtzan("train")[::22]]
     contenders = {
-        "librosa, the paper's 19 in batch": with_librosa,
+        "librosa, the paper's 19 in batch from one spectrogram": with_librosa,
+        "librosa, the same by plain calls": with_plain_librosa,
         "The paper's 19, extension and k-NN, in 0.5 s blocks": paper_path(Model.load("paper")),
         "All of `Tagger.feed`, `default`": tagger_path(Model.load("default")),
         "The paper's bare FFTs, in batch": bare_ffts,
@@ -111,11 +131,11 @@ if __name__ == "__main__":
             for _ in run(clips):
                 pass
             best[name] = min(best[name], time.process_time() - started)
-    seconds, peer = 30 * len(clips), next(iter(best.values()))
+    seconds, (tuned, plain, *_) = 30 * len(clips), best.values()
     material.table(
-        ("", "× real time", "× librosa", "Share of a core"),
+        ("", "× real time", "× librosa", "× its plain calls", "Share of a core"),
         [
-            (n, f"{seconds / t:,.0f}", f"{peer / t:.2f}", f"{t / seconds:.3%}")
+            (n, f"{seconds / t:,.0f}", f"{tuned / t:.2f}", f"{plain / t:.2f}", f"{t / seconds:.3%}")
             for n, t in best.items()
         ],
     )

@@ -201,8 +201,10 @@ class Study:
         )
 
     def songs(self):
-        if self.dev:  # the whole songs are kept for the report: clips played thrice stand in
-            songs = [np.tile(clip.read(), 3) for clip in self.music[::4]]
+        if self.dev:  # the whole songs are kept for the report: three clips of one artist stand in
+            trios = zip(*(self.music[start::3] for start in range(3)), strict=False)
+            alike = (trio for trio in trios if len({(c.artist, c.label) for c in trio}) == 1)
+            songs = [np.concatenate([scenes.levelled(c.read()) for c in trio]) for trio in alike]
         else:
             songs = [read_file(material.folder() / r["path"]) for r in material.rows("songs.csv")]
         changes = []
@@ -210,7 +212,7 @@ class Study:
             live = predictions(song, self.model, self.gate)
             genres = [p.genre for p in live if p.position >= 15 and p.genre]
             changes.append(sum(a != b for a, b in pairwise(genres)))
-        yield "Changes of genre within a song, after 15 s", f"{np.mean(changes):.2f} ({changes})"
+        yield "Changes of genre within a song, after 15 s", f"{np.mean(changes):.2f} in {len(songs)} songs; at most {max(changes)}"
 
     def radio(self):
         audio, items = scenes.radio_hour(self.music, self.talk, np.random.default_rng(0))

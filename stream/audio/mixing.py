@@ -23,8 +23,10 @@ class Mixer:
 
     def mix(self, planes: Floats) -> Floats:
         """Mix samples shaped (channels, frames)."""
-        mono = np.zeros(planes.shape[1], np.float32)
         planes = _finite(np.ascontiguousarray(planes))
+        if len(planes) == 1:
+            return planes.reshape(-1)
+        mono = np.zeros(planes.shape[1], np.float32)
         self._phase = _mix(planes, self._gains, self._covariance, self._phase, self._period, mono)
         return mono
 

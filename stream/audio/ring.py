@@ -31,8 +31,8 @@ def _write(stored: Floats, at: int, values: Floats) -> int:
     capacity = len(stored) // 2
     while len(values):
         count = min(len(values), capacity - at)
-        first, second = stored[at:], stored[at + capacity :]
-        for i in range(count):
-            first[i] = second[i] = values[i]
+        for copy in (stored[at:], stored[at + capacity :]):
+            for i in range(count):
+                copy[i] = values[i]
         values, at = values[count:], (at + count) % capacity
     return at

@@ -9,21 +9,23 @@ from ..audio import SAMPLE_RATE_HZ, Doubles, Floats
 from ..audio.filters import TOP_HZ, bin_of, hann
 from ..jit import kernel
 from .bands import EARLIER, Bands
-from .dsp import TINY, spectra, zero_crossings
+from .dsp import TINY, zero_crossings
 from .family import Family
 from .loudness import FrameLoudness
 from .periodicity import add_autocorrelation, empty_past, read_at, vertex
+from .spectrum import Spectrum
 from .steps import FRAME_RATE_HZ, FRAME_SAMPLES, Step
 
 SIZE = 1024
 WINDOW = np.pad(hann(736), (SIZE - 736, 0))  # 46 ms; the zeros keep pitch lags from wrapping
 BINS = bin_of(TOP_HZ, SIZE)
+SPECTRUM = Spectrum(WINDOW, BINS, every=2)
 BIN_HZ = SAMPLE_RATE_HZ / SIZE
 LOW_ENERGY_SAMPLES = 800  # 50 ms
 ROLLOFF_SHARE = 0.85
 PITCH_LAGS = (math.ceil(SAMPLE_RATE_HZ / 2400), SAMPLE_RATE_HZ // 75)
 BEAT_LAGS = (round(0.3 * FRAME_RATE_HZ), round(1.5 * FRAME_RATE_HZ))
-LAGS = BEAT_LAGS[1] + 2
+LAGS = 112  # a little past the longest beat
 RESONANCE = np.maximum(0, 1 - np.log2(np.arange(LAGS).clip(1) / FRAME_RATE_HZ / 0.5) ** 2 / 4)
 
 # A row of sums: frames, energy and crossings, then these three.
@@ -47,7 +49,11 @@ class Acoustic(Family):
         self._loudness.update(step)
         sums[0], sums[1] = step.frames, step.power * step.frames
         sums[2] = zero_crossings(step.samples, step.offset).sum()
-        _add_spectra(spectra(step, WINDOW, every=2), sums)
+        powers = SPECTRUM.powers(step)
+        sums[MAGNITUDES:POWERS], sums[POWERS:CURVE] = (
+            np.sqrt(powers).sum(axis=1),
+            powers.sum(axis=1),
+        )
         envelope = np.exp(step.shared(Bands).mel[:, EARLIER - 1 :] / 2).sum(axis=0)
         add_autocorrelation(np.diff(envelope), self._past, sums[CURVE:])
 
@@ -64,15 +70,6 @@ class Acoustic(Family):
             pitch,
             _inharmonicity(magnitudes, pitch),
         )
-
-
-@kernel
-def _add_spectra(spectrum: Floats, sums: Floats) -> None:
-    for row in spectrum:
-        for n in range(BINS):
-            power = row[2 * n] * row[2 * n] + row[2 * n + 1] * row[2 * n + 1]
-            sums[MAGNITUDES + n] += np.sqrt(power)
-            sums[POWERS + n] += power
 
 
 @kernel

@@ -8,13 +8,15 @@ import numpy as np
 from ..audio import Doubles, Floats
 from ..audio.filters import bin_of, cosines, hann, mel_filters, spans
 from ..jit import kernel
-from .dsp import TINY, add_up, spectra
+from .dsp import TINY, add_up
+from .spectrum import Spectrum
 from .steps import Step
 
 WINDOW = hann(512)
 MEL = mel_filters(40, len(WINDOW), 20)
 MEL_SPANS = spans(MEL)
 MELS, BINS = MEL.shape
+SPECTRUM = Spectrum(WINDOW, BINS)
 EARLIER = 16  # frames of the previous step that stay in view
 BANDS = 10
 CEPSTRA = 16
@@ -60,32 +62,28 @@ class Bands:
     def update(self, step: Step) -> None:
         logs = np.empty((BINS + MELS + REGIONS, step.frames), np.float32)
         self.tracks = np.zeros((TRACKS, step.frames), np.float32)
-        _powers(spectra(step, WINDOW), self._peak, self._mean_amplitude, logs, self.tracks)
+        _floors(SPECTRUM.powers(step), self._peak, self._mean_amplitude, logs, self.tracks)
         np.log(logs, out=logs)
         self.mel = _continued(self.mel, logs[BINS : BINS + MELS])
         _tracks(logs, self.mel, self.tracks)
 
 
 @kernel
-def _powers(
+def _floors(
     spectrum: Floats, peak: Doubles, mean_amplitude: Doubles, powers: Floats, tracks: Floats
 ) -> None:
-    frames = len(spectrum)
+    frames = spectrum.shape[1]
     bins, mel, regions = powers[:BINS], powers[BINS : BINS + MELS], powers[BINS + MELS :]
-    power, loudest = np.empty(BINS, np.float32), np.float32(0)
-    for t in range(frames):
-        row = spectrum[t]
-        for n in range(BINS):
-            power[n] = row[2 * n] * row[2 * n] + row[2 * n + 1] * row[2 * n + 1]
-        loudest = max(loudest, add_up(power))
-        for n in range(BINS):
-            bins[n, t] = power[n]
-
-    peak[0] = max(peak[0] * PEAK_DECAY, loudest)
+    totals = np.zeros(frames, np.float32)
     for n in range(BINS):
-        floor = np.float32(peak[0]) * FLOOR + add_up(bins[n]) * DIP / np.float32(frames) + TINY
         for t in range(frames):
-            bins[n, t] += floor
+            totals[t] += spectrum[n, t]
+    peak[0] = max(peak[0] * PEAK_DECAY, totals.max())
+    for n in range(BINS):
+        dip = add_up(spectrum[n]) * DIP / np.float32(frames)
+        floor = np.float32(peak[0]) * FLOOR + dip + TINY
+        for t in range(frames):
+            bins[n, t] = spectrum[n, t] + floor
 
     for band in range(MELS):
         target = mel[band]

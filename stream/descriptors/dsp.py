@@ -3,33 +3,16 @@
 import math
 
 import numpy as np
-import scipy.fft
 
 from ..audio import SAMPLE_RATE_HZ, Doubles, Floats
 from ..audio.filters import TOP_HZ
 from ..jit import kernel
-from .steps import FRAME_SAMPLES, HISTORY_SAMPLES, Step
+from .lanes import LANES, load, store
+from .steps import FRAME_SAMPLES, HISTORY_SAMPLES
 
 TINY = np.float32(1e-20)  # keeps digital silence from dividing by zero
 _TAPS = np.sinc(2 * (TOP_HZ - 300) / SAMPLE_RATE_HZ * np.arange(-8, 9)) * np.hamming(17)
 LOWPASS = (_TAPS / _TAPS.sum()).astype(np.float32)
-
-
-def spectra(step: Step, window: Floats, *, every: int = 1) -> Floats:
-    """Spectra of windows that end with every so-manyth frame: (windows, re and im by turns)."""
-    first = -(step.first_frame + 1) % every
-    windows = np.empty((len(range(first, step.frames, every)), len(window)), np.float32)
-    start = HISTORY_SAMPLES + (first + 1) * FRAME_SAMPLES - len(window)
-    _cut_windows(step.samples[start:], step.offset, window, every * FRAME_SAMPLES, windows)
-    return scipy.fft.rfft(windows).view(np.float32)  # type: ignore[no-any-return]
-
-
-@kernel
-def _cut_windows(samples: Floats, offset: float, window: Floats, hop: int, out: Floats) -> None:
-    for t in range(len(out)):
-        source, target = samples[t * hop :], out[t]
-        for i in range(len(window)):
-            target[i] = (source[i] - np.float32(offset)) * window[i]
 
 
 @kernel
@@ -38,12 +21,12 @@ def zero_crossings(samples: Floats, offset: float) -> Floats:
     counts = np.empty((len(samples) - HISTORY_SAMPLES) // FRAME_SAMPLES, np.float32)
     filtered = np.empty(FRAME_SAMPLES, np.float32)
     for t in range(len(counts)):
-        source = samples[HISTORY_SAMPLES + t * FRAME_SAMPLES - len(LOWPASS) + 1 :]
-        for i in range(len(filtered)):
-            value = np.float32(-offset)
-            for tap in range(len(LOWPASS)):
-                value += LOWPASS[tap] * source[i + tap]
-            filtered[i] = value
+        start = HISTORY_SAMPLES + t * FRAME_SAMPLES - len(LOWPASS) + 1
+        for i in range(0, FRAME_SAMPLES, LANES):
+            values = load(samples, start + i) * LOWPASS[0] - np.float32(offset)
+            for tap in range(1, len(LOWPASS)):
+                values = values + load(samples, start + i + tap) * LOWPASS[tap]
+            store(filtered, i, values)
         count = np.float32(0)
         for i in range(len(filtered) - 1):
             count += np.float32((filtered[i] > 0) != (filtered[i + 1] > 0))

@@ -9,9 +9,10 @@ import numpy as np
 from ..audio import SAMPLE_RATE_HZ, Doubles, Floats
 from ..audio.filters import cosines, hann, mel_filters, spans
 from ..jit import kernel
-from .dsp import TINY, add_up, dot, spectra, variance, zero_crossings
+from .dsp import TINY, add_up, dot, variance, zero_crossings
 from .family import Family, combine
 from .loudness import FrameLoudness
+from .spectrum import Spectrum
 from .steps import FRAME_SAMPLES, Step
 
 WINDOW = hann(FRAME_SAMPLES)
@@ -21,6 +22,7 @@ MEL = mel_filters(20, FRAME_SAMPLES, 0)
 MEL_SPANS = spans(MEL)
 MEL_FLOOR = np.float32(1e-5)  # of a frame's summed magnitude
 BINS = MEL.shape[1]
+SPECTRUM = Spectrum(WINDOW, BINS)
 DCT = cosines(5, len(MEL))
 MEASURES = "centroid rolloff flux zero_crossings mfcc1 mfcc2 mfcc3 mfcc4 mfcc5"
 
@@ -38,7 +40,7 @@ class Paper(Family):
     def measure(self, step: Step, sums: Floats) -> None:
         measures = np.empty((9, step.frames), np.float32)
         mel = np.empty((len(MEL), step.frames), np.float32)
-        _spectral(spectra(step, WINDOW), self._previous, measures, mel)
+        _spectral(SPECTRUM.powers(step), self._previous, measures, mel)
         _finish(step.samples, step.offset, np.log(mel, out=mel), measures, sums)
         self._loudness.update(step)
 
@@ -48,34 +50,32 @@ class Paper(Family):
 
 
 @kernel
-def _spectral(spectrum: Floats, previous: Floats, measures: Floats, mel: Floats) -> None:
+def _spectral(powers: Floats, previous: Floats, measures: Floats, mel: Floats) -> None:
     """Equations 1 to 3, and the mel bands. Frames are the inner axis, where loops vectorise."""
-    frames = len(spectrum)
-    magnitude = np.empty(BINS, np.float32)
-    shares = np.empty((BINS, frames), np.float32)
-    for t in range(frames):
-        row = spectrum[t]
-        for n in range(BINS):
-            magnitude[n] = np.sqrt(row[2 * n] * row[2 * n] + row[2 * n + 1] * row[2 * n + 1])
-        scale = np.float32(1) / (add_up(magnitude) + TINY)
-        known = np.float32(add_up(previous) > 0)  # the first frame has nothing to differ from
-        centroid = flux = np.float32(0)
-        for n in range(BINS):
-            share = magnitude[n] * scale
-            centroid += share * np.float32(n)
-            flux += (share - previous[n]) * (share - previous[n])
-            previous[n] = share
-        for n in range(BINS):
-            shares[n, t] = previous[n]
-        measures[0, t], measures[2, t] = centroid * BIN_HZ, flux * known
-
-    below, rolloff = np.zeros(frames, np.float32), np.zeros(frames, np.float32)
+    frames, flat = powers.shape[1], powers.reshape(-1)
+    for i in range(len(flat)):
+        flat[i] = np.sqrt(flat[i])
+    shares = powers
+    scale, centroid, below, rolloff, flux = np.zeros((5, frames), np.float32)
     for n in range(BINS):
         for t in range(frames):
+            scale[t] += shares[n, t]
+    for t in range(frames):
+        scale[t] = np.float32(1) / (scale[t] + TINY)
+    known = np.float32(add_up(previous) > 0)  # the first frame has nothing to differ from
+    for n in range(BINS):
+        for t in range(frames):
+            shares[n, t] *= scale[t]
+            centroid[t] += shares[n, t] * np.float32(n)
             below[t] += shares[n, t]
             rolloff[t] += np.float32(below[t] < ROLLOFF_SHARE)
+        flux[0] += known * (shares[n, 0] - previous[n]) ** 2
+        for t in range(frames - 1):
+            flux[t + 1] += (shares[n, t + 1] - shares[n, t]) ** 2
+        previous[n] = shares[n, frames - 1]
     for t in range(frames):
-        measures[1, t] = rolloff[t] * BIN_HZ
+        measures[0, t], measures[1, t] = centroid[t] * BIN_HZ, rolloff[t] * BIN_HZ
+        measures[2, t] = flux[t]
 
     for band in range(len(MEL)):
         for t in range(frames):

@@ -5,6 +5,7 @@ import numpy as np
 from ..audio import Doubles, Floats
 from ..jit import kernel
 from .dsp import add_up
+from .lanes import LANES, load, store
 from .steps import MOST_FRAMES
 
 LAGS = 272  # frames: 4 s
@@ -20,7 +21,10 @@ def empty_past(signals: int) -> Floats:
 
 @kernel
 def add_autocorrelation(values: Floats, past: Floats, curve: Floats) -> None:
-    """Add the products of a signal's new frames with its earlier ones to `curve`."""
+    """Add the products of a signal's new frames with its earlier ones to `curve`.
+
+    The curve's length is a multiple of LANES.
+    """
     frames, recent = len(values), past[1:]
     older, moved = recent[:LAGS].copy(), recent[frames:]
     for lag in range(LAGS):
@@ -30,19 +34,20 @@ def add_autocorrelation(values: Floats, past: Floats, curve: Floats) -> None:
         recent[frames - 1 - t] = values[t] - trend
         trend += TREND_SHARE * (values[t] - trend)
     past[0] = trend
-    for t in range(frames):
-        now, earlier = recent[t], recent[t:]
-        for lag in range(len(curve)):
-            curve[lag] += now * earlier[lag]
+    for lag in range(0, len(curve), LANES):
+        products = load(curve, lag)
+        for t in range(frames):
+            products = products + load(recent, lag + t) * recent[np.uint64(t)]
+        store(curve, lag, products)
 
 
 @kernel
 def read_at(curve: Doubles, lag: float) -> float:
     """The curve between its samples, and 0 beyond its end."""
-    whole = int(lag)
-    if whole + 1 >= len(curve):
+    if lag >= len(curve) - 1:
         return 0.0
-    return float(curve[whole] + (curve[whole + 1] - curve[whole]) * (lag - whole))
+    whole = np.uint32(lag)  # numba checks a signed index for being negative
+    return float(curve[whole] + (curve[whole + np.uint32(1)] - curve[whole]) * (lag - whole))
 
 
 @kernel

@@ -7,14 +7,16 @@ import numpy as np
 from ..audio import SAMPLE_RATE_HZ, Doubles, Floats
 from ..audio.filters import bin_of, hann
 from ..jit import kernel
-from .dsp import TINY, add_up, dot, log_spread, spectra
+from .dsp import TINY, add_up, dot, log_spread
 from .family import Family, combine
+from .spectrum import Spectrum
 from .steps import Step
 
 WINDOW = hann(2048)  # 128 ms tells semitones apart from 130 Hz up
 EVERY = 4  # frames
 BINS = 512  # up to 4 kHz
 MARGIN = 8  # bins on each side of one, against which it is a peak or not
+SPECTRUM = Spectrum(WINDOW, BINS + MARGIN, every=EVERY)
 FLOOR = np.float32(1e-8)  # of a window's power
 REGION_EDGES = np.array([bin_of(hz, 2048) for hz in (60, 250, 500, 1000, 2000, 4000)])
 REGIONS = len(REGION_EDGES) - 1
@@ -57,7 +59,7 @@ class Tonal(Family):
         self._seen = 0
 
     def measure(self, step: Step, sums: Floats) -> None:
-        power = _powers(spectra(step, WINDOW, every=EVERY))
+        power = _floored(SPECTRUM.powers(step))
         _measure(power, np.log(power), self._seen, self._peaks, self._phasors, sums)
         self._seen += len(power)
 
@@ -66,12 +68,13 @@ class Tonal(Family):
 
 
 @kernel
-def _powers(spectrum: Floats) -> Floats:
-    powers = np.empty((len(spectrum), BINS + MARGIN), np.float32)
-    for t in range(len(spectrum)):
-        row, power = spectrum[t], powers[t]
+def _floored(spectrum: Floats) -> Floats:
+    """Window after window, each with a floor under it."""
+    powers = np.empty((spectrum.shape[1], len(spectrum)), np.float32)
+    for t in range(len(powers)):
+        power = powers[t]
         for n in range(len(power)):
-            power[n] = row[2 * n] * row[2 * n] + row[2 * n + 1] * row[2 * n + 1]
+            power[n] = spectrum[n, t]
         floor = add_up(power) * FLOOR + TINY
         for n in range(len(power)):
             power[n] += floor

@@ -34,7 +34,8 @@ class Calibration:
     spread: Floats = shaped(1)  # of the strangeness of music that belongs
 
     def scores(self, evidence: Floats, steps: int) -> Doubles:
-        return _scores(evidence, self.sharpness, steps)
+        at_30_s, slope = self.sharpness.tolist()
+        return softmax(evidence, math.exp(at_30_s + slope * math.log(steps / TEXTURE_STEPS)))
 
     def familiarity(self, strangeness: float, steps: int) -> float:
         """Near 1 for music like the training set's, and near 0 for a sound far from it all."""
@@ -42,19 +43,15 @@ class Calibration:
 
 
 @kernel
-def softmax(logits: Doubles) -> Doubles:
+def softmax(logits: Floats, factor: float) -> Doubles:
     highest, total = logits.max(), 0.0
     shares = np.empty(len(logits))
     for i in range(len(logits)):
-        shares[i] = math.exp(max(logits[i] - highest, -50.0))  # never 0, so its log is finite
+        shares[i] = math.exp(max(factor * (logits[i] - highest), -50.0))  # never quite 0
         total += shares[i]
-    return shares / total
-
-
-@kernel
-def _scores(evidence: Floats, sharpness: Floats, steps: int) -> Doubles:
-    factor = math.exp(sharpness[0] + sharpness[1] * math.log(steps / TEXTURE_STEPS))
-    return softmax(evidence.astype(np.float64) * factor)
+    for i in range(len(shares)):
+        shares[i] /= total
+    return shares
 
 
 @kernel

@@ -66,12 +66,23 @@ def squared_distances(point: Floats, columns: Floats) -> Floats:
 
 
 @kernel
+def _decay(x: float) -> float:
+    """exp(-x) to float32's precision, in a form that vectorises: 1 / exp(x / 32) ** 32."""
+    y, power = min(x, 64.0) / 32, 1.0
+    for term in range(7, 0, -1):
+        power = 1 + power * y / term
+    for _ in range(5):
+        power *= power
+    return 1 / power
+
+
+@kernel
 def _extend(point: Floats, landmarks: Floats, width: Floats, eigenvectors: Floats) -> Floats:
     similarity = squared_distances(point, landmarks)
     # Counting from the nearest landmark changes no ratio, and spares a far point 0/0.
     nearest = similarity.min()
     for i in range(len(similarity)):
-        similarity[i] = np.exp((nearest - similarity[i]) / width[0])
+        similarity[i] = _decay((similarity[i] - nearest) / width[0])
     degree = add_up(similarity)
     coordinates = np.empty(len(eigenvectors), np.float32)
     for j in range(len(coordinates)):

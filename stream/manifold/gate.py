@@ -82,10 +82,10 @@ def bundled_gate() -> Gate:
 def _chances(hidden: Floats, hidden_bias: Floats, weights: Floats, bias: Floats) -> Doubles:
     for i in range(len(hidden)):
         hidden[i] = max(hidden[i] + hidden_bias[i], np.float32(0))
-    logits = np.empty(len(bias))
+    logits = np.empty(len(bias), np.float32)
     for state in range(len(bias)):
         logits[state] = dot(hidden, weights[state]) + bias[state]
-    return softmax(logits)
+    return softmax(logits, 1.0)
 
 
 @kernel

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..audio import Floats, Integers
-from ..descriptors.dsp import TINY
+from ..descriptors.dsp import TINY, add_up
 from ..jit import kernel
 from .diffusion import squared_distances
 from .storage import shaped
@@ -27,7 +27,7 @@ class Examples:
 
 
 class Votes(Examples):
-    """The paper's k-NN: each genre's share of the k nearest. The nearest one settles a tie."""
+    """The paper's k-NN: each genre's share of the k nearest. Their nearness settles a tie."""
 
     def evidence(self, point: Floats) -> Floats:
         return _votes(point, self.points, self.counts, self.neighbours[0])
@@ -44,30 +44,38 @@ class Nearness(Examples):
 
 
 @kernel
-def _kth_smallest(values: Floats, k: int) -> np.float32:
-    """Found bit by bit, as floats from 0 up order as their bits do: counting beats sorting."""
-    bits, found = values.view(np.int32), np.zeros(1, np.int32)
-    for bit in range(30, -1, -1):
-        trial, below = np.int32(found[0] | 1 << bit), np.float32(0)
-        for i in range(len(bits)):
-            below += np.float32(bits[i] < trial)
-        if below < k:
-            found[0] = trial
-    return np.float32(found.view(np.float32)[0])
+def _radius(values: Floats, k: int) -> np.float32:
+    """A bound with just k values below it, ties aside. Counting vectorises; sorting does not."""
+    low, high = np.float32(0), np.float32(2 * add_up(values) / (len(values) - k + 1) + TINY)
+    for _ in range(40):
+        middle, below = (low + high) * np.float32(0.5), np.float32(0)
+        for i in range(len(values)):
+            below += np.float32(values[i] < middle)
+        if below == k:
+            return middle
+        low, high = (middle, high) if below < k else (low, middle)
+    return high
+
+
+@kernel
+def _depth(values: Floats, radius: np.float32) -> np.float32:
+    """By how much, in all, the values within a radius are within it."""
+    total = np.float32(0)
+    for i in range(len(values)):
+        total += radius - values[i] if values[i] < radius else np.float32(0)
+    return total
 
 
 @kernel
 def _votes(point: Floats, points: Floats, counts: Integers, k: int) -> Floats:
     squared = squared_distances(point, points)
-    nearest, furthest = _kth_smallest(squared, 1), _kth_smallest(squared, k)
-    shares = np.zeros(len(counts), np.float32)
+    radius = _radius(squared, k)
+    shares = np.empty(len(counts), np.float32)
     for genre in range(len(counts)):
-        votes = tie_break = np.float32(0)
-        for i in range(counts[genre]):
-            votes += np.float32(squared[i] <= furthest)
-            tie_break += np.float32(squared[i] <= nearest)
-        shares[genre] = (votes + np.float32(0.1) * min(tie_break, np.float32(1))) / np.float32(k)
-        squared = squared[counts[genre] :]
+        own, squared, votes = squared[: counts[genre]], squared[counts[genre] :], np.float32(0)
+        for i in range(len(own)):
+            votes += np.float32(own[i] < radius)
+        shares[genre] = (votes + 0.1 * _depth(own, radius) / (k * radius)) / k
     return shares
 
 
@@ -78,8 +86,6 @@ def _nearness(point: Floats, points: Floats, counts: Integers, k: int) -> Floats
     for genre in range(len(counts)):
         own, squared = squared[: counts[genre]], squared[counts[genre] :]
         neighbours = min(k, len(own))
-        furthest, nearer_by = _kth_smallest(own, neighbours), np.float32(0)
-        for i in range(len(own)):
-            nearer_by += max(furthest - own[i], np.float32(0))
-        nearness[genre] = -np.log(max(furthest - nearer_by / np.float32(neighbours), TINY))
+        radius = _radius(own, neighbours)
+        nearness[genre] = -np.log(max(radius - _depth(own, radius) / neighbours, TINY))
     return nearness

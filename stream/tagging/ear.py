@@ -74,4 +74,4 @@ class Ear:
 def rounded(values: Floats | Doubles, decimals: int) -> list[float]:
     """Numbers that stay short in JSON."""
     scale = 10.0**decimals
-    return [round(value * scale) / scale for value in values.tolist()]
+    return (np.rint(np.multiply(values, scale, dtype=float)) / scale).tolist()  # type: ignore[no-any-return]

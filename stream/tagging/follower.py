@@ -1,11 +1,15 @@
 """Follows a stream step by step: its state, its track changes and its genre."""
 
 from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from ..audio import Floats
 from ..events import State
 from ..manifold.gate import RECENT_STEPS, STATES
+from ..manifold.model import Verdict
 from .ear import LEAST_STEPS, Ear, rounded
 from .steadiness import Steady
 
@@ -30,16 +34,21 @@ class Opinion(NamedTuple):
     bpm: float | None = None
 
 
-class Glimpse(NamedTuple):
+@dataclass
+class Glimpse:
     """What the latest 3 s alone suggest. It is noisy but prompt, so it can place a boundary."""
 
     states: list[float]
-    genres: list[float] | None = None
+    judge: Callable[[], Verdict] | None = None  # of music; few glimpses are ever asked
+
+    @cached_property
+    def _genres(self) -> list[float] | None:
+        return self.judge().scores.tolist() if self.judge else None
 
     def support(self, label: Label) -> float:
         state, genre = label
         chance = self.states[STATES.index(state)] if state in STATES else 0.0
-        return chance * self.genres[genre] if self.genres and genre is not None else chance
+        return chance * self._genres[genre] if genre is not None and self._genres else chance
 
 
 class Follower:
@@ -89,18 +98,18 @@ class Follower:
 
     def _listen(self) -> Glimpse:
         ear = self._ear
-        recent, recent_steps = ear.texture.describe(RECENT_STEPS), RECENT_STEPS
+        recent = ear.texture.describe(RECENT_STEPS)
         chances = ear.gate.chances(recent).tolist()
         state = self._state.choose(chances)
         if STATES[state] != "music":
             self._start_track(min(ear.texture.steps, LEAST_STEPS))
-            self._opinion = Opinion(STATES[state], chances[state], steps=recent_steps)
+            self._opinion = Opinion(STATES[state], chances[state], steps=RECENT_STEPS)
             return Glimpse(chances)
         if self._has_changed(recent):
             self._restart_window(KEPT_STEPS)
         if ear.texture.steps >= LEAST_STEPS:  # until then, the last opinion stands
             self._opinion = self._name_genre()
-        return Glimpse(chances, ear.judge(recent, recent_steps).scores.tolist())
+        return Glimpse(chances, partial(ear.judge, recent, RECENT_STEPS))
 
     def _has_changed(self, recent: Floats) -> bool:
         if len(self._windows) < RECENT_STEPS:

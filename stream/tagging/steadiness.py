@@ -23,7 +23,7 @@ class Steady:
     def choose(self, chances: Sequence[float]) -> int:
         best = chances.index(max(chances))
         if self._choice is not None:
-            rival = max(chance for i, chance in enumerate(chances) if i != self._choice)
+            rival = sorted(chances)[-2 if best == self._choice else -1]
             lead = min(math.log(rival / chances[self._choice]), self._most)
             self._against = max(0.0, self._against + lead - self._narrow)
         if self._choice is None or self._against >= self._enough:

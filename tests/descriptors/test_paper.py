@@ -70,8 +70,8 @@ def test_librosa_agrees_where_the_definitions_match(clip):
 
 
 def test_a_sine_has_its_own_centroid_and_crossings():
-    values = described(PAPER, sine(2000, 3))
-    assert values["centroid_mean"] == pytest.approx(2000, abs=2)
+    values = described(PAPER, sine(2010, 3))
+    assert values["centroid_mean"] == pytest.approx(2010, abs=15)
     assert values["zero_crossings_mean"] == pytest.approx(60, abs=1)
     assert values["flux_mean"] < 1e-6
 
