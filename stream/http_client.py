@@ -10,8 +10,9 @@ import socket
 import ssl
 from base64 import b64encode
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import cache
+from typing import Any
 from urllib.parse import SplitResult, quote, unquote_to_bytes, urljoin, urlsplit
 
 from .errors import GenrestreamError
@@ -55,7 +56,9 @@ def resolve(base: str, reference: str) -> str:
 
 
 class Response:
-    def __init__(self, url: str, head: list[str], reader: asyncio.StreamReader) -> None:
+    def __init__(
+        self, url: str, head: list[str], reader: asyncio.StreamReader, transport: Any
+    ) -> None:
         self.url = url
         self.host = split_url(url).hostname
         self.status = int(head[0].split()[1])
@@ -65,7 +68,14 @@ class Response:
         self.length = int(length) if re.fullmatch("[0-9]{1,18}", length) else None
         self._chunked = "chunked" in self.headers.get("transfer-encoding", "").lower()
         self._left = 0 if self._chunked else self.length  # of the chunk or the body
-        self._reader = reader
+        self._reader, self._transport = reader, transport
+
+    async def rest(self, seconds: float) -> None:
+        """Let the kernel gather packets for a while, which costs less than waking for each."""
+        with suppress(AttributeError):  # a TLS transport that has closed
+            self._transport.pause_reading()
+            await asyncio.sleep(seconds)
+            self._transport.resume_reading()
 
     async def read(self, most: int | None = None) -> bytes:
         """Whatever of the body has arrived; empty at its end."""
@@ -129,7 +139,7 @@ async def request(
     try:
         with _explained(parts.hostname):
             writer.write(_request_head(method, parts, headers, body) + body)
-            response = Response(url, await _response_head(reader), reader)
+            response = Response(url, await _response_head(reader), reader, writer.transport)
         yield response
     finally:
         writer.transport.abort()

@@ -68,8 +68,8 @@ def megabytes(process):
 def decoding_share():
     """The share of a core that PyAV needs only to decode and resample one station."""
     data = b"".join(stations.programme()[:2000])
-    codec = av.CodecContext.create("mp3", "r")
-    resampler = av.AudioResampler("flt", "mono", 16_000, frame_size=8_000)
+    codec = av.CodecContext.create("mp3float", "r")
+    resampler = av.AudioResampler("flt", "mono", 16_000, frame_size=8_000, threads=1)
     started = time.thread_time()
     for at in range(0, len(data), 8_000):
         for packet in codec.parse(data[at : at + 8_000]):

@@ -212,7 +212,10 @@ class Study:
             live = predictions(song, self.model, self.gate)
             genres = [p.genre for p in live if p.position >= 15 and p.genre]
             changes.append(sum(a != b for a, b in pairwise(genres)))
-        yield "Changes of genre within a song, after 15 s", f"{np.mean(changes):.2f} in {len(songs)} songs; at most {max(changes)}"
+        yield (
+            "Changes of genre within a song, after 15 s",
+            (f"{np.mean(changes):.2f} in {len(songs)} songs; at most {max(changes)}"),
+        )
 
     def radio(self):
         audio, items = scenes.radio_hour(self.music, self.talk, np.random.default_rng(0))

@@ -5,7 +5,7 @@ import subprocess
 import time
 from contextlib import contextmanager
 from functools import cache
-from multiprocessing import Array, Process, Queue
+from multiprocessing import get_context
 
 import material
 import numpy as np
@@ -33,8 +33,9 @@ def serving(count):
     A sample at `position` is sent when that many seconds have passed since then, or up to a
     packet later.
     """
-    origins, ports = Array("d", count, lock=False), Queue()
-    server = Process(target=_run, args=(programme(), origins, ports), daemon=True)
+    context = get_context("spawn")
+    origins, ports = context.Array("d", count, lock=False), context.Queue()
+    server = context.Process(target=_run, args=(programme(), origins, ports), daemon=True)
     server.start()
     port = ports.get()
     try:

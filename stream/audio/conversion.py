@@ -24,7 +24,7 @@ class Converter:
             )
         self._sample_rate = int(sample_rate)
         self._channels = 0
-        self._resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE_HZ)
+        self._resampler = _resampler()
 
     def convert(self, samples: ArrayLike) -> Floats:
         """Convert float or integer samples, mono or shaped (frames, channels)."""
@@ -44,8 +44,13 @@ class Converter:
     def drain(self) -> Floats:
         """The few samples that the resampler still holds at the end of a stream."""
         tail = _joined(self._resampler.resample(None))
-        self._resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE_HZ)
+        self._resampler = _resampler()
         return tail
+
+
+def _resampler() -> av.AudioResampler:
+    # Left to itself, each one keeps an idle thread for every core.
+    return av.AudioResampler("flt", "mono", SAMPLE_RATE_HZ, threads=1)
 
 
 def _joined(frames: list[av.AudioFrame]) -> Floats:

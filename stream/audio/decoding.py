@@ -1,6 +1,7 @@
 """Decodes files, and turns any decoder's frames into 16 kHz mono."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import av
@@ -12,6 +13,7 @@ from . import SAMPLE_RATE_HZ, Floats
 from .conversion import Converter
 from .truncation import share_present
 
+BATCH_SAMPLES = 28_000  # a codec's frames are too short to be worth converting one by one
 LEAST_SHARE_PRESENT = 0.9  # of what a file says that it holds
 
 
@@ -22,29 +24,35 @@ class FrameConverter:
         self._form: tuple[int, str, str] | None = None
         self._fifo = av.AudioFifo()
         self._converter = Converter(SAMPLE_RATE_HZ)
+        self._blocks: list[Floats] = []
+        self.seconds = 0.0  # added since the last `take`
 
-    def convert(self, frames: Iterable[av.AudioFrame]) -> Floats:
-        blocks = []
-        for frame in frames:
-            form = (frame.sample_rate, frame.layout.name, frame.format.name)
-            if form != self._form:
-                blocks += [self._convert_waiting(), self._converter.drain()]
-                self._converter = Converter(frame.sample_rate)
-                self._fifo = av.AudioFifo()
-                self._form = form
-            frame.pts = None  # the FIFO refuses gaps in timestamps
-            self._fifo.write(frame)
-        return np.concatenate([*blocks, self._convert_waiting()])
+    def add(self, frame: av.AudioFrame) -> None:
+        """Frames are not kept, since a codec never gives back the memory of its busiest moment."""
+        form = (frame.sample_rate, frame.layout.name, frame.format.name)
+        if form != self._form:
+            self._blocks += [self._convert_waiting(), self._converter.drain()]
+            self._converter = Converter(frame.sample_rate)
+            self._fifo = av.AudioFifo()
+            self._form = form
+        frame.pts = None  # the FIFO refuses gaps in timestamps
+        self._fifo.write(frame)
+        self.seconds += frame.samples / form[0]
+        if self._fifo.samples >= BATCH_SAMPLES:
+            self._blocks.append(self._convert_waiting())
 
-    def drain(self) -> Floats:
-        return self._converter.drain()
+    def take(self, *, last: bool = False) -> Floats:
+        """All that has been added."""
+        blocks = [*self._blocks, self._convert_waiting()]
+        self._blocks, self.seconds = [], 0.0
+        return np.concatenate([*blocks, self._converter.drain()] if last else blocks)
 
     def _convert_waiting(self) -> Floats:
         frame = self._fifo.read()
         if frame is None:
             return np.zeros(0, np.float32)
         if frame.format.name.startswith("s64"):  # PyAV gives no array of these
-            (frame,) = av.AudioResampler("fltp").resample(frame)
+            (frame,) = av.AudioResampler("fltp", threads=1).resample(frame)
         channels = frame.layout.channels
         array = frame.to_ndarray()
         samples = array.T if frame.format.is_planar else array.reshape(-1, len(channels))
@@ -101,17 +109,11 @@ def read_file(path: Path) -> Floats:
 def decode_container(container: InputContainer, block_s: float = 1.0) -> Iterator[Floats]:
     """Yield the sound of a container's main audio stream, passing over damaged packets."""
     converter = FrameConverter()
-    frames: list[av.AudioFrame] = []
-    try:
+    with suppress(av.FFmpegError):  # the container broke off: callers judge by how much played
         for packet in container.demux(container.streams.best("audio")):
-            try:
-                frames += packet.decode()  # type: ignore[arg-type]
-            except av.FFmpegError:
-                continue
-            # A codec's frames are too short to be worth converting one by one.
-            if frames and len(frames) * frames[-1].samples >= block_s * frames[-1].sample_rate:
-                yield converter.convert(frames)
-                frames = []
-    except av.FFmpegError:
-        pass  # the container broke off: callers judge by how much played
-    yield np.concatenate([converter.convert(frames), converter.drain()])
+            with suppress(av.FFmpegError):
+                for frame in packet.decode():
+                    converter.add(frame)  # type: ignore[arg-type]
+            if converter.seconds >= block_s:
+                yield converter.take()
+    yield converter.take(last=True)

@@ -114,11 +114,9 @@ class Channel:
     def _ask_if_due(self) -> None:
         """Small pieces are costly to decode, so audio waits until it can make a prediction."""
         inlet = self._inlet
-        if (
-            inlet.seconds >= self._tagger.seconds_to_prediction
-            or inlet.full
-            or time.monotonic() - self._asked_at > 2 * STEP_S
-        ):
+        surplus = inlet.seconds - self._tagger.seconds_to_prediction
+        inlet.rest_s = STEP_S - surplus if surplus >= 0 else 0.0
+        if surplus >= 0 or inlet.full or time.monotonic() - self._asked_at > 2 * STEP_S:
             self._worker.want(self)
 
     def prepare(self, *, last: bool = False) -> Job:

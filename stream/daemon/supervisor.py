@@ -1,6 +1,7 @@
 """Runs a configuration, and moves to a new one without disturbing what has not changed."""
 
 import asyncio
+import gc
 import logging
 import signal
 import sys
@@ -21,6 +22,7 @@ from .library import Library
 from .worker import Worker
 
 STUCK_S = 15.0  # on one source's half second
+SWEEP_S = 15.0  # after a stream has broken off
 BLOCKING_CALLS = 64  # threads, made only when needed: slow name lookups must not hold up the rest
 
 log = logging.getLogger("genrestream")
@@ -54,7 +56,9 @@ class Supervisor:
                 hang_up = "reload" if self._reread else "stop"
                 loop.add_signal_handler(signal.SIGHUP, self._requests.put_nowait, hang_up)
         await self.server.open()
-        helpers = [self._start(self._worker.run()), self._start(self._watch_analysis())]
+        helpers = [
+            self._start(c) for c in (self._worker.run(), self._watch_analysis(), _sweep(self.board))
+        ]
         try:
             for output in (self.server, *displays()):
                 self._outputs[output] = (output, self._start(output.run()))
@@ -148,6 +152,15 @@ class Supervisor:
             if (interval := systemd.watchdog_interval_s()) and not self.board.analysis_stuck:
                 systemd.notify("WATCHDOG=1")
             await asyncio.sleep(min(interval or 5, 5))
+
+
+async def _sweep(board: Board) -> None:
+    """PyAV's objects stand in cycles, and Python cannot see how much memory a dead one holds."""
+    swept = 0
+    while True:
+        await asyncio.sleep(SWEEP_S)
+        if swept != (swept := sum(station.interruptions for station in board.stations.values())):
+            gc.collect()
 
 
 async def _after(tasks: list[Task], output: Output) -> None:

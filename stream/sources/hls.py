@@ -126,7 +126,6 @@ class SegmentDecoder:
         self._form: tuple[str, bytes | None] | None = None
 
     def decode(self, data: bytes) -> tuple[Floats, Title]:
-        frames: list[av.AudioFrame] = []
         with (
             suppress(av.FFmpegError),
             av.open(BytesIO(data), "r", options=OFFLINE, metadata_errors="replace") as container,
@@ -136,14 +135,13 @@ class SegmentDecoder:
                 self._adopt(stream.codec_context)
                 for packet in container.demux(stream):
                     with suppress(av.FFmpegError):
-                        frames += self._codec.decode(packet) if packet.size else []
-                    if frames and len(frames) * frames[-1].samples > (
-                        LONGEST_SEGMENT_S * frames[-1].sample_rate
-                    ):
+                        for frame in self._codec.decode(packet) if packet.size else ():
+                            self._converter.add(frame)
+                    if self._converter.seconds > LONGEST_SEGMENT_S:
                         raise GenrestreamError(f"a segment is longer than {LONGEST_SEGMENT_S} s")
-        if not frames:
+        if not self._converter.seconds:
             raise GenrestreamError("the station sends segments that are not audio")
-        return self._converter.convert(frames), credit(tags.get("artist"), tags.get("title"))
+        return self._converter.take(), credit(tags.get("artist"), tags.get("title"))
 
     def _adopt(self, model: av.AudioCodecContext | None) -> None:
         if model is None:

@@ -39,6 +39,7 @@ class Inlet:
     """A bounded queue. It belongs to the event loop's thread."""
 
     def __init__(self, on_put: Callable[[], None], *, may_drop: bool) -> None:
+        self.rest_s = 0.0  # the analysis says here how long it can do without more audio
         self._on_put, self._may_drop = on_put, may_drop
         self._queue: deque[tuple[float, float, Item]] = deque()  # arrival, seconds, item
         self._emptied = asyncio.Event()

@@ -7,6 +7,7 @@ one of a chain.
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import groupby
 
 import av
 
@@ -14,6 +15,7 @@ from ..audio import Floats
 from .packets import PacketDecoder
 
 MOST_GARBAGE_BYTES = 131_072  # in a row
+MP3_FRAMES_PER_PACKET = 5
 CHAIN = 3
 HEADER_BYTES = 6
 SYNC = re.compile(rb"\xff[\xe2-\xfd]")
@@ -34,11 +36,14 @@ class MpegDecoder(PacketDecoder):
 
     def decode(self, data: bytes) -> Iterator[Floats]:
         self._begin(data, MOST_GARBAGE_BYTES)
-        for frame in self.split(data):
-            name = "aac" if frame[1] & 6 == 0 else "mp3"
+        for is_aac, run in groupby(self.split(data), lambda frame: frame[1] & 6 == 0):
+            name, frames = "aac" if is_aac else "mp3float", list(run)
             if name not in self._codecs:
                 self._codecs[name] = av.CodecContext.create(name, "r")
-            self._decode_packet(self._codecs[name], frame)
+            # The MP3 decoder takes several frames in a packet, and passes over a damaged one.
+            size = 1 if is_aac else MP3_FRAMES_PER_PACKET
+            for at in range(0, len(frames), size):
+                self._decode_packet(self._codecs[name], b"".join(frames[at : at + size]))
         return self._sound()
 
     def split(self, data: bytes) -> list[bytes]:

@@ -22,6 +22,7 @@ MOST_DEPTH = 3  # of playlists within playlists
 MOST_REQUESTS = 32  # in one attempt
 # A station sends some seconds at once on connecting. Past that, it is held to about real time.
 BURST_S = 30.0
+BURST_BYTES = 32_768  # after a read this large, more is likely to be waiting
 LONGEST_FILE_BYTES = 1_000_000_000  # some live servers claim a greater length, as a pretence
 CONTAINER = re.compile(rb"RIFF|fLaC|FORM|FLV|ID3|\x1aE\xdf\xa3|....ftyp|G.{187}G", re.S)
 
@@ -147,6 +148,8 @@ async def _pass_on(
         ahead = decoder.seconds - BURST_S - (time.monotonic() - started) * LIVE_SPEED
         if ahead > 0:  # slowly, not at a standstill, which would look like a stall
             await asyncio.sleep(0.5)
+        elif inlet.rest_s > 0 and len(data) < BURST_BYTES:
+            await response.rest(inlet.rest_s)
         data = await response.read(
             int(0.4 * decoder.size / decoder.seconds) + 1 if ahead > 0 else None
         )

@@ -55,7 +55,7 @@ class Follower:
     def __init__(self, ear: Ear) -> None:
         self._ear = ear
         self._state = Steady(enough=8, narrow=0.5, most=3)
-        self._genre = Steady(enough=7, narrow=0.4, most=2.5)
+        self._genre = Steady(enough=11, narrow=0.8, most=4)
         self._windows: deque[tuple[Floats, int]] = deque(maxlen=RECENT_STEPS)
         self.quiet_steps = 0
         self.forget()

@@ -1,4 +1,5 @@
 import numpy as np
+import psutil
 import pytest
 from genrestream import GenrestreamError
 from genrestream.audio.conversion import Converter
@@ -28,6 +29,13 @@ def test_a_tone_keeps_its_pitch_level_and_length(rate):
     assert len(mono) == 2 * RATE
     assert np.abs(np.fft.rfft(mono)).argmax() == 2000
     assert mono.std() == pytest.approx(0.3 / 2**0.5, rel=0.01)
+
+
+def test_converters_start_no_threads():
+    before = psutil.Process().num_threads()
+    converters = [Converter(44_100) for _ in range(20)]
+    assert all(len(converter.convert(hiss(1))) for converter in converters)
+    assert psutil.Process().num_threads() <= before
 
 
 @pytest.mark.parametrize("signs", [(1, 1), (1, -1), (-1, 1, 1, 1, 1), (1, -1, 1, -1)])
