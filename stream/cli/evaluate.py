@@ -20,7 +20,7 @@ def evaluate(
     json: options.Json = False,
     page: options.Report = None,
 ) -> None:
-    """Measure a recipe on artists that it has not heard, or score a model."""
+    """Measure a recipe on unheard artists, or score a model."""
     from ..manifold.model import Model
     from ..training.evaluation import cross_validate, score
     from ..training.grouping import FOLDS

@@ -32,7 +32,7 @@ class Period(NamedTuple):
 
 def history(
     sources: Annotated[
-        list[str] | None, Argument(metavar="[SOURCE]...", help="Names; all, if none is given.")
+        list[str] | None, Argument(metavar="SOURCE", help="Names; all, if none is given.")
     ] = None,
     day: Annotated[
         str | None, Option(help="today (the default), yesterday, or a date such as 2026-03-29.")

@@ -29,7 +29,7 @@ def listen(
     sources: Annotated[
         list[str] | None,
         Argument(
-            metavar="[[NAME=]SOURCE]...", help="mic (the default), mic:DEVICE, a URL, a file or -."
+            metavar="[NAME=]SOURCE", help="mic (the default), mic:DEVICE, a URL, a file or -."
         ),
     ] = None,
     config: options.Config = None,
@@ -91,7 +91,7 @@ def demo(
     osc: Osc = None,
     text_file: TextFile = None,
 ) -> None:
-    """Listen to 70 s of synthesised music: no device, network or file needed."""
+    """Listen to a synthesised set: it needs no device or file."""
     report("this demo's audio is synthesised, and is not played aloud; the analysis is real")
     listen(
         ["demo:"], None, model, host, port, json, open_monitor, speed, osc=osc, text_file=text_file
