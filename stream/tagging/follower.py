@@ -1,5 +1,6 @@
 """Follows a stream step by step: its state, its track changes and its genre."""
 
+import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +16,10 @@ from .steadiness import Steady
 
 GAP_STEPS = 2  # a second without sound parts two tracks
 SILENCE_STEPS = 4  # anything shorter may be a rest or a breath
-CHANGE_LOG_ODDS = 3.0  # above this, the window lets go of the old track
+CHANGE_LOG_ODDS = 5.5  # above this, the window lets go of the old track
+# A new verse can sound as different as a new track, but seldom like another genre. So a rival
+# genre's lead in the latest 3 s, in log odds, counts towards a change too.
+RIVAL_WEIGHT, LARGEST_LEAD = 1.5, 5.0
 KEPT_STEPS = 4  # by the time a change is noticed, this much of the new track has played
 LEAST_STEPS_BEFORE = 8  # for the window that a change is measured against
 
@@ -55,7 +59,7 @@ class Follower:
     def __init__(self, ear: Ear) -> None:
         self._ear = ear
         self._state = Steady(enough=8, narrow=0.5, most=3)
-        self._genre = Steady(enough=11, narrow=0.8, most=4)
+        self._genre = Steady(enough=14, narrow=0.9, most=5)
         self._windows: deque[tuple[Floats, int]] = deque(maxlen=RECENT_STEPS)
         self.quiet_steps = 0
         self.forget()
@@ -115,10 +119,13 @@ class Follower:
         if len(self._windows) < RECENT_STEPS:
             return False
         before, steps = self._windows[0]
-        return (
-            steps >= LEAST_STEPS_BEFORE
-            and self._ear.gate.change.log_odds(recent, before, steps) > CHANGE_LOG_ODDS
-        )
+        if steps < LEAST_STEPS_BEFORE:
+            return False
+        lacking = CHANGE_LOG_ODDS - self._ear.gate.change.log_odds(recent, before, steps)
+        if lacking >= RIVAL_WEIGHT * LARGEST_LEAD:
+            return False
+        scores = self._ear.judge(recent, RECENT_STEPS).scores
+        return RIVAL_WEIGHT * math.log(scores.max() / scores[self._opinion.genre]) > lacking
 
     def _name_genre(self) -> Opinion:
         values, steps = self._ear.texture.describe(), self._ear.texture.steps
