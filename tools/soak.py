@@ -42,8 +42,8 @@ def week():
         *[c for c in material.clips() if c.label == "speech"][:2],
     ]
     loop = np.concatenate([*(clip.read() for clip in clips), np.zeros(640_000, np.float32)])
-    quarter_hour = np.resize(loop, DAY_S * 16_000 // 96).tobytes()
-    options = ("-", "--pcm", "f32le:16000:1", "--speed", 100_000, "--port", 0, "--json")
+    quarter_hour = (32_767 * np.resize(loop, DAY_S * 16_000 // 96).clip(-1, 1)).astype("<i2")
+    options = ("-", "--pcm", "s16le:16000:1", "--speed", 100_000, "--port", 0, "--json")
     rows, count = [], 0
     with running(
         *GENRESTREAM, "listen", *options, stdin=subprocess.PIPE, stdout=subprocess.PIPE

@@ -117,7 +117,7 @@ class Channel:
         surplus = inlet.seconds - self._tagger.seconds_to_prediction
         inlet.rest_s = STEP_S - surplus if surplus >= 0 else 0.0
         if surplus >= 0 or inlet.full or time.monotonic() - self._asked_at > 2 * STEP_S:
-            self._worker.want(self)
+            self._worker.want(self, at_once=inlet.full)
 
     def prepare(self, *, last: bool = False) -> Job:
         self._asked_at = time.monotonic()

@@ -24,17 +24,20 @@ class Worker:
         self._thread = ThreadPoolExecutor(1, "analysis")
         self._wanted: dict[Client, None] = {}  # in the order of asking
         self._wake = asyncio.Event()
+        self._at_once = False
         self.busy_since: float | None = None  # monotonic, while a job runs
 
-    def want(self, client: Client) -> None:
+    def want(self, client: Client, *, at_once: bool) -> None:
         self._wanted[client] = None
+        self._at_once |= at_once
         self._wake.set()
 
     async def run(self) -> None:
         try:
             while True:
                 await self._wake.wait()
-                await asyncio.sleep(GATHER_S)
+                await asyncio.sleep(0 if self._at_once else GATHER_S)
+                self._at_once = False
                 self._wake.clear()
                 while clients := list(islice(self._wanted, BATCH_SOURCES)):
                     for client in clients:
