@@ -20,6 +20,7 @@ from ..errors import GenrestreamError
 
 BLOCK_S = 0.05
 BUFFER_S = 0.25  # of the card's own, which covers a busy machine's pauses
+UNMIXED = 8  # channels to open for a choice: a sound server mixes those left out into the rest
 
 
 def portaudio() -> Any:
@@ -73,8 +74,7 @@ def record(wanted: str, highest_channel: int, *, check_only: bool) -> None:
             f"{device['name']!r} has no channel {highest_channel}: "
             f"choose from 1 to {device['channels']}"
         )
-    # A sound server would mix all of its channels into a lone one.
-    channels = min(device["channels"], max(2, highest_channel))
+    channels = min(device["channels"], max(UNMIXED, highest_channel) if highest_channel else 2)
     frames = int(device["rate"] * BLOCK_S)
     try:
         with audio.RawInputStream(

@@ -57,7 +57,8 @@ def test_channels_can_be_chosen_and_an_unplugged_card_comes_back(listen, card, b
     mixer = write_wav(tmp_path / "mixer.wav", np.column_stack([hiss(60), hiss(60), beat, beat]))
     config = tmp_path / "config.toml"
     config.write_text(
-        'sources.front = "mic:pulse"\nsources.rear = {input = "mic:pulse", channels = [3, 4]}'
+        'sources.front = {input = "mic:pulse", channels = [1, 2]}\n'
+        'sources.rear = {input = "mic:pulse", channels = [3, 4]}'
     )
     with card.playing(mixer):
         daemon = listen("--config", config, env=card.env)
