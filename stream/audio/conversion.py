@@ -78,5 +78,7 @@ def _planes(samples: ArrayLike) -> Floats:
             )
         full_scale = np.float32(2 ** (8 * array.dtype.itemsize - 1))
         array = array / full_scale - (array.dtype.kind == "u")
-    with np.errstate(over="ignore"):  # what overflows is zeroed with the other infinities
-        return np.atleast_2d(array.astype(np.float32, copy=False).T)
+    if array.dtype != np.float32:
+        with np.errstate(over="ignore"):  # what overflows is zeroed with the other infinities
+            array = array.astype(np.float32)
+    return array.T if array.ndim == 2 else array[None]

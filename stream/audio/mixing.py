@@ -8,7 +8,7 @@ from . import Doubles, Floats
 PERIODS_PER_S = 200  # polarity is judged on a fixed grid, so block size cannot change it
 MEMORY = 0.998  # of the correlations, each period: about 2.5 s
 INVERTED_CORRELATION = -0.25  # wide stereo hovers near 0, a swapped pair of wires near -1
-LOUDEST_SAMPLE = 1e6  # anything beyond is corrupt data, and its square would overflow
+LOUDEST_SAMPLE = np.float32(1e6)  # beyond is corrupt data, whose square would overflow
 
 
 class Mixer:

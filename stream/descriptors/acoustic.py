@@ -49,12 +49,14 @@ class Acoustic(Family):
         self._loudness.update(step)
         sums[0], sums[1] = step.frames, step.power * step.frames
         sums[2] = zero_crossings(step.samples, step.offset).sum()
-        powers = SPECTRUM.powers(step)
+        powers = SPECTRUM.powers(step)[:, : SPECTRUM.windows(step)]
         sums[MAGNITUDES:POWERS], sums[POWERS:CURVE] = (
             np.sqrt(powers).sum(axis=1),
             powers.sum(axis=1),
         )
-        envelope = np.exp(step.shared(Bands).mel[:, EARLIER - 1 :] / 2).sum(axis=0)
+        envelope = np.exp(step.shared(Bands).mel[:, EARLIER - 1 : EARLIER + step.frames] / 2).sum(
+            axis=0
+        )
         add_autocorrelation(np.diff(envelope), self._past, sums[CURVE:])
 
     def describe(self, sums: Doubles, out: Floats) -> None:

@@ -1,6 +1,6 @@
 """The short-time spectrum that most families share.
 
-Arrays are shaped (bins or bands, frames), and hold natural logarithms of power.
+Levels are natural logarithms of power.
 """
 
 import numpy as np
@@ -8,7 +8,9 @@ import numpy as np
 from ..audio import Doubles, Floats
 from ..audio.filters import bin_of, cosines, hann, mel_filters, spans
 from ..jit import kernel
-from .dsp import TINY, add_up
+from .dsp import TINY
+from .lanes import ROW, load, load_row, store, sum_first
+from .sheets import new_sheet, put, row, sum_rows, take_logs, take_roots, weigh, zeros
 from .spectrum import Spectrum
 from .steps import Step
 
@@ -18,9 +20,11 @@ MEL_SPANS = spans(MEL)
 MELS, BINS = MEL.shape
 SPECTRUM = Spectrum(WINDOW, BINS)
 EARLIER = 16  # frames of the previous step that stay in view
+MEL_WIDTH = EARLIER + ROW
 BANDS = 10
 CEPSTRA = 16
-DCT = cosines(CEPSTRA, MELS)
+DCT = (cosines(CEPSTRA, MELS) / 4).astype(np.float32)
+DCT_SPANS = spans(DCT)
 REGIONS = 6
 REGION_EDGES = np.array([bin_of(hz, 512) for hz in (60, 320, 700, 1400, 2600, 4400, 7000)])
 ONSETS = 4
@@ -33,6 +37,7 @@ PEAK_DECAY = 0.85  # a step: 1.4 dB a second
 DIP = np.float32(0.002)
 # A codec empties the bins that it deems masked. Filling valleys this deep hides whether one did.
 VALLEY = np.float32(0.03)
+FACTORS = 16  # so many bins share one logarithm: VALLEY to this power is still a float32
 
 # The rows of `Bands.tracks`.
 FLATNESS_0 = 0
@@ -55,105 +60,101 @@ class Bands:
     """Each frame as 40 tracks: flatness, band levels, onset strength, amplitude and cepstrum."""
 
     def __init__(self) -> None:
+        self.mel = np.zeros((MELS, MEL_WIDTH), np.float32)  # EARLIER frames, then the step's own
+        self.tracks = new_sheet(TRACKS, ROW)
         self._peak = np.zeros(1)
-        self.mel = np.zeros((MELS, 0), np.float32)  # EARLIER frames, then the step's own
         self._mean_amplitude = np.zeros((2, ONSETS))
+        self._frames = 0
 
     def update(self, step: Step) -> None:
-        logs = np.empty((BINS + MELS + REGIONS, step.frames), np.float32)
-        self.tracks = np.zeros((TRACKS, step.frames), np.float32)
-        _floors(SPECTRUM.powers(step), self._peak, self._mean_amplitude, logs, self.tracks)
-        np.log(logs, out=logs)
-        self.mel = _continued(self.mel, logs[BINS : BINS + MELS])
-        _tracks(logs, self.mel, self.tracks)
+        state = self._frames, self._peak, self._mean_amplitude, self.mel
+        _analyse(SPECTRUM.powers(step), step.frames, *state, self.tracks)
+        self._frames = step.frames
 
 
 @kernel
-def _floors(
-    spectrum: Floats, peak: Doubles, mean_amplitude: Doubles, powers: Floats, tracks: Floats
+def _analyse(
+    bins: Floats,
+    frames: int,
+    frames_before: int,
+    peak: Doubles,
+    mean_amplitude: Doubles,
+    continued_mel: Floats,
+    tracks: Floats,
 ) -> None:
-    frames = spectrum.shape[1]
-    bins, mel, regions = powers[:BINS], powers[BINS : BINS + MELS], powers[BINS + MELS :]
-    totals = np.zeros(frames, np.float32)
-    for n in range(BINS):
-        for t in range(frames):
-            totals[t] += spectrum[n, t]
-    peak[0] = max(peak[0] * PEAK_DECAY, totals.max())
-    for n in range(BINS):
-        dip = add_up(spectrum[n]) * DIP / np.float32(frames)
-        floor = np.float32(peak[0]) * FLOOR + dip + TINY
-        for t in range(frames):
-            bins[n, t] = spectrum[n, t] + floor
-
-    for band in range(MELS):
-        target = mel[band]
-        for t in range(frames):
-            target[t] = 0
-        for n in range(MEL_SPANS[band, 0], MEL_SPANS[band, 1]):
-            weight, source = MEL[band, n], bins[n]
-            for t in range(frames):
-                target[t] += weight * source[t]
-
-    for region in range(REGIONS):
-        low, high, mean = REGION_EDGES[region], REGION_EDGES[region + 1], regions[region]
-        for t in range(frames):
-            mean[t] = 0
-        for n in range(low, high):
-            for t in range(frames):
-                mean[t] += bins[n, t] / np.float32(high - low)
-        for n in range(low, high):
-            for t in range(frames):
-                bins[n, t] += VALLEY * mean[t]
-
-    for group in range(ONSETS):
-        amplitude = tracks[AMPLITUDE_0 + group]
-        for band in range(ONSET_EDGES[group], ONSET_EDGES[group + 1]):
-            for t in range(frames):
-                amplitude[t] += np.sqrt(mel[band, t])
-        # The whole step enters the mean at once, so that even the first has one to go by.
-        kept = AMPLITUDE_MEMORY**frames
-        mean_amplitude[0, group] = kept * mean_amplitude[0, group] + add_up(amplitude)
-        mean_amplitude[1, group] = kept * mean_amplitude[1, group] + frames
-        for t in range(frames):
-            amplitude[t] *= np.float32(mean_amplitude[1, group] / mean_amplitude[0, group])
+    _add_floors(bins, frames, peak)
+    mel = new_sheet(MELS, ROW)
+    weigh(MEL, MEL_SPANS, bins, mel)
+    _flatness(bins, tracks)
+    _amplitudes(mel, frames, mean_amplitude, tracks)
+    take_logs(mel)
+    for band in range(BANDS):
+        total = sum_rows(mel, band * MELS // BANDS, (band + 1) * MELS // BANDS)
+        put(tracks, BAND_0 + band, total * np.float32(BANDS / MELS))
+    weigh(DCT, DCT_SPANS, mel, tracks[CEPSTRUM_0:])
+    _continue(continued_mel, frames_before, mel, frames)
+    _onsets(continued_mel, tracks)
 
 
 @kernel
-def _continued(before: Floats, own: Floats) -> Floats:
-    """The last frames of `before` and then `own`, whose mirror image serves at the start."""
-    mel = np.empty((MELS, EARLIER + own.shape[1]), np.float32)
-    for band in range(MELS):
-        for t in range(EARLIER):
-            mel[band, t] = before[band, t - EARLIER] if before.size else own[band, EARLIER - t]
-        for t in range(own.shape[1]):
-            mel[band, EARLIER + t] = own[band, t]
-    return mel
+def _add_floors(bins: Floats, frames: int, peak: Doubles) -> None:
+    totals = np.empty(ROW, np.float32)
+    store(totals, 0, sum_rows(bins, 0, BINS))
+    peak[0] = max(peak[0] * PEAK_DECAY, totals[:frames].max())
+    floor, dip = np.float32(peak[0]) * FLOOR + TINY, DIP / np.float32(frames)
+    for n in range(BINS):
+        put(bins, n, row(bins, n) + (floor + dip * sum_first(row(bins, n), frames)))
 
 
 @kernel
-def _tracks(logs: Floats, continued_mel: Floats, tracks: Floats) -> None:
-    frames = logs.shape[1]
-    bins, mel, regions = logs[:BINS], logs[BINS : BINS + MELS], logs[BINS + MELS :]
-    for band in range(MELS):
-        source, target = mel[band], tracks[BAND_0 + band * BANDS // MELS]
-        for t in range(frames):
-            target[t] += source[t] * np.float32(BANDS / MELS)
-        for order in range(CEPSTRA):
-            weight, target = DCT[order, band] * np.float32(0.25), tracks[CEPSTRUM_0 + order]
-            for t in range(frames):
-                target[t] += weight * source[t]
-
+def _flatness(bins: Floats, tracks: Floats) -> None:
+    """Each region's mean logarithm of its bins over their mean."""
+    products = new_sheet(BINS // FACTORS + 1, ROW)
     for region in range(REGIONS):
         low, high = REGION_EDGES[region], REGION_EDGES[region + 1]
-        target = tracks[FLATNESS_0 + region]
-        for n in range(low, high):
-            for t in range(frames):
-                target[t] += (bins[n, t] - regions[region, t]) / np.float32(high - low)
+        size, count = np.float32(high - low), 0
+        scale = (zeros() + size) / sum_rows(bins, low, high)
+        for start in range(low, high, FACTORS):
+            product = zeros() + np.float32(1)
+            for n in range(start, min(start + FACTORS, high)):
+                product = product * (row(bins, n) * scale + VALLEY)
+            put(products, count, product)
+            count += 1
+        take_logs(products[:count])
+        put(tracks, FLATNESS_0 + region, sum_rows(products, 0, count) / size)
 
-    # Onset strength: how far each mel band has risen in two frames.
+
+@kernel
+def _amplitudes(mel: Floats, frames: int, mean: Doubles, tracks: Floats) -> None:
+    """Each group of bands, against its own recent mean."""
+    roots = mel.copy()
+    take_roots(roots)
+    kept = AMPLITUDE_MEMORY**frames
     for group in range(ONSETS):
-        low, high, target = ONSET_EDGES[group], ONSET_EDGES[group + 1], tracks[ONSET_0 + group]
-        for band in range(low, high):
-            now, before = mel[band], continued_mel[band, EARLIER - 2 :]
-            for t in range(frames):
-                target[t] += max(now[t] - before[t], np.float32(0)) / np.float32(high - low)
+        amplitude = sum_rows(roots, ONSET_EDGES[group], ONSET_EDGES[group + 1])
+        # The whole step enters the mean at once, so that even the first has one to go by.
+        mean[0, group] = kept * mean[0, group] + sum_first(amplitude, frames)
+        mean[1, group] = kept * mean[1, group] + frames
+        put(tracks, AMPLITUDE_0 + group, amplitude * np.float32(mean[1, group] / mean[0, group]))
+
+
+@kernel
+def _continue(continued: Floats, frames_before: int, own: Floats, frames: int) -> None:
+    """Put `own` after the last frames that were there. Its mirror image serves at the start."""
+    for band in range(MELS):
+        store(continued, band * MEL_WIDTH, load(continued, band * MEL_WIDTH + frames_before))
+        store(continued, band * MEL_WIDTH + EARLIER, row(own, band))
+        if not frames_before:
+            for t in range(EARLIER):
+                continued[band, t] = own[band, min(EARLIER - t, frames - 1)]
+
+
+@kernel
+def _onsets(continued_mel: Floats, tracks: Floats) -> None:
+    """How far each mel band has risen in two frames."""
+    for group in range(ONSETS):
+        low, high, total = ONSET_EDGES[group], ONSET_EDGES[group + 1], zeros()
+        for now in range(low * MEL_WIDTH + EARLIER, high * MEL_WIDTH, MEL_WIDTH):
+            rise = load_row(continued_mel, now) - load_row(continued_mel, now - 2)
+            total = total + max(rise, np.float32(0))
+        put(tracks, ONSET_0 + group, total / np.float32(high - low))

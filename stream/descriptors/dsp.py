@@ -7,7 +7,8 @@ import numpy as np
 from ..audio import SAMPLE_RATE_HZ, Doubles, Floats
 from ..audio.filters import TOP_HZ
 from ..jit import kernel
-from .lanes import LANES, load, store
+from .lanes import ROW, load_row, store
+from .sheets import new_sheet, take_logs, zeros
 from .steps import FRAME_SAMPLES, HISTORY_SAMPLES
 
 TINY = np.float32(1e-20)  # keeps digital silence from dividing by zero
@@ -19,13 +20,13 @@ LOWPASS = (_TAPS / _TAPS.sum()).astype(np.float32)
 def zero_crossings(samples: Floats, offset: float) -> Floats:
     """Each frame's count, once what lies above TOP_HZ is filtered out."""
     counts = np.empty((len(samples) - HISTORY_SAMPLES) // FRAME_SAMPLES, np.float32)
-    filtered = np.empty(FRAME_SAMPLES, np.float32)
+    filtered = new_sheet(1, FRAME_SAMPLES)[0]
     for t in range(len(counts)):
         start = HISTORY_SAMPLES + t * FRAME_SAMPLES - len(LOWPASS) + 1
-        for i in range(0, FRAME_SAMPLES, LANES):
-            values = load(samples, start + i) * LOWPASS[0] - np.float32(offset)
-            for tap in range(1, len(LOWPASS)):
-                values = values + load(samples, start + i + tap) * LOWPASS[tap]
+        for i in range(0, FRAME_SAMPLES, ROW):
+            values = zeros() - np.float32(offset)
+            for tap in range(len(LOWPASS)):
+                values = values + load_row(samples, start + i + tap) * LOWPASS[tap]
             store(filtered, i, values)
         count = np.float32(0)
         for i in range(len(filtered) - 1):
@@ -65,4 +66,5 @@ def log_spread(total: float, squares: float, count: float) -> float:
 def log_means(sums: Doubles, out: Floats) -> None:
     """The logarithms of positive means, from a count followed by sums."""
     for i in range(len(out)):
-        out[i] = np.log(np.float32(sums[1 + i] / sums[0] + 3e-3))
+        out[i] = sums[1 + i] / sums[0] + 3e-3
+    take_logs(out)

@@ -7,6 +7,8 @@ from ..jit import kernel
 from .bands import BAND_0, TRACK_NAMES, Bands
 from .dsp import log_means
 from .family import Family, combine
+from .lanes import ROW
+from .sheets import new_sheet, put, row, zeros
 from .steps import FRAME_RATE_HZ, Step
 
 RATES_HZ = np.array([0.4, 0.8, 1.6, 2.7, 4.3, 6.8, 11, 20])
@@ -15,7 +17,8 @@ RATES = len(RATES_HZ)
 _ANGLES = 2 * np.pi * RATES_HZ / FRAME_RATE_HZ
 _ALPHAS = np.sin(_ANGLES) / (2 * 1.8)  # a Q of 1.8 makes neighbours meet
 # y[t] = gain (x[t] - x[t-2]) + first y[t-1] + second y[t-2]
-FILTERS = (np.array([_ALPHAS, 2 * np.cos(_ANGLES), _ALPHAS - 1]) / (1 + _ALPHAS)).astype(np.float32)
+_FILTERS = np.array([_ALPHAS, 2 * np.cos(_ANGLES), _ALPHAS - 1]) / (1 + _ALPHAS)
+GAINS, FIRSTS, SECONDS = _FILTERS.repeat(FILTERED, axis=1).astype(np.float32)
 
 
 class Modulation(Family):
@@ -26,10 +29,10 @@ class Modulation(Family):
 
     def __init__(self) -> None:
         self._inputs: Floats | None = None
-        self._outputs = np.zeros((RATES, 2, FILTERED), np.float32)
+        self._outputs = np.zeros((2, RATES * FILTERED), np.float32)
 
     def measure(self, step: Step, sums: Floats) -> None:
-        tracks = step.shared(Bands).tracks[BAND_0 : BAND_0 + FILTERED]
+        tracks = step.shared(Bands).tracks[BAND_0 : BAND_0 + FILTERED, : step.frames]
         if self._inputs is None:
             self._inputs = np.tile(tracks.mean(axis=1), (2, 1))
         _measure(tracks, self._inputs, self._outputs, sums)
@@ -40,16 +43,20 @@ class Modulation(Family):
 
 @kernel
 def _measure(tracks: Floats, inputs: Floats, outputs: Floats, sums: Floats) -> None:
-    sums[0] = tracks.shape[1]
-    depths = sums[1:].reshape(RATES, len(tracks))
-    change = np.empty(len(tracks), np.float32)
-    for t in range(tracks.shape[1]):
-        for i in range(len(change)):
-            change[i] = tracks[i, t] - inputs[1, i]
-            inputs[1, i], inputs[0, i] = inputs[0, i], tracks[i, t]
-        for rate in range(RATES):
-            gain, first, second = FILTERS[0, rate], FILTERS[1, rate], FILTERS[2, rate]
-            for i in range(len(change)):
-                y = gain * change[i] + first * outputs[rate, 0, i] + second * outputs[rate, 1, i]
-                outputs[rate, 1, i], outputs[rate, 0, i] = outputs[rate, 0, i], y
-                depths[rate, i] += abs(y)
+    sums[0] = frames = tracks.shape[1]
+    changes = new_sheet(frames, ROW)  # every track twice: a row serves two rates
+    for i in range(FILTERED):
+        last, older = inputs[0, i], inputs[1, i]
+        for t in range(frames):
+            changes[t, i] = changes[t, FILTERED + i] = tracks[i, t] - older
+            last, older = tracks[i, t], last
+        inputs[0, i], inputs[1, i] = last, older
+    for pair in range(RATES // 2):
+        gain, first, second = row(GAINS, pair), row(FIRSTS, pair), row(SECONDS, pair)
+        y, y_before, depth = row(outputs[0], pair), row(outputs[1], pair), zeros()
+        for t in range(frames):
+            y, y_before = gain * row(changes, t) + second * y_before + first * y, y
+            depth = depth + max(y, y * np.float32(-1))
+        put(outputs[0], pair, y)
+        put(outputs[1], pair, y_before)
+        put(sums[1:], pair, depth)

@@ -1,11 +1,13 @@
 """Autocorrelation, one step at a time."""
 
+from typing import Any
+
 import numpy as np
 
 from ..audio import Doubles, Floats
 from ..jit import kernel
 from .dsp import add_up
-from .lanes import LANES, load, store
+from .lanes import LANES, ROW, load, load_row, store
 from .steps import MOST_FRAMES
 
 LAGS = 272  # frames: 4 s
@@ -21,24 +23,29 @@ def empty_past(signals: int) -> Floats:
 
 @kernel
 def add_autocorrelation(values: Floats, past: Floats, curve: Floats) -> None:
-    """Add the products of a signal's new frames with its earlier ones to `curve`.
-
-    The curve's length is a multiple of LANES.
-    """
+    """Add the products of a signal's new frames with its earlier ones to `curve`."""
     frames, recent = len(values), past[1:]
-    older, moved = recent[:LAGS].copy(), recent[frames:]
-    for lag in range(LAGS):
-        moved[lag] = older[lag]
+    for lag in range(LAGS - LANES, -1, -LANES):
+        store(recent, lag + frames, load(recent, lag))
     trend = add_up(values) / np.float32(frames) if np.isnan(past[0]) else past[0]
     for t in range(frames):
         recent[frames - 1 - t] = values[t] - trend
         trend += TREND_SHARE * (values[t] - trend)
     past[0] = trend
-    for lag in range(0, len(curve), LANES):
-        products = load(curve, lag)
-        for t in range(frames):
-            products = products + load(recent, lag + t) * recent[np.uint64(t)]
-        store(curve, lag, products)
+    # The last row overlaps the one before, so it is read before that one changes.
+    last = len(curve) - ROW
+    ending = _with_products(curve, last, recent, frames)
+    for lag in range(0, last, ROW):
+        store(curve, lag, _with_products(curve, lag, recent, frames))
+    store(curve, last, ending)
+
+
+@kernel
+def _with_products(curve: Floats, lag: int, recent: Floats, frames: int) -> Any:
+    products = load_row(curve, lag)
+    for t in range(frames):
+        products = products + load_row(recent, lag + t) * recent[np.uint64(t)]
+    return products
 
 
 @kernel

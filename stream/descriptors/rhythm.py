@@ -8,7 +8,9 @@ from ..audio import Doubles, Floats
 from ..jit import kernel
 from .bands import CEPSTRUM_0, ONSET_0, ONSETS, Bands
 from .family import Family, combine
+from .lanes import ROW
 from .periodicity import LAGS, add_autocorrelation, empty_past, read_at
+from .sheets import put, sum_rows
 from .steps import FRAME_RATE_HZ, Step
 
 CURVE_NAMES = ("all", "kick", "body", "presence", "cymbals", "timbre")
@@ -39,23 +41,23 @@ class Rhythm(Family):
         self._past = empty_past(1 + ONSETS + CEPSTRA)
 
     def measure(self, step: Step, sums: Floats) -> None:
-        _measure(step.shared(Bands).tracks, self._past, sums)
+        _measure(step.shared(Bands).tracks, step.frames, self._past, sums)
 
     def describe(self, sums: Doubles, out: Floats) -> None:
         _describe(sums, out)
 
 
 @kernel
-def _measure(tracks: Floats, past: Floats, sums: Floats) -> None:
+def _measure(tracks: Floats, frames: int, past: Floats, sums: Floats) -> None:
     curves = sums.reshape(CURVES, LAGS)
-    onsets = np.zeros(tracks.shape[1], np.float32)
+    onsets = np.empty(ROW, np.float32)
+    put(onsets, 0, sum_rows(tracks, ONSET_0, ONSET_0 + ONSETS))
+    add_autocorrelation(onsets[:frames], past[0], curves[0])
     for band in range(ONSETS):
-        add_autocorrelation(tracks[ONSET_0 + band], past[1 + band], curves[1 + band])
-        for t in range(len(onsets)):
-            onsets[t] += tracks[ONSET_0 + band, t]
-    add_autocorrelation(onsets, past[0], curves[0])
+        add_autocorrelation(tracks[ONSET_0 + band, :frames], past[1 + band], curves[1 + band])
     for order in range(CEPSTRA):
-        add_autocorrelation(tracks[CEPSTRUM_0 + order], past[1 + ONSETS + order], curves[-1])
+        values = tracks[CEPSTRUM_0 + order, :frames]
+        add_autocorrelation(values, past[1 + ONSETS + order], curves[-1])
 
 
 @kernel

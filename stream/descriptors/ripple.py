@@ -4,9 +4,11 @@ import numpy as np
 
 from ..audio import Doubles, Floats
 from ..jit import kernel
-from .bands import EARLIER, MELS, Bands
+from .bands import EARLIER, MEL_WIDTH, MELS, Bands
 from .dsp import log_means
 from .family import Family, combine
+from .lanes import load_row, sum_first
+from .sheets import new_sheet, zeros
 from .steps import Step
 
 SPANS = np.array([1, 2, 4])  # mel bands that a slope is taken across
@@ -21,32 +23,26 @@ class Ripple(Family):
     width = 1 + len(names)
 
     def measure(self, step: Step, sums: Floats) -> None:
-        _measure(step.shared(Bands).mel, sums)
+        _measure(step.shared(Bands).mel, step.frames, sums)
 
     def describe(self, sums: Doubles, out: Floats) -> None:
         log_means(sums, out)
 
 
 @kernel
-def _measure(mel: Floats, sums: Floats) -> None:
-    frames = mel.shape[1] - EARLIER
+def _measure(mel: Floats, frames: int, sums: Floats) -> None:
     sums[0] = frames
     totals = sums[1:].reshape(len(SPANS), QUARTERS, len(LAGS))
+    slopes, levels = new_sheet(1, MELS * MEL_WIDTH)[0], mel.reshape(-1)
     for s in range(len(SPANS)):
-        slopes = MELS - SPANS[s]
+        above, count = levels[SPANS[s] * MEL_WIDTH :], MELS - SPANS[s]
+        for n in range(len(above)):
+            slopes[n] = above[n] - levels[n]
         for quarter in range(QUARTERS):
-            low, high = quarter * slopes // QUARTERS, (quarter + 1) * slopes // QUARTERS
-            # Frame after frame in one array, a lag is a plain offset and the loops run long.
-            bands = high - low
-            slope = np.empty(mel.shape[1] * bands, np.float32)
-            for band in range(bands):
-                upper, lower = mel[low + band + SPANS[s]], mel[low + band]
-                for t in range(len(upper)):
-                    slope[t * bands + band] = upper[t] - lower[t]
-            now = slope[EARLIER * bands :]
+            low, high = quarter * count // QUARTERS, (quarter + 1) * count // QUARTERS
             for i in range(len(LAGS)):
-                before, share = slope[(EARLIER - LAGS[i]) * bands :], np.float32(LAGS[i] > 0)
-                total = np.float32(0)
-                for n in range(len(now)):
-                    total += abs(now[n] - share * before[n])
-                totals[s, quarter, i] = total / bands
+                total, share = zeros(), np.float32(LAGS[i] > 0)
+                for now in range(low * MEL_WIDTH + EARLIER, high * MEL_WIDTH, MEL_WIDTH):
+                    change = load_row(slopes, now) - load_row(slopes, now - LAGS[i]) * share
+                    total = total + max(change, change * np.float32(-1))
+                totals[s, quarter, i] = sum_first(total, frames) / (high - low)

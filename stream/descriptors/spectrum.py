@@ -4,14 +4,16 @@ That takes a fraction of the time of one library FFT after another, which would 
 largest cost of the analysis.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from ..audio import Floats
+from ..audio import Floats, Integers
 from ..jit import kernel
-from .lanes import LANES, load, store
-from .steps import FRAME_SAMPLES, HISTORY_SAMPLES, Step
+from .lanes import LANES, load, load_columns, store
+from .sheets import new_sheet
+from .steps import FRAME_SAMPLES, HISTORY_SAMPLES, MOST_FRAMES, Step
 
 POINT = 2 * LANES  # one complex value for each lane: the real parts, then the imaginary ones
 SIN_THIRD = np.sin(2 * np.pi / 3)
@@ -23,86 +25,99 @@ class Spectrum:
     def __init__(self, window: Floats, bins: int, *, every: int = 1) -> None:
         """The first `bins` of windows that end with every so-manyth frame.
 
-        The window's length is even, and has no prime factor above 5.
+        The window's length is a multiple of 16, and has no prime factor above 5.
         """
+        half = len(window) // 2
         turns = np.exp(-2j * np.pi * np.arange(len(window)) / len(window))
         self._turns = np.column_stack([turns.real, turns.imag]).astype(np.float32)
-        self._window, self._bins, self._every = window, bins, every
+        self._passes = np.array([*_passes(half, 0, 2)])
+        self._places = np.array([(_place(k, half), _place(-k % half, half)) for k in range(bins)])
+        self._window, self._every = window, every
+        self._width = -(-MOST_FRAMES // (every * LANES)) * LANES
+
+    def windows(self, step: Step) -> int:
+        """How many end in this step."""
+        return (step.first_frame % self._every + step.frames) // self._every
 
     def powers(self, step: Step) -> Floats:
-        """Shaped (bins, windows), so that loops over the windows vectorise."""
-        first = -(step.first_frame + 1) % self._every
-        start = HISTORY_SAMPLES + (first + 1) * FRAME_SAMPLES - len(self._window)
+        """A sheet with a row for each bin, and a lane for each of the `windows`."""
+        first_end = (self._every - step.first_frame % self._every) * FRAME_SAMPLES
+        samples = step.samples[HISTORY_SAMPLES + first_end - len(self._window) :]
         hop = self._every * FRAME_SAMPLES
-        return _powers(step.samples, start, hop, step.offset, self._window, self._turns, self._bins)
+        plan = self._window, self._passes, self._turns, self._places
+        return _powers(samples, hop, step.offset, self._width, *plan)
+
+
+def _radix(size: int) -> int:
+    return next(radix for radix in (4, 2, 3, 5) if size % radix == 0)
+
+
+def _passes(size: int, start: int, turn: int) -> Iterator[tuple[int, int, int, int]]:
+    """Decimation in frequency, depth first, so that most passes stay in the nearest cache."""
+    if size > 1:
+        radix = _radix(size)
+        yield start, size // radix, radix, turn
+        for part in range(start, start + size, size // radix):
+            yield from _passes(size // radix, part, turn * radix)
+
+
+def _place(k: int, size: int) -> int:
+    """Where those passes leave bin k."""
+    if size == 1:
+        return 0
+    radix = _radix(size)
+    return k % radix * size // radix + _place(k // radix, size // radix)
 
 
 @kernel
 def _powers(
-    samples: Floats, start: int, hop: int, offset: float, window: Floats, turns: Floats, bins: int
+    samples: Floats,
+    hop: int,
+    offset: float,
+    width: int,
+    window: Floats,
+    passes: Integers,
+    turns: Floats,
+    places: Integers,
 ) -> Floats:
-    samples, half = samples[start:], len(window) // 2
     count = (len(samples) - len(window)) // hop + 1
-    # With the samples in columns of one hop, a row holds the same place in successive windows.
-    pitch = count + (len(window) - 1) // hop
-    columns = np.empty(hop * pitch + 2 * LANES, np.float32)
-    columns[hop * pitch :] = 0
-    for column in range(pitch):
-        own = samples[column * hop : (column + 1) * hop]
-        for row in range(len(own)):
-            columns[np.uint64(row * pitch + column)] = own[row]
-        for row in range(len(own), hop):
-            columns[row * pitch + column] = 0
-
-    powers = np.empty(bins * count + LANES, np.float32)
-    scratch = np.empty(2 * half * POINT + LANES, np.float32)
-    scratch = scratch[-(scratch.ctypes.data // 4) % LANES :]  # aligned, so no load straddles lines
-    points, spare = scratch[: half * POINT], scratch[half * POINT :]
-    # The last batch goes first: its spare lanes spill into the next row, which is written later.
-    batches = range((count - 1) // LANES * LANES, -1, -LANES)
-    for first in batches:
+    powers, points = new_sheet(len(places), width), new_sheet(len(window), LANES)
+    for first in range(0, count, LANES):
         # Even samples as the real parts and odd ones as the imaginary: an FFT of half the size.
-        row = column = 0
-        for i in range(len(window)):
-            values = load(columns, row * pitch + column + first)
-            store(points, i * LANES, (values - np.float32(offset)) * window[i])
-            row, column = (0, column + 1) if row + 1 == hop else (row + 1, column)
-        transformed = _fft(points, spare, half, turns)
-        for k in range(bins):
-            store(powers, k * count + first, _power(transformed, k, half, turns))
-    return powers[: bins * count].reshape(bins, count)
+        for at in range(0, len(window), LANES):
+            columns = load_columns(samples, first * hop + at, hop, count - first)
+            for i in range(LANES):
+                values = (columns[i] - np.float32(offset)) * window[np.uint64(at + i)]
+                store(points, (at + i) * LANES, values)
+        _fft(points, passes, turns)
+        for k in range(len(places)):
+            store(powers, k * width + first, _power(points, places[k, 0], places[k, 1], turns, k))
+    return powers
 
 
 @kernel
-def _power(points: Floats, k: int, half: int, turns: Floats) -> Any:
+def _power(points: Floats, place: int, mirror: int, turns: Floats, k: int) -> Any:
     """Bin k of the real signal, from bins k and -k of the half-size transform."""
-    (a, b), (c, d) = _get(points, k), _get(points, half - k if k else 0)
+    (a, b), (c, d) = _get(points, place), _get(points, mirror)
     odd = _turned(b + d, c - a, turns, k)
     real, imaginary = a + c + odd[0], b - d + odd[1]
     return (real * real + imaginary * imaginary) * np.float32(0.25)
 
 
 @kernel
-def _fft(points: Floats, spare: Floats, size: int, turns: Floats) -> Floats:
-    """Stockham's algorithm, which needs no reordering. The result is in one of the two arrays."""
-    stride = 1
-    while stride < size:
-        left = size // stride
-        radix = 4 if left % 4 == 0 else 2 if left % 2 == 0 else 3 if left % 3 == 0 else 5
-        apart = size // radix
-        for group in range(0, apart, stride):
-            for q in range(stride):
-                at, place = group + q, (radix * group + q, stride, 2 * group)
-                if radix == 4:
-                    _write(spare, _four(points, at, apart), place, turns)
-                elif radix == 2:
-                    _write(spare, _two(points, at, apart), place, turns)
-                elif radix == 3:
-                    _write(spare, _three(points, at, apart), place, turns)
-                else:
-                    _write(spare, _five(points, at, apart), place, turns)
-        points, spare, stride = spare, points, stride * radix
-    return points
+def _fft(points: Floats, passes: Integers, turns: Floats) -> None:
+    for i in range(len(passes)):
+        start, apart, radix, turn = passes[i, 0], passes[i, 1], passes[i, 2], passes[i, 3]
+        for at in range(start, start + apart):
+            place = (at, apart, (at - start) * turn)
+            if radix == 4:
+                _write(points, _four(points, at, apart), place, turns)
+            elif radix == 2:
+                _write(points, _two(points, at, apart), place, turns)
+            elif radix == 3:
+                _write(points, _three(points, at, apart), place, turns)
+            else:
+                _write(points, _five(points, at, apart), place, turns)
 
 
 # Transforms of a few points that lie `apart` from each other.
@@ -146,7 +161,9 @@ def _five(points: Floats, at: int, apart: int) -> Any:
 def _write(points: Floats, values: Any, place: tuple[int, int, int], turns: Floats) -> None:
     at, stride, turn = place
     for k in range(len(values)):
-        real, imaginary = _turned(values[k][0], values[k][1], turns, k * turn) if k else values[0]
+        real, imaginary = values[k]
+        if k and turn:
+            real, imaginary = _turned(real, imaginary, turns, k * turn)
         store(points, (at + k * stride) * POINT, real)
         store(points, (at + k * stride) * POINT + LANES, imaginary)
 

@@ -2,14 +2,17 @@
 
 import math
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
 from ..audio import Doubles, Floats
 from ..jit import kernel
 from .bands import BAND_0, CEPSTRUM_0, ONSET_0, TRACK_NAMES, TRACKS, Bands
-from .dsp import dot, log_spread, variance
+from .dsp import log_spread, variance
 from .family import Family, combine
+from .lanes import ROW, load_row, sum_first
+from .sheets import row
 from .steps import Step
 
 MEANS = np.array([i for i in range(TRACKS) if not BAND_0 <= i < ONSET_0])  # bands tell the volume
@@ -32,35 +35,31 @@ class Timbre(Family):
     width = PAIR_SUMS + len(PAIRS)
 
     def measure(self, step: Step, sums: Floats) -> None:
-        _measure(step.shared(Bands).tracks, sums)
+        _measure(step.shared(Bands).tracks, step.frames, sums)
 
     def describe(self, sums: Doubles, out: Floats) -> None:
         _describe(sums, out)
 
 
 @kernel
-def _add_powers(values: Floats, sums: Floats) -> None:
-    first = second = third = fourth = np.float32(0)
-    for i in range(len(values)):
-        square = values[i] * values[i]
-        first += values[i]
-        second += square
-        third += square * values[i]
-        fourth += square * square
-    sums[0], sums[1], sums[2], sums[3] = first, second, third, fourth
+def _sum_powers(values: Any, count: int, sums: Floats, at: int) -> None:
+    square = values * values
+    sums[at], sums[at + 1] = sum_first(values, count), sum_first(square, count)
+    sums[at + 2], sums[at + 3] = (
+        sum_first(square * values, count),
+        sum_first(square * square, count),
+    )
 
 
 @kernel
-def _measure(tracks: Floats, sums: Floats) -> None:
-    sums[0] = tracks.shape[1]
-    deltas = np.empty(tracks.shape[1] - 1, np.float32)
+def _measure(tracks: Floats, frames: int, sums: Floats) -> None:
+    sums[0] = frames
     for track in range(TRACKS):
-        for t in range(len(deltas)):
-            deltas[t] = tracks[track, t + 1] - tracks[track, t]
-        _add_powers(tracks[track], sums[1 + track * MOMENTS :])
-        _add_powers(deltas, sums[5 + track * MOMENTS :])
+        deltas = load_row(tracks, track * ROW + 1) - row(tracks, track)
+        _sum_powers(row(tracks, track), frames, sums, 1 + track * MOMENTS)
+        _sum_powers(deltas, frames - 1, sums, 5 + track * MOMENTS)
     for i in range(len(PAIRS)):
-        sums[PAIR_SUMS + i] = dot(tracks[PAIRS[i, 0]], tracks[PAIRS[i, 1]])
+        sums[PAIR_SUMS + i] = sum_first(row(tracks, PAIRS[i, 0]) * row(tracks, PAIRS[i, 1]), frames)
 
 
 @kernel

@@ -9,6 +9,8 @@ from ..audio.filters import bin_of, hann
 from ..jit import kernel
 from .dsp import TINY, add_up, dot, log_spread
 from .family import Family, combine
+from .lanes import LANES, load, load_columns, store
+from .sheets import new_sheet, take_logs
 from .spectrum import Spectrum
 from .steps import Step
 
@@ -59,45 +61,65 @@ class Tonal(Family):
         self._seen = 0
 
     def measure(self, step: Step, sums: Floats) -> None:
-        power = _floored(SPECTRUM.powers(step))
-        _measure(power, np.log(power), self._seen, self._peaks, self._phasors, sums)
-        self._seen += len(power)
+        windows = SPECTRUM.windows(step)
+        _measure(SPECTRUM.powers(step), windows, self._seen, self._peaks, self._phasors, sums)
+        self._seen += windows
 
     def describe(self, sums: Doubles, out: Floats) -> None:
         _describe(sums, out)
 
 
 @kernel
-def _floored(spectrum: Floats) -> Floats:
-    """Window after window, each with a floor under it."""
-    powers = np.empty((spectrum.shape[1], len(spectrum)), np.float32)
-    for t in range(len(powers)):
-        power = powers[t]
-        for n in range(len(power)):
-            power[n] = spectrum[n, t]
-        floor = add_up(power) * FLOOR + TINY
-        for n in range(len(power)):
-            power[n] += floor
-    return powers
+def _measure(
+    spectrum: Floats, windows: int, seen: int, peaks: Floats, phasors: np.ndarray, sums: Floats
+) -> None:
+    sums[0] = windows
+    _add_floor(spectrum)
+    powers = _turned(spectrum[CHROMA_LOW:CHROMA_HIGH])
+    take_logs(spectrum)
+    heights = _turned(_heights(spectrum))
+    for t in range(windows):
+        _measure_peaks(heights[t], seen + t, peaks, sums[1:])
+        weights, own = powers[t], heights[t, CHROMA_LOW:]
+        for n in range(len(weights)):
+            weights[n] = own[n] * own[n] * np.sqrt(np.sqrt(weights[n]))
+        _measure_chroma(weights, seen + t, phasors, sums[CHROMA_SUMS:])
 
 
 @kernel
-def _measure(
-    power: Floats, log_power: Floats, seen: int, peaks: Floats, phasors: np.ndarray, sums: Floats
-) -> None:
-    sums[0] = len(power)
-    heights, weights = np.zeros(BINS, np.float32), np.zeros(BINS, np.float32)
-    for t in range(len(power)):
-        source, middle, inner = log_power[t], log_power[t, MARGIN:], heights[MARGIN:]
-        for n in range(BINS - MARGIN):
-            around = np.float32(0)
-            for k in range(2 * MARGIN + 1):
-                around += source[n + k]
-            inner[n] = max(middle[n] - around / np.float32(2 * MARGIN + 1), np.float32(0))
-        for n in range(BINS):
-            weights[n] = heights[n] * heights[n] * np.sqrt(np.sqrt(power[t, n]))
-        _measure_peaks(heights, seen + t, peaks, sums[1:])
-        _measure_chroma(weights[CHROMA_LOW:CHROMA_HIGH], seen + t, phasors, sums[CHROMA_SUMS:])
+def _add_floor(spectrum: Floats) -> None:
+    total = load(spectrum, 0)
+    for at in range(LANES, spectrum.size, LANES):
+        total = total + load(spectrum, at)
+    for at in range(0, spectrum.size, LANES):
+        store(spectrum, at, load(spectrum, at) + (total * FLOOR + TINY))
+
+
+@kernel
+def _heights(levels: Floats) -> Floats:
+    """How far each bin stands above the mean of those around it."""
+    heights = new_sheet(BINS, LANES)
+    heights[:MARGIN] = 0
+    around = load(levels, 0)
+    for n in range(1, 2 * MARGIN):
+        around = around + load(levels, n * LANES)
+    for n in range(MARGIN, BINS):
+        entering, leaving = load(levels, (n + MARGIN) * LANES), load(levels, (n - MARGIN) * LANES)
+        mean = (around + entering) * np.float32(1 / (2 * MARGIN + 1))
+        store(heights, n * LANES, max(load(levels, n * LANES) - mean, np.float32(0)))
+        around = around + (entering - leaving)
+    return heights
+
+
+@kernel
+def _turned(sheet: Floats) -> Floats:
+    """A row for each window, from a multiple of LANES bins."""
+    turned = new_sheet(LANES, len(sheet))
+    for n in range(0, len(sheet), LANES):
+        columns = load_columns(sheet, n * LANES, LANES, LANES)
+        for t in range(LANES):
+            store(turned, t * len(sheet) + n, columns[t])
+    return turned
 
 
 @kernel

@@ -7,6 +7,8 @@ import numpy as np
 
 from ..audio import Floats
 from ..descriptors.dsp import add_up, dot
+from ..descriptors.lanes import ROW, load_row, store
+from ..descriptors.sheets import zeros
 from ..jit import kernel
 from .storage import shaped
 
@@ -57,11 +59,20 @@ class DiffusionMap:
 @kernel
 def squared_distances(point: Floats, columns: Floats) -> Floats:
     """From a point to each column."""
-    squared = np.zeros(columns.shape[1], np.float32)
-    for axis in range(len(point)):
-        own, others = point[axis], columns[axis]
-        for i in range(len(squared)):
-            squared[i] += (others[i] - own) * (others[i] - own)
+    count = columns.shape[1]
+    squared = np.empty(count, np.float32)
+    if count < ROW:
+        for i in range(count):
+            squared[i] = 0
+            for axis in range(len(point)):
+                squared[i] += (columns[axis, i] - point[axis]) ** 2
+        return squared
+    for start in range(0, count, ROW):
+        at, total = min(start, count - ROW), zeros()
+        for axis in range(len(point)):
+            apart = load_row(columns, axis * count + at) - point[axis]
+            total = total + apart * apart
+        store(squared, at, total)
     return squared
 
 

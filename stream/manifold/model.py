@@ -46,6 +46,10 @@ class Model:
         familiarity = classified * self.calibration.familiarity(strangeness, steps)
         return Verdict(self.calibration.scores(evidence, steps), familiarity, embedding)
 
+    def scores(self, values: Floats, steps: int) -> Doubles:
+        """Just the scores of that verdict."""
+        return self.calibration.scores(self.classifier.read(values).evidence, steps)
+
     def save(self, path: Path) -> None:
         header = {
             "kind": self.classifier.kind,

@@ -56,6 +56,9 @@ class Ear:
     def judge(self, values: Floats, steps: int) -> Verdict:
         return self.model.judge(values.take(self._columns), steps)
 
+    def scores(self, values: Floats, steps: int) -> list[float]:
+        return self.model.scores(values.take(self._columns), steps).tolist()  # type: ignore[no-any-return]
+
     def bpm(self) -> float | None:
         return self._tempo.read(self.texture)
 
@@ -73,5 +76,5 @@ class Ear:
 
 def rounded(values: Floats | Doubles, decimals: int) -> list[float]:
     """Numbers that stay short in JSON."""
-    scale = 10.0**decimals
-    return (np.rint(np.multiply(values, scale, dtype=float)) / scale).tolist()  # type: ignore[no-any-return]
+    scale = 10**decimals
+    return [round(value * scale) / scale for value in values.tolist()]

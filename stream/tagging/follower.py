@@ -10,7 +10,6 @@ from typing import NamedTuple
 from ..audio import Floats
 from ..events import State
 from ..manifold.gate import RECENT_STEPS, STATES
-from ..manifold.model import Verdict
 from .ear import LEAST_STEPS, Ear, rounded
 from .steadiness import Steady
 
@@ -43,11 +42,11 @@ class Glimpse:
     """What the latest 3 s alone suggest. It is noisy but prompt, so it can place a boundary."""
 
     states: list[float]
-    judge: Callable[[], Verdict] | None = None  # of music; few glimpses are ever asked
+    judge: Callable[[], list[float]] | None = None  # of music; few glimpses are ever asked
 
     @cached_property
     def _genres(self) -> list[float] | None:
-        return self.judge().scores.tolist() if self.judge else None
+        return self.judge() if self.judge else None
 
     def support(self, label: Label) -> float:
         state, genre = label
@@ -113,7 +112,7 @@ class Follower:
             self._restart_window(KEPT_STEPS)
         if ear.texture.steps >= LEAST_STEPS:  # until then, the last opinion stands
             self._opinion = self._name_genre()
-        return Glimpse(chances, partial(ear.judge, recent, RECENT_STEPS))
+        return Glimpse(chances, partial(ear.scores, recent, RECENT_STEPS))
 
     def _has_changed(self, recent: Floats) -> bool:
         if len(self._windows) < RECENT_STEPS:
@@ -124,8 +123,9 @@ class Follower:
         lacking = CHANGE_LOG_ODDS - self._ear.gate.change.log_odds(recent, before, steps)
         if lacking >= RIVAL_WEIGHT * LARGEST_LEAD:
             return False
-        scores = self._ear.judge(recent, RECENT_STEPS).scores
-        return RIVAL_WEIGHT * math.log(scores.max() / scores[self._opinion.genre]) > lacking
+        scores = self._ear.scores(recent, RECENT_STEPS)
+        assert self._opinion.genre is not None
+        return RIVAL_WEIGHT * math.log(max(scores) / scores[self._opinion.genre]) > lacking
 
     def _name_genre(self) -> Opinion:
         values, steps = self._ear.texture.describe(), self._ear.texture.steps

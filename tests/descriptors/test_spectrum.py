@@ -8,7 +8,7 @@ from tests.support import hiss
 
 
 @given(
-    size=st.sampled_from([16, 90, 240, 250, 512, 1024, 2048]),
+    size=st.sampled_from([16, 144, 240, 400, 512, 1024, 2048]),
     every=st.integers(1, 4),
     seconds=st.floats(0.6, 2),
     seed=st.integers(0, 1000),
@@ -21,7 +21,8 @@ def test_it_agrees_with_numpys_fft(size, every, seconds, seed):
         frames = [t for t in range(1, step.frames + 1) if (step.first_frame + t) % every == 0]
         windows = np.array([step.samples[: 2048 + 240 * t][-size:] for t in frames])
         expected = np.abs(np.fft.rfft((windows - step.offset) * window)).T[: size // 2] ** 2
-        np.testing.assert_allclose(spectrum.powers(step), expected, atol=1e-5 * expected.max())
+        powers = spectrum.powers(step)[:, : spectrum.windows(step)]
+        np.testing.assert_allclose(powers, expected, atol=1e-5 * expected.max())
 
     for _ in step.advance(hiss(seconds, seed) + 0.1):
         check()
