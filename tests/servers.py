@@ -12,6 +12,7 @@ import urllib.error
 import urllib.request
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from subprocess import DEVNULL, PIPE
 from urllib.parse import urlsplit
 
 from websockets.sync.client import connect
@@ -33,19 +34,20 @@ def http_get(url, headers=None):
 class Daemon:
     """A real `genrestream listen --json`, with all that it has printed."""
 
-    def __init__(self, arguments, data_folder, *, port=0, env=None, stdin=subprocess.DEVNULL):
+    def __init__(self, arguments, data_folder, *, port=0, env=None, stdin=DEVNULL, as_json=True):
+        options = ["--json"] * as_json + ["--port", port, *arguments]
         self.events, self.log = [], []
         self.process = subprocess.Popen(
-            [*GENRESTREAM, "listen", "--json", "--port", str(port), *map(str, arguments)],
+            [*GENRESTREAM, "listen", *map(str, options)],
             stdin=stdin,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
+            stdout=PIPE,
+            stderr=PIPE,
             env=os.environ | {"GENRESTREAM_DATA": str(data_folder)} | (env or {}),
             encoding="utf-8",
         )
         self._readers = [
             _in_background(
-                lambda: [self.events.append(json.loads(x)) for x in self.process.stdout]
+                lambda: [self.events.append(json.loads(x)) for x in self.process.stdout if as_json]
             ),
             _in_background(lambda: [self.log.append(line) for line in self.process.stderr]),
         ]
@@ -202,7 +204,7 @@ def with_titles(audio, interval, blocks):
 @contextmanager
 def running(*command, port=None, **options):
     """A program, for the length of a block; with `port`, from when it listens there."""
-    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), DEVNULL)
     with subprocess.Popen(list(map(str, command)), **quiet | options) as process:
         try:
             if port:

@@ -13,7 +13,6 @@ from functools import partial
 from pathlib import Path
 from subprocess import PIPE
 
-import av
 import material
 import numpy as np
 import psutil
@@ -29,16 +28,12 @@ SETTLE_S = 35  # until the windows are full
 
 @contextmanager
 def daemon_for(urls, *options):
+    """A daemon as a service runs it: from a file, with the history on."""
     with tempfile.TemporaryDirectory() as folder:
-        sources = [f"{number}={url}" for number, url in enumerate(urls)]
-        with Daemon([*sources, *options], folder) as daemon:
-            daemon.events = Discard()
+        config = Path(folder, "stations.toml")
+        config.write_text("".join(f'sources.{n} = "{url}"\n' for n, url in enumerate(urls)))
+        with Daemon(["--config", config, *options], folder, as_json=False) as daemon:
             yield daemon, psutil.Process(daemon.process.pid)
-
-
-class Discard(list):
-    def append(self, event):
-        pass
 
 
 async def predictions(daemon, seconds, query=""):
@@ -65,30 +60,17 @@ def megabytes(process):
     return process.memory_info().rss / 1e6
 
 
-def decoding_share():
-    """The share of a core that PyAV needs only to decode and resample one station."""
-    data = b"".join(stations.programme()[:2000])
-    codec = av.CodecContext.create("mp3float", "r")
-    resampler = av.AudioResampler("flt", "mono", 16_000, frame_size=8_000, threads=1)
-    started = time.thread_time()
-    for at in range(0, len(data), 8_000):
-        for packet in codec.parse(data[at : at + 8_000]):
-            for frame in codec.decode(packet):
-                for block in resampler.resample(frame):
-                    block.to_ndarray()
-    return (time.thread_time() - started) / (2000 * stations.FRAME_S)
-
-
 def capacity(seconds):
     rows = []
-    for count, length in ((1, 20), (20, 40), (200, seconds)):
+    for count, length in ((1, 30), (20, 60), (200, seconds)):
         with stations.serving(count) as (urls, origins), daemon_for(urls) as (daemon, process):
             time.sleep(SETTLE_S)
-            used, started = cpu_s(process), time.monotonic()
-            delays = delays_ms(asyncio.run(predictions(daemon, length)), origins)
-            share = (cpu_s(process) - used) / (time.monotonic() - started) / count
+            with stations.decoding_alone() as decoding_share:
+                used, started = cpu_s(process), time.monotonic()
+                delays = delays_ms(asyncio.run(predictions(daemon, length)), origins)
+                share = (cpu_s(process) - used) / (time.monotonic() - started) / count
+                decoding = decoding_share()
             dropped, memory = daemon.json("/healthz")["dropped_seconds"], megabytes(process)
-            decoding = np.median([decoding_share() for _ in range(7)])  # beside the same load
         timing = " / ".join(f"{ms:.0f}" for ms in np.percentile(delays, [50, 99, 100]))
         cpu = (f"{share:.3%}", f"{decoding:.3%}", f"{share / decoding:.2f}")
         rows.append((count, length, *cpu, f"{memory:.0f}", timing, dropped))

@@ -5,8 +5,10 @@ import subprocess
 import time
 from contextlib import contextmanager
 from functools import cache
+from itertools import cycle
 from multiprocessing import get_context
 
+import av
 import material
 import numpy as np
 from genrestream.sources.mpeg import MpegDecoder
@@ -14,6 +16,7 @@ from genrestream.sources.mpeg import MpegDecoder
 FRAME_S = 1152 / 44_100
 FRAMES_PER_WRITE = 4  # about one network packet, as Icecast sends
 BURST_FRAMES = 152  # 4 s, on connecting
+TIMED_FRAMES = 383
 
 
 @cache
@@ -42,6 +45,35 @@ def serving(count):
         yield [f"http://127.0.0.1:{port}/{n}" for n in range(count)], origins
     finally:
         server.kill()
+
+
+@contextmanager
+def decoding_alone():
+    """Yields a function: the share of a core that PyAV needs only to decode and resample a station.
+
+    Another process times that twice a second, on 10 s from memory, since a machine's speed varies.
+    """
+    context = get_context("spawn")
+    totals = context.Array("d", 2)
+    timer = context.Process(target=_time_decoding, args=(programme(), totals), daemon=True)
+    timer.start()
+    try:
+        yield lambda: totals[0] / totals[1]
+    finally:
+        timer.kill()
+
+
+def _time_decoding(frames, totals):
+    codec = av.CodecContext.create("mp3float", "r")
+    resampler = av.AudioResampler("flt", "mono", 16_000, frame_size=8_000, threads=1)
+    for start in cycle(range(0, len(frames) - TIMED_FRAMES, TIMED_FRAMES)):
+        data, started = b"".join(frames[start : start + TIMED_FRAMES]), time.thread_time()
+        for packet in codec.parse(data):
+            for frame in codec.decode(packet):
+                for block in resampler.resample(frame):
+                    block.to_ndarray()
+        totals[:] = totals[0] + time.thread_time() - started, totals[1] + TIMED_FRAMES * FRAME_S
+        time.sleep(0.5)
 
 
 def _run(frames, origins, ports):

@@ -23,40 +23,37 @@ class Mixer:
 
     def mix(self, planes: Floats) -> Floats:
         """Mix samples shaped (channels, frames)."""
-        planes = _finite(np.ascontiguousarray(planes))
+        planes, mono = np.ascontiguousarray(planes), np.zeros(planes.shape[1], np.float32)
         if len(planes) == 1:
-            return planes.reshape(-1)
-        mono = np.zeros(planes.shape[1], np.float32)
+            _copy_finite(planes[0], mono)
+            return mono
         self._phase = _mix(planes, self._gains, self._covariance, self._phase, self._period, mono)
         return mono
 
 
 @kernel
-def _finite(planes: Floats) -> Floats:
-    clean = np.empty(planes.shape, np.float32)
-    for channel in range(len(planes)):
-        for i in range(planes.shape[1]):
-            sample = planes[channel, i]
-            clean[channel, i] = sample if abs(sample) < LOUDEST_SAMPLE else np.float32(0)
-    return clean
+def _copy_finite(samples: Floats, out: Floats) -> None:
+    for i in range(len(samples)):
+        out[i] = samples[i] if abs(samples[i]) < LOUDEST_SAMPLE else np.float32(0)
 
 
 @kernel
 def _mix(
     planes: Floats, gains: Floats, covariance: Doubles, phase: int, period: int, mono: Floats
 ) -> int:
-    start = 0
+    start, clean = 0, np.empty((len(planes), period), np.float32)
     while start < len(mono):
         stop = min(len(mono), start + period - phase)
         out = mono[start:stop]
         for channel in range(len(planes)):
-            samples = planes[channel, start:stop]
+            samples = clean[channel]
+            _copy_finite(planes[channel, start:stop], samples)
             gain = gains[0, channel]
             slope = (gains[1, channel] - gain) / np.float32(period)  # a ramp avoids a click
             for i in range(len(out)):
                 out[i] += (gain + slope * np.float32(phase + i)) * samples[i]
             for other in range(channel + 1):
-                others = planes[other, start:stop]
+                others = clean[other]
                 product = np.float32(0)
                 for i in range(len(out)):
                     product += samples[i] * others[i]

@@ -14,6 +14,11 @@ from ..tagging import Tagger
 CHECKPOINT_S = 4.0  # how old the copy of the open segment may grow
 
 
+class Decoded(NamedTuple):
+    parts: list[Floats | Title]
+    error: Exception | None
+
+
 class Outcome(NamedTuple):
     events: list[Prediction | Segment]
     open_segment: Segment | None
@@ -26,14 +31,22 @@ class Analyst:
         self._tagger = tagger
         self._open_segment: Segment | None = None
 
-    def analyse(self, items: list[Item], arrival: float, last: bool) -> Outcome:
-        """`arrival` is the Unix time of the last item; after the `last`, the audio breaks off."""
-        tagger, position = self._tagger, self._tagger.position
-        events: list[Prediction | Segment] = []
-        error = None
+    def decode(self, items: list[Item]) -> Decoded:
+        parts: list[Floats | Title] = []
         try:
-            events += self._tag(items, arrival)
-        except Exception as caught:  # it is this source's alone
+            for item in items:
+                parts += item.decoder.decode(item.data) if isinstance(item, Encoded) else [item]
+        except Exception as error:  # it is this source's alone
+            return Decoded(parts, error)
+        return Decoded(parts, None)
+
+    def analyse(self, decoded: Decoded, arrival: float, last: bool) -> Outcome:
+        """`arrival` is the Unix time of the last part; after the `last`, the audio breaks off."""
+        tagger, position, error = self._tagger, self._tagger.position, decoded.error
+        events: list[Prediction | Segment] = []
+        try:
+            events += self._tag(decoded.parts, arrival)
+        except Exception as caught:
             error = caught
         if last:
             events += tagger.flush()
@@ -43,10 +56,7 @@ class Analyst:
             self._open_segment = tagger.open_segment
         return Outcome(events, self._open_segment, tagger.position > position, error)
 
-    def _tag(self, items: list[Item], arrival: float) -> Iterator[Prediction | Segment]:
-        parts: list[Floats | Title] = []
-        for item in items:
-            parts += item.decoder.decode(item.data) if isinstance(item, Encoded) else [item]
+    def _tag(self, parts: list[Floats | Title], arrival: float) -> Iterator[Prediction | Segment]:
         samples_left = sum(len(part) for part in parts if isinstance(part, np.ndarray))
         for part in parts:
             if isinstance(part, Title):

@@ -121,8 +121,11 @@ class Channel:
 
     def prepare(self, *, last: bool = False) -> Job:
         self._asked_at = time.monotonic()
-        items, arrival, fault = self._inlet.take(), self._inlet.arrival, self._fault
-        return lambda: partial(self._deliver, self._analyst.analyse(items, arrival, last), fault)
+        return Job(
+            partial(self._analyst.decode, self._inlet.take()),
+            partial(self._analyst.analyse, arrival=self._inlet.arrival, last=last),
+            partial(self._deliver, fault=self._fault),
+        )
 
     def _deliver(self, outcome: Outcome, fault: asyncio.Future[None] | None) -> None:
         station = self.station

@@ -5,13 +5,20 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import Protocol
+from typing import NamedTuple, Protocol, TypeVar
+
+from .analyst import Decoded, Outcome
 
 GATHER_S = 0.02  # waking the thread for each source would cost as much as the work
 BATCH_SOURCES = 24  # so that the first one's answers do not wait for hundreds of others
 
-Delivery = Callable[[], None]
-Job = Callable[[], Delivery]  # runs in the thread, and returns what the event loop is to do
+Result = TypeVar("Result")
+
+
+class Job(NamedTuple):
+    decode: Callable[[], Decoded]
+    analyse: Callable[[Decoded], Outcome]
+    deliver: Callable[[Outcome], None]  # this alone runs on the event loop
 
 
 class Client(Protocol):
@@ -55,16 +62,19 @@ class Worker:
         loop = asyncio.get_running_loop()
 
         def work() -> None:
-            deliveries = []
-            for job in jobs:
-                self.busy_since = time.monotonic()
-                deliveries.append(job())
+            # All the decoding first, or each would keep pushing the other out of the CPU cache.
+            decoded = [self._watched(job.decode) for job in jobs]
+            outcomes = [self._watched(j.analyse, d) for j, d in zip(jobs, decoded, strict=True)]
             self.busy_since = None
-            loop.call_soon_threadsafe(_deliver, deliveries)
+            loop.call_soon_threadsafe(_deliver, jobs, outcomes)
 
         await asyncio.shield(loop.run_in_executor(self._thread, work))
 
+    def _watched(self, call: Callable[..., Result], *arguments: object) -> Result:
+        self.busy_since = time.monotonic()
+        return call(*arguments)
 
-def _deliver(deliveries: list[Delivery]) -> None:
-    for deliver in deliveries:
-        deliver()
+
+def _deliver(jobs: list[Job], outcomes: list[Outcome]) -> None:
+    for job, outcome in zip(jobs, outcomes, strict=True):
+        job.deliver(outcome)
