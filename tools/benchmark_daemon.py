@@ -17,6 +17,7 @@ import material
 import numpy as np
 import psutil
 import stations
+from genrestream.neural.weights import FOLDER_VARIABLE, weights_path
 from websockets.asyncio.client import connect
 
 sys.path.append(str(Path(__file__).resolve().parent.parent))
@@ -32,7 +33,8 @@ def daemon_for(urls, *options):
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder, "stations.toml")
         config.write_text("".join(f'sources.{n} = "{url}"\n' for n, url in enumerate(urls)))
-        with Daemon(["--config", config, *options], folder, as_json=False) as daemon:
+        env = {FOLDER_VARIABLE: str(weights_path().parent)}
+        with Daemon(["--config", config, *options], folder, env=env, as_json=False) as daemon:
             yield daemon, psutil.Process(daemon.process.pid)
 
 

@@ -51,6 +51,7 @@ class Channel:
         self._inlet = Inlet(self._ask_if_due, may_drop=self.source.endless)
         self._fault: asyncio.Future[None] | None = None
         self._heard_at = self._asked_at = 0.0
+        self._waiting_since: float | None = None  # for the worker
         self._silent_s = 0.0
 
     async def run(self) -> None:
@@ -93,15 +94,20 @@ class Channel:
     async def _watch(self, outcomes: set[asyncio.Future[None]]) -> None:
         stall_s = self.settings.stall_s
         while True:
-            patience = self._heard_at + stall_s - time.monotonic()
+            patience = max(stall_s - self._unheard_s, 0.1)
             done, _ = await asyncio.wait(outcomes, timeout=patience, return_when="FIRST_COMPLETED")
             if done:
                 return done.pop().result()
-            if time.monotonic() - self._heard_at >= stall_s:
+            if self._unheard_s >= stall_s:
                 if self.source.endless:
                     raise GenrestreamError(f"no audio for {stall_s:g} s")
                 self._set_status("stalled", f"no audio for {stall_s:g} s")
                 self._heard_at = time.monotonic()
+
+    @property
+    def _unheard_s(self) -> float:
+        """Time that its bytes wait for an overloaded worker is not the source's fault."""
+        return (self._waiting_since or time.monotonic()) - self._heard_at
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, GenrestreamError):
@@ -117,6 +123,7 @@ class Channel:
         surplus = inlet.seconds - self._tagger.seconds_to_prediction
         inlet.rest_s = STEP_S - surplus if surplus >= 0 else 0.0
         if surplus >= 0 or inlet.full or time.monotonic() - self._asked_at > 2 * STEP_S:
+            self._waiting_since = self._waiting_since or time.monotonic()
             self._worker.want(self, at_once=inlet.full)
 
     def prepare(self, *, last: bool = False) -> Job:
@@ -128,7 +135,7 @@ class Channel:
         )
 
     def _deliver(self, outcome: Outcome, fault: asyncio.Future[None] | None) -> None:
-        station = self.station
+        station, self._waiting_since = self.station, None
         if outcome.heard:
             self._heard_at = time.monotonic()
         if self._inlet.dropped_s > station.dropped_s:
