@@ -201,10 +201,10 @@ class Study:
         )
 
     def songs(self):
-        if self.dev:  # the whole songs are kept for the report: three clips of one artist stand in
-            trios = zip(*(self.music[start::3] for start in range(3)), strict=False)
-            alike = (trio for trio in trios if len({(c.artist, c.label) for c in trio}) == 1)
-            songs = [np.concatenate([scenes.levelled(c.read()) for c in trio]) for trio in alike]
+        if self.dev:  # the whole songs are kept for the report
+            pairs = zip(self.music[::2], self.music[1::2], strict=False)
+            alike = [(a, b) for a, b in pairs if (a.artist, a.label) == (b.artist, b.label)]
+            songs = each(lambda pair, _: scenes.song(*(clip.read() for clip in pair)), alike)
         else:
             songs = [read_file(material.folder() / r["path"]) for r in material.rows("songs.csv")]
         changes = []

@@ -2,6 +2,7 @@
 
 from itertools import product
 
+import librosa
 import numpy as np
 import scipy.signal
 from gate import over_a_bed
@@ -34,6 +35,16 @@ def through_a_room(samples, rng):
 
 def levelled(samples):
     return (0.1 * samples / samples.std()).astype(np.float32)
+
+
+def song(verse, chorus):
+    """Three minutes from two clips of one artist, with an intro and a breakdown without drums."""
+    verse, chorus = levelled(verse), levelled(chorus)
+    intro, breakdown = (
+        librosa.effects.harmonic(part[: seconds * SAMPLE_RATE_HZ], margin=2)
+        for part, seconds in ((verse, 15), (chorus, 12))
+    )
+    return np.concatenate([intro, verse, chorus, verse, breakdown, chorus, chorus])
 
 
 def radio_hour(music, talk, rng):

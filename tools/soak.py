@@ -28,6 +28,12 @@ from tests.support import GENRESTREAM, wait_for
 
 HEADER = ("MB", "Threads", "File descriptors")
 DAY_S = 86_400
+IMPATIENT = """
+from genrestream import cli
+from genrestream.daemon import channel
+channel.FIRST_RETRY_S = channel.LONGEST_RETRY_S = 0.5
+cli.main()
+"""
 
 
 def resources(process):
@@ -66,7 +72,7 @@ def week():
 
 
 def reconnects():
-    """Two hundred stations of five kinds hang up after a moment, again and again."""
+    """Twenty stations of five kinds hang up after a moment, and are tried again without delay."""
     mp3 = b"".join(stations.programme()[:200])
     forms = ("ogg -c:a libopus", "adts", "flac")
     convert = ("ffmpeg", "-v", "error", "-i", "-", "-t", "3", "-f")
@@ -77,9 +83,9 @@ def reconnects():
     ]
     rows = []
     with FakeServer() as server:
-        urls = [server.add(f"/{n}", broadcast(bodies[n % 5], hang_up=True)) for n in range(200)]
-        with running(*GENRESTREAM, "listen", *urls, "--port", 0) as process:
-            for count in (1_000, 1_250, 1_500, 1_750, 2_000):
+        urls = [server.add(f"/{n}", broadcast(bodies[n % 5], hang_up=True)) for n in range(20)]
+        with running(sys.executable, "-c", IMPATIENT, "listen", *urls, "--port", 0) as process:
+            for count in (1_000, 2_000, 4_000, 8_000):
                 wait_for(lambda count=count: len(server.requests) >= count, 900)
                 rows.append((count, *resources(process)))
     material.table(("Connections", *HEADER), rows)

@@ -58,7 +58,7 @@ class Follower:
     def __init__(self, ear: Ear) -> None:
         self._ear = ear
         self._state = Steady(enough=8, narrow=0.5, most=3)
-        self._genre = Steady(enough=14, narrow=0.9, most=5)
+        self._genre = Steady(enough=20, narrow=1.5, most=7)
         self._windows: deque[tuple[Floats, int]] = deque(maxlen=RECENT_STEPS)
         self.quiet_steps = 0
         self.forget()
