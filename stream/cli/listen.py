@@ -40,7 +40,7 @@ def listen(
     open_monitor: Open = False,
     speed: Speed = None,
     channels: Annotated[
-        str | None, Option(metavar="3,4", help="A sound card's channels.  [default: 1,2]")
+        str | None, Option(metavar="3,4", help="A sound card's channels.  [default: stereo]")
     ] = None,
     pcm: Annotated[
         str | None,

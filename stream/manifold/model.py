@@ -17,7 +17,7 @@ from .confidence import Calibration, Genres
 
 BUNDLED = {
     "default": "eleven genres, rooms and radio; the cheapest that is right most of the time",
-    "neural": "the same genres, more often right, for about ten times the CPU time",
+    "neural": "the same genres, more often right, for twenty times the analysis time",
     "paper": "the diffusion-map paper's 19 descriptors, for comparison",
 }
 
