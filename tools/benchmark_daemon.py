@@ -67,16 +67,16 @@ def capacity(seconds):
     for count, length in ((1, 30), (20, 60), (200, seconds)):
         with stations.serving(count) as (urls, origins), daemon_for(urls) as (daemon, process):
             time.sleep(SETTLE_S)
-            with stations.decoding_alone() as decoding_share:
+            with stations.decoding_alone() as decoding_shares:
                 used, started = cpu_s(process), time.monotonic()
                 delays = delays_ms(asyncio.run(predictions(daemon, length)), origins)
                 share = (cpu_s(process) - used) / (time.monotonic() - started) / count
-                decoding = decoding_share()
+                decoding = decoding_shares()
             dropped, memory = daemon.json("/healthz")["dropped_seconds"], megabytes(process)
         timing = " / ".join(f"{ms:.0f}" for ms in np.percentile(delays, [50, 99, 100]))
-        cpu = (f"{share:.3%}", f"{decoding:.3%}", f"{share / decoding:.2f}")
+        cpu = (f"{share:.3%}", *(f"{share / alone:.2f} × {alone:.3%}" for alone in decoding))
         rows.append((count, length, *cpu, f"{memory:.0f}", timing, dropped))
-    header = ("Stations", "Seconds", "CPU each", "Decoding alone", "Ratio", "MB")
+    header = ("Stations", "Seconds", "CPU each", "Against live decoding", "Against batch", "MB")
     material.table((*header, "Delay in ms: median / 99% / most", "Dropped s"), rows)
 
 

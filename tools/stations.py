@@ -2,6 +2,7 @@
 
 import asyncio
 import subprocess
+import sys
 import time
 from contextlib import contextmanager
 from functools import cache
@@ -16,7 +17,7 @@ from genrestream.sources.mpeg import MpegDecoder
 FRAME_S = 1152 / 44_100
 FRAMES_PER_WRITE = 4  # about one network packet, as Icecast sends
 BURST_FRAMES = 152  # 4 s, on connecting
-TIMED_FRAMES = 383
+HALF_SECOND_FRAMES = 19
 
 
 @cache
@@ -49,31 +50,42 @@ def serving(count):
 
 @contextmanager
 def decoding_alone():
-    """Yields a function: the share of a core that PyAV needs only to decode and resample a station.
+    """Yields a function: the shares of a core that PyAV needs to decode and resample a station.
 
-    Another process times that twice a second, on 10 s from memory, since a machine's speed varies.
+    One is for streams that take turns in real time, the other for one stream at full speed. Both
+    are timed by another process all along, since a machine's speed varies.
     """
     context = get_context("spawn")
-    totals = context.Array("d", 2)
-    timer = context.Process(target=_time_decoding, args=(programme(), totals), daemon=True)
+    shares = context.Array("d", 2)
+    timer = context.Process(target=_time_decoding, args=(programme(), shares), daemon=True)
     timer.start()
     try:
-        yield lambda: totals[0] / totals[1]
+        yield lambda: shares[:]
     finally:
         timer.kill()
 
 
-def _time_decoding(frames, totals):
-    codec = av.CodecContext.create("mp3float", "r")
-    resampler = av.AudioResampler("flt", "mono", 16_000, frame_size=8_000, threads=1)
-    for start in cycle(range(0, len(frames) - TIMED_FRAMES, TIMED_FRAMES)):
-        data, started = b"".join(frames[start : start + TIMED_FRAMES]), time.thread_time()
-        for packet in codec.parse(data):
-            for frame in codec.decode(packet):
-                for block in resampler.resample(frame):
-                    block.to_ndarray()
-        totals[:] = totals[0] + time.thread_time() - started, totals[1] + TIMED_FRAMES * FRAME_S
-        time.sleep(0.5)
+def _time_decoding(frames, shares):
+    def stream(size):
+        """Decodes that many more frames at each turn, and yields the share of a core that took."""
+        codec = av.CodecContext.create("mp3float", "r")
+        resampler = av.AudioResampler("flt", "mono", 16_000, frame_size=8_000, threads=1)
+        for start in cycle(range(0, len(frames) - size, size)):
+            data, started = b"".join(frames[start : start + size]), time.thread_time()
+            for packet in codec.parse(data):
+                for frame in codec.decode(packet):
+                    for block in resampler.resample(frame):
+                        block.to_ndarray()
+            yield (time.thread_time() - started) / (size * FRAME_S)
+
+    live, whole = [stream(HALF_SECOND_FRAMES) for _ in range(10)], stream(10 * HALF_SECOND_FRAMES)
+    totals = np.zeros(2)
+    for rounds in range(1, sys.maxsize):
+        for own in live:
+            time.sleep(0.5 / len(live))
+            totals[0] += next(own) / len(live)
+        totals[1] += next(whole)
+        shares[:] = totals / rounds
 
 
 def _run(frames, origins, ports):

@@ -15,6 +15,7 @@ from .truncation import share_present
 
 BATCH_SAMPLES = 28_000  # a codec's frames are too short to be worth converting one by one
 LEAST_SHARE_PRESENT = 0.9  # of what a file says that it holds
+NOTHING = np.zeros(0, np.float32)
 
 
 class FrameConverter:
@@ -29,28 +30,31 @@ class FrameConverter:
 
     def add(self, frame: av.AudioFrame) -> None:
         """Frames are not kept, since a codec never gives back the memory of its busiest moment."""
-        form = (frame.sample_rate, frame.layout.name, frame.format.name)
-        if form != self._form:
-            self._blocks += [self._convert_waiting(), self._converter.drain()]
-            self._converter = Converter(frame.sample_rate)
-            self._fifo = av.AudioFifo()
-            self._form = form
         frame.pts = None  # the FIFO refuses gaps in timestamps
-        self._fifo.write(frame)
-        self.seconds += frame.samples / form[0]
+        try:
+            self._fifo.write(frame)
+        except ValueError:  # the frame is unlike those that wait
+            self._convert_waiting()
+            self._fifo.write(frame)
+        self.seconds += frame.samples / frame.sample_rate
         if self._fifo.samples >= BATCH_SAMPLES:
-            self._blocks.append(self._convert_waiting())
+            self._convert_waiting()
 
     def take(self, *, last: bool = False) -> Floats:
         """All that has been added."""
-        blocks = [*self._blocks, self._convert_waiting()]
-        self._blocks, self.seconds = [], 0.0
-        return np.concatenate([*blocks, self._converter.drain()] if last else blocks)
+        self._convert_waiting()
+        blocks, self._blocks, self.seconds = self._blocks, [], 0.0
+        return np.concatenate([*blocks, self._converter.drain() if last else NOTHING])
 
-    def _convert_waiting(self) -> Floats:
-        frame = self._fifo.read()
+    def _convert_waiting(self) -> None:
+        # A new FIFO gets memory that is still in the CPU cache; with many stations, its own is not.
+        frame, self._fifo = self._fifo.read(), av.AudioFifo()
         if frame is None:
-            return np.zeros(0, np.float32)
+            return
+        form = (frame.sample_rate, frame.layout.name, frame.format.name)
+        if form != self._form:
+            self._blocks.append(self._converter.drain())
+            self._converter, self._form = Converter(frame.sample_rate), form
         if frame.format.name.startswith("s64"):  # PyAV gives no array of these
             (frame,) = av.AudioResampler("fltp", threads=1).resample(frame)
         channels = frame.layout.channels
@@ -58,7 +62,7 @@ class FrameConverter:
         samples = array.T if frame.format.is_planar else array.reshape(-1, len(channels))
         if len(channels) > 2:  # a standard downmix leaves the effects channel out
             samples = samples[:, [channel.name != "LFE" for channel in channels]]
-        return self._converter.convert(samples)
+        self._blocks.append(self._converter.convert(samples))
 
 
 def open_file(path: Path) -> InputContainer:
