@@ -25,6 +25,7 @@ from .worker import Job, Worker
 
 FIRST_RETRY_S, LONGEST_RETRY_S = 1.0, 30.0
 STEADY_S = 30.0  # of audio, after which retries start from the shortest wait again
+DOUBT_S = 0.03  # about one frame of a codec
 
 log = logging.getLogger("genrestream")
 
@@ -59,6 +60,7 @@ class Channel:
         self._emit(self.station.status)
         delay, reason = FIRST_RETRY_S, "stopped"
         try:
+            await self._worker.admit()
             while True:
                 position = self._tagger.position
                 problem = await self._attempt()
@@ -121,7 +123,8 @@ class Channel:
         """Small pieces are costly to decode, so audio waits until it can make a prediction."""
         inlet = self._inlet
         surplus = inlet.seconds - self._tagger.seconds_to_prediction
-        inlet.rest_s = STEP_S - surplus if surplus >= 0 else 0.0
+        # Near the mark, the estimate may be wrong, and a rest would hold up the prediction.
+        inlet.rest_s = STEP_S - surplus if surplus >= DOUBT_S else -surplus - DOUBT_S
         if surplus >= 0 or inlet.full or time.monotonic() - self._asked_at > 2 * STEP_S:
             self._waiting_since = self._waiting_since or time.monotonic()
             self._worker.want(self, at_once=inlet.full)

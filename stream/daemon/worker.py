@@ -11,6 +11,7 @@ from .analyst import Decoded, Outcome
 
 GATHER_S = 0.02  # waking the thread for each source would cost as much as the work
 BATCH_SOURCES = 24  # so that the first one's answers do not wait for hundreds of others
+ADMISSION_S, LONGEST_ADMISSION_S = 0.025, 0.25  # between one new source and the next
 
 Result = TypeVar("Result")
 
@@ -31,8 +32,17 @@ class Worker:
         self._thread = ThreadPoolExecutor(1, "analysis")
         self._wanted: dict[Client, None] = {}  # in the order of asking
         self._wake = asyncio.Event()
+        self._door = asyncio.Lock()
         self._at_once = False
         self.busy_since: float | None = None  # monotonic, while a job runs
+
+    async def admit(self) -> None:
+        """Pace new sources. Each opens with a burst, and hundreds at once would overload us."""
+        async with self._door:
+            for _ in range(round(LONGEST_ADMISSION_S / ADMISSION_S)):
+                await asyncio.sleep(ADMISSION_S)
+                if len(self._wanted) < BATCH_SOURCES:
+                    return
 
     def want(self, client: Client, *, at_once: bool) -> None:
         self._wanted[client] = None
