@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-import scipy.fft
 
 from ..audio import SAMPLE_RATE_HZ, Doubles, Floats
 from ..audio.filters import TOP_HZ, bin_of, hann
@@ -61,7 +60,7 @@ class Acoustic(Family):
 
     def describe(self, sums: Doubles, out: Floats) -> None:
         frames, magnitudes = sums[0], sums[MAGNITUDES:POWERS]
-        pitch = _pitch(scipy.fft.irfft(sums[POWERS:CURVE], SIZE))
+        pitch = _pitch(np.fft.irfft(sums[POWERS:CURVE], SIZE))
         out[:] = (
             math.sqrt(max(sums[1], 0) / frames),
             self._loudness.low_energy(int(frames)),

@@ -5,7 +5,6 @@ from contextlib import suppress
 from functools import cache
 
 import numpy as np
-import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..audio import Floats
@@ -28,7 +27,7 @@ FILTERS = (triangles(CORNERS_HZ, len(WINDOW), len(WINDOW) // 2 + 1).T / _AREAS).
 
 def log_mel(samples: Floats) -> Floats:
     """The network's input, shaped (frames, MELS)."""
-    spectrum = scipy.fft.rfft(sliding_window_view(samples, len(WINDOW))[::HOP] * WINDOW)
+    spectrum = np.fft.rfft(sliding_window_view(samples, len(WINDOW))[::HOP] * WINDOW)
     return np.log10(10_000 * (np.abs(spectrum) ** 2 @ FILTERS) + 1)  # type: ignore[no-any-return]
 
 

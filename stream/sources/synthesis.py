@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-import scipy.fft
 
 from ..audio import SAMPLE_RATE_HZ, Doubles, Floats
 from .inlet import Title
@@ -33,11 +32,9 @@ class Score:
 
     def mix(self, *, reverb: float, hiss: float) -> Floats:
         tail = _noise(1.5, 100, 4000) * np.exp(-4 * _time(1.5))
-        size = scipy.fft.next_fast_len(self._size + len(tail))
-        spectrum = scipy.fft.rfft(self._audio, size) * scipy.fft.rfft(
-            tail / np.linalg.norm(tail), size
-        )
-        audio = self._audio + reverb * scipy.fft.irfft(spectrum, size)[: self._size]
+        size = 2 ** (self._size + len(tail)).bit_length()
+        spectrum = np.fft.rfft(self._audio, size) * np.fft.rfft(tail / np.linalg.norm(tail), size)
+        audio = self._audio + reverb * np.fft.irfft(spectrum, size)[: self._size]
         # Recordings are never as clean as arithmetic, and the model would find this one strange.
         audio += (
             hiss * audio.std() * _noise(self._size / SAMPLE_RATE_HZ + 1, 150, 2500)[: self._size]
@@ -104,9 +101,9 @@ def _time(seconds: float) -> Doubles:
 
 def _noise(seconds: float, low_hz: float, high_hz: float) -> Doubles:
     size = len(_time(seconds))
-    hz = scipy.fft.rfftfreq(size, 1 / SAMPLE_RATE_HZ)
+    hz = np.fft.rfftfreq(size, 1 / SAMPLE_RATE_HZ)
     phases = np.exp(2j * np.pi * np.random.default_rng(0).random(len(hz)))
-    noise = scipy.fft.irfft(phases * ((low_hz < hz) & (hz < high_hz)), size)
+    noise = np.fft.irfft(phases * ((low_hz < hz) & (hz < high_hz)), size)
     return np.asarray(noise / noise.std())
 
 
