@@ -13,7 +13,7 @@ from genrestream.audio.decoding import read_file
 from genrestream.sources.capture import choose
 
 from tests.servers import genre_over_websocket, running
-from tests.support import assert_refused, genrestream, hiss, program, wait_for, write_wav
+from tests.support import assert_refused, genrestream, program, wait_for, write_wav
 
 CHANNELS = "front-left,front-right,rear-left,rear-right"
 
@@ -26,7 +26,7 @@ class Card:
         self.env = {"HOME": home, "XDG_RUNTIME_DIR": home, "PULSE_SERVER": f"unix:{home}/socket"}
 
     @contextmanager
-    def playing(self, path):
+    def playing(self, path, *how):
         socket, env = Path(self._home, "socket"), os.environ | self.env
         socket.unlink(missing_ok=True)
         sink = f"module-null-sink rate=48000 channels=4 channel_map={CHANNELS}"
@@ -34,7 +34,7 @@ class Card:
         options = ("-n", "--exit-idle-time=-1", "--use-pid-file=no", "-L", sink, "-L", server)
         with running(program("pulseaudio"), *options, env=env):
             wait_for(socket.exists)
-            with running(program("paplay"), "--latency-msec=50", path, env=env):
+            with running(program("paplay"), "--latency-msec=50", *how, path, env=env):
                 yield
 
 
@@ -54,19 +54,20 @@ def test_listen_names_the_genre_from_a_real_capture(listen, card, clip, held_out
 
 
 def test_channels_can_be_chosen_and_an_unplugged_card_comes_back(listen, card, beat, tmp_path):
-    mixer = write_wav(tmp_path / "mixer.wav", np.column_stack([hiss(60), hiss(60), beat, beat]))
+    mixer = write_wav(tmp_path / "mixer.wav", np.column_stack([0 * beat, 0 * beat, beat, beat]))
     config = tmp_path / "config.toml"
     config.write_text(
         'sources.front = {input = "mic:pulse", channels = [1, 2]}\n'
         'sources.rear = {input = "mic:pulse", channels = [3, 4]}'
     )
-    with card.playing(mixer):
+    with card.playing(mixer, f"--channel-map={CHANNELS}"):
         daemon = listen("--config", config, env=card.env)
-        daemon.expect(source="front", state="noise")
         daemon.expect(source="rear", state="music")
+        daemon.expect(source="front")
+        assert {event["state"] for event in daemon.seen(source="front")} == {"silence"}
     daemon.expect("status", source="rear", status="stalled")
     before = len(daemon.events)
-    with card.playing(mixer):
+    with card.playing(mixer, f"--channel-map={CHANNELS}"):
         daemon.expect(after=before, source="rear", state="music")
 
 
