@@ -7,9 +7,11 @@ from typing import Protocol
 GATHER_S = 0.02  # sources that are analysed together find the kernels in the CPU's cache
 # So that the first one's answers do not wait for hundreds of others, nor any socket for them all.
 BATCH_SOURCES, BATCH_AUDIO_S = 24, 15.0
-ADMISSION_S, LONGEST_ADMISSION_S = 0.025, 1.0  # between one connection and the next
+ADMISSION_S, LONGEST_ADMISSION_S = 0.025, 3.0  # between one connection and the next
 MOST_BACKLOG_S = 100.0  # of audio in all, beyond which connections wait
 USUAL_BACKLOG_S = 0.6  # of each source
+# They also wait while a turn is this late: a new source works hardest for half a minute yet.
+LATE_S = 0.2
 
 
 class Client(Protocol):
@@ -28,7 +30,7 @@ class Scheduler:
         self.clients: set[Client] = set()
         self.admitted = 0
         self._flush = flush
-        self._wanted: dict[Client, None] = {}  # in the order of asking
+        self._wanted: dict[Client, float] = {}  # since when, in the order of asking
         self._wake = asyncio.Event()
         self._door = asyncio.Lock()
         self._next_admission = 0.0
@@ -36,16 +38,15 @@ class Scheduler:
 
     async def admit(self) -> None:
         """Wait to connect. A station opens with a burst, and hundreds at once would overload us."""
-        now = asyncio.get_running_loop().time
         async with self._door:
-            latest = now() + LONGEST_ADMISSION_S
-            await asyncio.sleep(self._next_admission - now())
-            while self._backlog_s() > MOST_BACKLOG_S and now() < latest:
+            latest = _now() + LONGEST_ADMISSION_S
+            await asyncio.sleep(self._next_admission - _now())
+            while self._is_behind() and _now() < latest:
                 await asyncio.sleep(ADMISSION_S)
-            self._next_admission, self.admitted = now() + ADMISSION_S, self.admitted + 1
+            self._next_admission, self.admitted = _now() + ADMISSION_S, self.admitted + 1
 
     def want(self, client: Client, *, at_once: bool = False) -> None:
-        self._wanted[client] = None
+        self._wanted.setdefault(client, _now())
         self._at_once |= at_once
         self._wake.set()
 
@@ -77,5 +78,11 @@ class Scheduler:
             del self._wanted[client]
         return batch
 
-    def _backlog_s(self) -> float:
-        return sum(max(client.backlog_s - USUAL_BACKLOG_S, 0) for client in self.clients)
+    def _is_behind(self) -> bool:
+        late_s = _now() - min(self._wanted.values(), default=_now())
+        backlog_s = sum(max(client.backlog_s - USUAL_BACKLOG_S, 0) for client in self.clients)
+        return late_s > LATE_S or backlog_s > MOST_BACKLOG_S
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()

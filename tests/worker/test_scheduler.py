@@ -70,6 +70,20 @@ def test_an_overloaded_worker_still_lets_every_source_in():
     assert waits == pytest.approx(pacing.LONGEST_ADMISSION_S, abs=2 * pacing.ADMISSION_S)
 
 
+@pytest.mark.parametrize("late_s, waited_s", [(0.1, 0), (0.5, 1)])
+def test_a_connection_waits_until_those_that_play_have_caught_up(late_s, waited_s):
+    async def main():
+        scheduler, client = Scheduler(None), Client(0.5, [])
+        scheduler.want(client)
+        await asyncio.sleep(late_s)
+        scheduler.want(client)  # asking again makes it no less late
+        asyncio.get_running_loop().call_later(1, scheduler.leave, client)
+        await scheduler.admit()
+        return asyncio.get_running_loop().time() - late_s
+
+    assert simulate(main) == pytest.approx(waited_s, abs=2 * pacing.ADMISSION_S)
+
+
 def test_turns_come_in_the_order_of_asking_and_a_burst_ends_its_batch():
     turns, batches = [], []
     clients = [Client(seconds, turns) for seconds in (0.5, 30, *[0.5] * 30)]
