@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from ..audio import Floats
+from ..audio import Doubles, Floats
+from .network import MELS
 
 BATCH_NORM_EPSILON = 1e-3
+CHANNEL_BLOCK = 16  # ONNX Runtime convolves whole blocks of channels twice as fast
 # The hash pins the checkpoint, so its layout is fixed: positions count float32 values. Each
 # trained tensor is followed by the optimiser's two of the same size.
 # Name: (position of the bias, shape of the kernel, position of the batch norm that follows).
@@ -29,7 +31,7 @@ Weights = dict[str, Floats]
 
 
 def build_graph(checkpoint: bytes, licence: str) -> bytes:
-    """From `patch`, shaped (1, 1, frames, 96), to the penultimate layer."""
+    """From `patch`, shaped (1, 1, frames, MELS), to the penultimate layer."""
     graph = Graph(_read_checkpoint(np.frombuffer(checkpoint, "<f4")))
     patch = graph.normalise("input", "patch")
     fronts = [
@@ -42,7 +44,7 @@ def build_graph(checkpoint: bytes, licence: str) -> bytes:
     features = graph.add("Concat", front, first, second, third, axis=1)
     # Over time: each channel's maximum, then its mean.
     pools = [graph.add(pool, features, axes=[2]) for pool in ("ReduceMax", "ReduceMean")]
-    pooled = graph.add("Reshape", graph.add("Concat", *pools, axis=2), np.array([1, -1, 1, 1]))
+    pooled = graph.reshape(graph.add("Concat", *pools, axis=2), 1, -1, 1, 1)
     kernel = graph.weights["dense_kernel"].T[..., None, None]
     dense = graph.add("Conv", graph.normalise("pooled", pooled), kernel)
     return graph.serialise(graph.activate("dense", dense), licence)
@@ -67,11 +69,17 @@ class Graph:
         # sign moved into the kernel, the maximum can come first, and the rest has little to do.
         signs, kernel = np.sign(self.weights[f"{name}_scale"]), self.weights[f"{name}_kernel"]
         kernel = (kernel * signs).reshape(len(kernel), -1, len(signs)).transpose(2, 0, 1)
-        highest = self.add("ReduceMax", self._convolve(patch, kernel[:, None]), axes=[3])
+        if name.startswith("timbral"):
+            highest = self._highest_by_spectra(patch, kernel)
+        else:
+            highest = self.add("ReduceMax", self._convolve(patch, kernel[:, None]), axes=[3])
         return self.activate(name, self.add("Mul", highest, signs[:, None, None]))
 
     def middle(self, name: str, features: str) -> str:
         kernel = self.weights[f"{name}_kernel"].T[..., None]
+        if spare := -kernel.shape[1] % CHANNEL_BLOCK:
+            pads = np.array([(0, 0), (0, spare), (0, 0), (0, 0)])
+            features, kernel = self.add("Pad", features, pads.T.ravel()), np.pad(kernel, pads)
         return self.activate(name, self._convolve(features, kernel))
 
     def activate(self, name: str, products: str) -> str:
@@ -83,8 +91,11 @@ class Graph:
         scaled = self._by_channel("Mul", values, f"{name}_scale")
         return self._by_channel("Add", scaled, f"{name}_shift")
 
+    def reshape(self, values: str, *shape: int) -> str:
+        return self.add("Reshape", values, np.array(shape))
+
     def serialise(self, output: str, licence: str) -> bytes:
-        inputs = [helper.make_tensor_value_info("patch", TensorProto.FLOAT, [1, 1, "frames", 96])]
+        inputs = [helper.make_tensor_value_info("patch", TensorProto.FLOAT, [1, 1, "frames", MELS])]
         outputs = [helper.make_tensor_value_info(output, TensorProto.FLOAT, None)]
         graph = helper.make_graph(self._nodes, "MSD_musicnn", inputs, outputs, self._constants)
         opsets = [helper.make_opsetid("", 13)]
@@ -96,13 +107,46 @@ class Graph:
         frames = kernel.shape[2]
         return self.add("Conv", values, kernel, pads=[(frames - 1) // 2, 0, frames // 2, 0])
 
+    def _highest_by_spectra(self, patch: str, kernel: Floats) -> str:
+        """The maximum over bands of a convolution, in a quarter of its multiplications.
+
+        Along the bands, it is a product of spectra. Counted from the middle, its cosines add up
+        to an even part and its sines to an odd one, so that even + |odd| is the higher of two
+        outputs, and only half of them need be worked out.
+        """
+        channels, frames, bands = kernel.shape
+        bins, outputs = MELS // 2, MELS - bands + 1
+        columns = self.add("Transpose", self.reshape(patch, -1, MELS))
+        spectra = self.add("MatMul", _waves(MELS).reshape(MELS, MELS), columns)
+        delays = np.eye(frames)[:, None]
+        delayed = self.add(
+            "Conv", self.reshape(spectra, MELS, 1, -1), delays, pads=[frames // 2] * 2
+        )
+        delayed = self.reshape(delayed, bins, 2 * frames, -1)
+        cosines, sines = np.einsum("kwb,cfb->wkcf", _waves(bands), kernel) / bins
+        parts = []
+        for wave, factors in enumerate([(cosines, sines), (-sines, cosines)]):
+            products = self.add("MatMul", np.concatenate(factors, axis=2), delayed)
+            inverse = _waves(outputs)[:, wave, outputs // 2 :].T
+            parts.append(self.add("MatMul", inverse, self.reshape(products, 1, 1, bins, -1)))
+        higher = self.add("Add", parts[0], self.add("Abs", parts[1]))
+        highest = self.add("MaxPool", higher, kernel_shape=[outputs - outputs // 2, 1])
+        return self.reshape(highest, 1, channels, -1, 1)
+
     def _by_channel(self, operator: str, values: str, weight: str) -> str:
         return self.add(operator, values, self.weights[weight][:, None, None])
 
     def _constant(self, array: np.ndarray) -> str:
         name = f"constant{len(self._constants)}"
-        self._constants.append(numpy_helper.from_array(np.ascontiguousarray(array), name))
+        kind = np.float32 if array.dtype.kind == "f" else np.int64
+        self._constants.append(numpy_helper.from_array(np.ascontiguousarray(array, kind), name))
         return name
+
+
+def _waves(size: int) -> Doubles:
+    """Each bin's cosine and sine, from the middle. Bins lie half a step up, so none is 0 Hz."""
+    turns = np.outer(np.arange(MELS // 2) + 0.5, np.arange(size) - (size - 1) / 2) / MELS
+    return np.stack([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)], axis=1)
 
 
 def _read_checkpoint(values: Floats) -> Weights:
