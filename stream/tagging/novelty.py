@@ -5,6 +5,7 @@ every such stretch of the track from before a crossfade could have begun.
 """
 
 from collections import deque
+from functools import reduce
 
 import numpy as np
 
@@ -63,6 +64,6 @@ class Novelty:
 
 
 def _direction(tiles: list[Tile]) -> Floats:
-    sums = (np.sum(parts, axis=0) for parts in zip(*tiles, strict=True))
+    sums = (reduce(np.add, parts) for parts in zip(*tiles, strict=True))
     shared = zip(ROOT_SHARES, sums, strict=True)
-    return np.concatenate([share / (np.linalg.norm(own) + 1e-9) * own for share, own in shared])
+    return np.concatenate([share / (np.sqrt(own @ own) + 1e-9) * own for share, own in shared])

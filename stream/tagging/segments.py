@@ -224,8 +224,8 @@ class Segmenter:
             LEAST_TRACK_STEPS if state == before == "music" else least
         ):
             return False
-        support = self._open.support(list(islice(self._entries, entries)))
-        return state == "music" or support[state] >= 0.5
+        own = islice(self._entries, entries)
+        return state == "music" or self._open.support(list(own))[state] >= 0.5
 
     def _cut(self, entries: int) -> Segment:
         assert self._open
