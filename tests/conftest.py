@@ -68,12 +68,17 @@ def private_folders(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def lean_commands(tmp_path_factory):
-    """They lack SciPy, as users' do, and start no helpers. Either would slow each of them down."""
+    """They lack SciPy, as users' do, and start no helpers, which would slow each of them down."""
     (folder := tmp_path_factory.mktemp("site")).joinpath("scipy.py").write_text("raise ImportError")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
         patch.setenv("LOKY_MAX_CPU_COUNT", "1")
         yield
+
+
+@pytest.fixture
+def with_scipy(monkeypatch):
+    monkeypatch.delenv("PYTHONPATH")
 
 
 @pytest.fixture

@@ -80,6 +80,13 @@ def test_a_user_who_cannot_write_to_the_install_loads_what_was_compiled_there(pa
     assert (tmp_path / "home/numba").exists()  # so it did take the install for read-only
 
 
+def test_loading_the_kernels_does_not_import_scipy_where_it_is_installed(with_scipy):
+    code = "import sys; from genrestream.cli.compile import compile; compile(); print(*sys.modules)"
+    for _ in ("perhaps compiling", "loading"):
+        modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "scipy.linalg" not in modules
+
+
 def test_llvm_and_raw_lanes_appear_only_in_simd():
     pattern = re.compile(
         r"^\s*(from|import) (llvmlite|numba\.extending|[\w.]*lanes\b)", re.MULTILINE
@@ -92,12 +99,13 @@ def test_llvm_and_raw_lanes_appear_only_in_simd():
     assert users == {"simd"}
 
 
-def test_the_kernels_stay_in_bounds_and_keep_their_values_on_a_generic_cpu(tmp_path, unmeasured):
+def test_the_kernels_stay_in_bounds_and_keep_their_values_on_a_generic_cpu(
+    tmp_path, unmeasured, with_scipy
+):
     env = os.environ | {
         "NUMBA_BOUNDSCHECK": "1",
         "NUMBA_CPU_NAME": "generic",
         "NUMBA_CACHE_DIR": str(tmp_path),
-        "PYTHONPATH": "",  # these tests need SciPy
     }
     tests = [Path(__file__).parent / name for name in CHECKED]
     command = [sys.executable, "-m", "pytest", "-n0", "-q", "-p", "no:cacheprovider", *tests]

@@ -28,6 +28,16 @@ def add_up(values: Floats) -> np.float32:
 
 
 @kernel
+def place_of_highest(values: Floats | Doubles) -> int:
+    """numba's own `argmax`, `max` and `sum` of arrays import SciPy, which takes a second."""
+    best = 0
+    for i in range(len(values)):
+        if values[i] > values[best]:
+            best = i
+    return best
+
+
+@kernel
 def variance(total: float, squares: float, count: float) -> float:
     return max(squares / count - (total / count) ** 2, 0.0)
 

@@ -5,6 +5,7 @@ import numpy as np
 from ..audio import Doubles
 from ..common.jit import kernel
 from ..defaults import checked_bpm_range
+from .dsp import place_of_highest
 from .families.rhythm import QUIET, Rhythm
 from .simd.periodicity import LAGS, read_at, vertex
 from .steps import FRAME_RATE_HZ
@@ -67,7 +68,7 @@ def _refined(curve: Doubles, lag: float) -> float:
         near = round(beats * moment / weight)
         if not 2 <= near < LAGS - 2:
             break
-        peak = near - 1 + int(np.argmax(curve[near - 1 : near + 2]))
+        peak = near - 1 + place_of_highest(curve[near - 1 : near + 2])
         if curve[peak] > max(curve[peak - 1], curve[peak + 1], 0.0):
             moment += curve[peak] * beats * vertex(curve, peak)
             weight += curve[peak] * beats * beats

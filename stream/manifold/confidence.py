@@ -7,6 +7,7 @@ import numpy as np
 
 from ..audio import Doubles, Floats
 from ..common.jit import kernel
+from ..descriptors.dsp import place_of_highest
 from ..descriptors.texture import TEXTURE_STEPS
 from .storage import shaped
 
@@ -45,7 +46,7 @@ class Calibration:
 
 @kernel
 def softmax(logits: Floats | Doubles, factor: float) -> Doubles:
-    highest, total = logits.max(), 0.0
+    highest, total = logits[place_of_highest(logits)], 0.0
     shares = np.empty(len(logits))
     for i in range(len(logits)):
         shares[i] = math.exp(max(factor * (logits[i] - highest), -50.0))  # never quite 0

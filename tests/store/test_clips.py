@@ -78,11 +78,10 @@ assert clips.path.stat().st_size <= 1e6 and clips.audio(made[-1].id)
 """
 
 
-def test_clips_leave_room_on_a_small_disk_and_survive_a_full_one(tmp_path):
+def test_clips_leave_room_on_a_small_disk_and_survive_a_full_one(tmp_path, with_scipy):
     mount = 'mount -t tmpfs -o size=4m none "$0" && exec "$@" "$0"'
     command = [program("unshare"), "-rm", "sh", "-c", mount, tmp_path, sys.executable, "-c"]
-    env = os.environ | {"PYTHONPATH": ""}  # this module needs SciPy
-    result = subprocess.run([*command, ON_A_SMALL_DISK], env=env, capture_output=True, text=True)
+    result = subprocess.run([*command, ON_A_SMALL_DISK], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
 
 

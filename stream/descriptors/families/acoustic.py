@@ -17,7 +17,7 @@ import numpy as np
 from ...audio import SAMPLE_RATE_HZ, Doubles, Floats
 from ...audio.filters import TOP_HZ, bin_of, hann
 from ...common.jit import kernel
-from ..dsp import TINY
+from ..dsp import TINY, place_of_highest
 from ..family import Family
 from ..loudness import FrameLoudness
 from ..simd.bands import EARLIER, Bands
@@ -120,7 +120,7 @@ def _pitch(autocorrelation: Doubles) -> float:
 
 @kernel
 def _rolloff(magnitudes: Doubles) -> float:
-    left = ROLLOFF_SHARE * magnitudes.sum()
+    left = ROLLOFF_SHARE * sum(magnitudes)
     for n in range(BINS):
         left -= magnitudes[n]
         if left <= 0:
@@ -132,7 +132,7 @@ def _rolloff(magnitudes: Doubles) -> float:
 def _irregularity(magnitudes: Doubles) -> float:
     """Jensen's measure, over the peaks that reach a hundredth of the highest."""
     differences = squares = previous = 0.0
-    least = magnitudes.max() / 100
+    least = magnitudes[place_of_highest(magnitudes)] / 100
     for n in range(1, BINS - 1):
         peak = magnitudes[n]
         if magnitudes[n - 1] < peak >= magnitudes[n + 1] and peak > least:
@@ -148,4 +148,4 @@ def _inharmonicity(magnitudes: Doubles, pitch_hz: float) -> float:
     for n in range(BINS):
         harmonic = n * BIN_HZ / max(pitch_hz, 1.0)
         total += magnitudes[n] * 2 * abs(harmonic - np.rint(harmonic))
-    return float(total / (magnitudes.sum() + TINY))
+    return float(total / (sum(magnitudes) + TINY))

@@ -8,7 +8,7 @@ import numpy as np
 from ...audio import Doubles, Floats
 from ...audio.filters import bin_of, cosines, hann, mel_filters, spans
 from ...common.jit import kernel
-from ..dsp import TINY
+from ..dsp import TINY, place_of_highest
 from ..steps import Step
 from .lanes import ROW, load, load_row, store, sum_first
 from .sheets import new_sheet, put, row, sum_rows, take_logs, take_roots, weigh, zeros
@@ -100,7 +100,7 @@ def _analyse(
 def _add_floors(bins: Floats, frames: int, peak: Doubles) -> None:
     totals = np.empty(ROW, np.float32)
     store(totals, 0, sum_rows(bins, 0, BINS))
-    peak[0] = max(peak[0] * PEAK_DECAY, totals[:frames].max())
+    peak[0] = max(peak[0] * PEAK_DECAY, totals[place_of_highest(totals[:frames])])
     floor, dip = np.float32(peak[0]) * FLOOR + TINY, DIP / np.float32(frames)
     for n in range(BINS):
         put(bins, n, row(bins, n) + (floor + dip * sum_first(row(bins, n), frames)))
