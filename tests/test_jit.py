@@ -80,7 +80,7 @@ def test_a_user_who_cannot_write_to_the_install_loads_what_was_compiled_there(pa
     assert (tmp_path / "home/numba").exists()  # so it did take the install for read-only
 
 
-def test_loading_the_kernels_does_not_import_scipy_where_it_is_installed(with_scipy):
+def test_loading_the_kernels_does_not_import_scipys_slow_linear_algebra(with_scipy):
     code = "import sys; from genrestream.cli.compile import compile; compile(); print(*sys.modules)"
     for _ in ("perhaps compiling", "loading"):
         modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -29,7 +29,7 @@ def add_up(values: Floats) -> np.float32:
 
 @kernel
 def place_of_highest(values: Floats | Doubles) -> int:
-    """numba's own `argmax`, `max` and `sum` of arrays import SciPy, which takes a second."""
+    """Its index. Loading a kernel with `.argmax()`, `.max()` or `.sum()` imports SciPy's BLAS."""
     best = 0
     for i in range(len(values)):
         if values[i] > values[best]:

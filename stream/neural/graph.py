@@ -110,20 +110,19 @@ class Graph:
     def _highest_by_spectra(self, patch: str, kernel: Floats) -> str:
         """The maximum over bands of a convolution, in a quarter of its multiplications.
 
-        Along the bands, it is a product of spectra. Counted from the middle, its cosines add up
-        to an even part and its sines to an odd one, so that even + |odd| is the higher of two
-        outputs, and only half of them need be worked out.
+        Along the bands, it is a product of spectra. Counted from the middle band, its cosines add
+        up to an even part and its sines to an odd one. So even + |odd| is the higher of an output
+        and its mirror image, and only half of the outputs need be worked out.
         """
-        channels, frames, bands = kernel.shape
-        bins, outputs = MELS // 2, MELS - bands + 1
+        channels, taps, bands = kernel.shape
+        bins, outputs, pads = MELS // 2, MELS - bands + 1, [(taps - 1) // 2, taps // 2]
         columns = self.add("Transpose", self.reshape(patch, -1, MELS))
         spectra = self.add("MatMul", _waves(MELS).reshape(MELS, MELS), columns)
-        delays = np.eye(frames)[:, None]
-        delayed = self.add(
-            "Conv", self.reshape(spectra, MELS, 1, -1), delays, pads=[frames // 2] * 2
-        )
-        delayed = self.reshape(delayed, bins, 2 * frames, -1)
-        cosines, sines = np.einsum("kwb,cfb->wkcf", _waves(bands), kernel) / bins
+        # For each bin: its cosine at every tap's delay, then its sine; by frames.
+        delays = np.eye(taps)[:, None]
+        delayed = self.add("Conv", self.reshape(spectra, MELS, 1, -1), delays, pads=pads)
+        delayed = self.reshape(delayed, bins, 2 * taps, -1)
+        cosines, sines = np.einsum("kwb,ctb->wkct", _waves(bands), kernel) / bins
         parts = []
         for wave, factors in enumerate([(cosines, sines), (-sines, cosines)]):
             products = self.add("MatMul", np.concatenate(factors, axis=2), delayed)
@@ -144,7 +143,7 @@ class Graph:
 
 
 def _waves(size: int) -> Doubles:
-    """Each bin's cosine and sine, from the middle. Bins lie half a step up, so none is 0 Hz."""
+    """Each bin's cosine and sine, from the middle. Half a step up, no bin is a constant."""
     turns = np.outer(np.arange(MELS // 2) + 0.5, np.arange(size) - (size - 1) / 2) / MELS
     return np.stack([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)], axis=1)
 

@@ -69,6 +69,8 @@ class Channel:
                 await self._scheduler.admit()
                 position = self.tagger.position
                 problem = await self._attempt()
+                if self.tagger.position == position:
+                    self._scheduler.refund()
                 if not self.source.endless:
                     if problem:
                         raise GenrestreamError(problem)

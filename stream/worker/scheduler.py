@@ -10,7 +10,7 @@ BATCH_SOURCES, BATCH_AUDIO_S = 24, 15.0
 ADMISSION_S, LONGEST_ADMISSION_S = 0.025, 3.0  # between one connection and the next
 MOST_BACKLOG_S = 100.0  # of audio in all, beyond which connections wait
 USUAL_BACKLOG_S = 0.6  # of each source
-# They also wait while a turn is this late: a new source works hardest for half a minute yet.
+# Connections also wait while a turn is this late, since a source costs most in its first 30 s.
 LATE_S = 0.2
 
 
@@ -33,17 +33,22 @@ class Scheduler:
         self._wanted: dict[Client, float] = {}  # since when, in the order of asking
         self._wake = asyncio.Event()
         self._door = asyncio.Lock()
-        self._next_admission = 0.0
+        self._earliest_admission = self._latest_admission = 0.0
         self._at_once = False
 
     async def admit(self) -> None:
         """Wait to connect. A station opens with a burst, and hundreds at once would overload us."""
         async with self._door:
-            latest = _now() + LONGEST_ADMISSION_S
-            await asyncio.sleep(self._next_admission - _now())
-            while self._is_behind() and _now() < latest:
+            await asyncio.sleep(self._earliest_admission - _now())
+            while self._is_behind() and _now() < self._latest_admission:
                 await asyncio.sleep(ADMISSION_S)
-            self._next_admission, self.admitted = _now() + ADMISSION_S, self.admitted + 1
+            self._earliest_admission = _now() + ADMISSION_S
+            self._latest_admission = _now() + LONGEST_ADMISSION_S
+            self.admitted += 1
+
+    def refund(self) -> None:
+        """A connection has brought no audio, and so no work: the next need not wait for it."""
+        self._latest_admission = _now()
 
     def want(self, client: Client, *, at_once: bool = False) -> None:
         self._wanted.setdefault(client, _now())

@@ -4,10 +4,12 @@ from genrestream import Tagger
 from genrestream.sources.inlet import STALE_S
 from genrestream.sources.source import SourceSettings
 from genrestream.worker import messages
+from genrestream.worker import scheduler as pacing
 from genrestream.worker.channel import Channel
 from genrestream.worker.scheduler import Scheduler
 
 from tests.servers import live
+from tests.support import free_port
 
 
 def test_past_capacity_a_station_loses_old_audio_but_is_not_taken_for_stalled(station, beat_mp3):
@@ -36,3 +38,23 @@ def test_past_capacity_a_station_loses_old_audio_but_is_not_taken_for_stalled(st
     assert len(station.requests) == 1
     assert sum(dropped.seconds for dropped in of(messages.Dropped)) >= 2
     assert of(messages.Down) == []
+
+
+def test_dead_stations_use_up_none_of_an_overloaded_workers_admissions(monkeypatch):
+    monkeypatch.setattr(pacing, "LONGEST_ADMISSION_S", 9999)
+    monkeypatch.setattr(pacing, "MOST_BACKLOG_S", -1)
+    settings, news = SourceSettings(f"http://127.0.0.1:{free_port()}/"), []
+
+    async def connect():
+        scheduler = Scheduler(None)
+        orders = [messages.Start(name, settings, "") for name in "abc"]
+        channels = [Channel(order, Tagger("light"), scheduler, news.append) for order in orders]
+        tasks = [asyncio.create_task(channel.run()) for channel in channels]
+        async with asyncio.timeout(120):
+            while scheduler.admitted < 6:
+                await asyncio.sleep(0.05)
+        assert not any(task.done() for task in tasks)
+
+    asyncio.run(connect())
+    changes = [item.event for item in news if isinstance(item, messages.Changed)]
+    assert {event.source for event in changes if event.status == "stalled"} == set("abc")

@@ -67,17 +67,20 @@ def test_long_bursts_let_fewer_in_at_once():
 
 def test_an_overloaded_worker_still_lets_every_source_in():
     waits = np.diff(admissions(5, 500, 9999))
-    assert waits == pytest.approx(pacing.LONGEST_ADMISSION_S, abs=2 * pacing.ADMISSION_S)
+    assert waits == pytest.approx(3, abs=2 * pacing.ADMISSION_S)
 
 
 @pytest.mark.parametrize("late_s, waited_s", [(0.1, 0), (0.5, 1)])
 def test_a_connection_waits_until_those_that_play_have_caught_up(late_s, waited_s):
     async def main():
         scheduler, client = Scheduler(None), Client(0.5, [])
+        await scheduler.admit()
         scheduler.want(client)
         await asyncio.sleep(late_s)
         scheduler.want(client)  # asking again makes it no less late
-        asyncio.get_running_loop().call_later(1, scheduler.leave, client)
+        scheduler.want(other := Client(0.5, []))
+        for own in (client, other):
+            asyncio.get_running_loop().call_later(1, scheduler.leave, own)
         await scheduler.admit()
         return asyncio.get_running_loop().time() - late_s
 
