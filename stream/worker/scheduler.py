@@ -34,7 +34,6 @@ class Scheduler:
         self._wake = asyncio.Event()
         self._door = asyncio.Lock()
         self._earliest_admission = self._latest_admission = 0.0
-        self._at_once = False
 
     async def admit(self) -> None:
         """Wait to connect. A station opens with a burst, and hundreds at once would overload us."""
@@ -51,9 +50,11 @@ class Scheduler:
         self._latest_admission = _now()
 
     def want(self, client: Client, *, at_once: bool = False) -> None:
+        if at_once:
+            self._wake.set()
+        elif not self._wanted:
+            asyncio.get_running_loop().call_later(GATHER_S, self._wake.set)
         self._wanted.setdefault(client, _now())
-        self._at_once |= at_once
-        self._wake.set()
 
     def leave(self, client: Client) -> None:
         self.clients.discard(client)
@@ -62,9 +63,8 @@ class Scheduler:
     async def run(self) -> None:
         while True:
             await self._wake.wait()
-            await asyncio.sleep(0 if self._at_once else GATHER_S)
+            await asyncio.sleep(0)  # sockets are read between batches
             batch = self._take_batch()
-            self._at_once = bool(self._wanted)
             if not self._wanted:
                 self._wake.clear()
             # All the decoding first, or each would keep pushing the other out of the CPU cache.

@@ -87,6 +87,25 @@ def test_a_connection_waits_until_those_that_play_have_caught_up(late_s, waited_
     assert simulate(main) == pytest.approx(waited_s, abs=2 * pacing.ADMISSION_S)
 
 
+@pytest.mark.parametrize("full, turn_s", [(False, pacing.GATHER_S), (True, 0.001)])
+def test_a_source_that_fills_up_does_not_wait_for_others_to_gather(full, turn_s):
+    async def main():
+        turn = asyncio.get_running_loop().create_future()
+
+        async def flush():
+            turn.set_result(asyncio.get_running_loop().time())
+
+        scheduler, client = Scheduler(flush), Client(0.5, [])
+        running = asyncio.create_task(scheduler.run())
+        scheduler.want(client)
+        await asyncio.sleep(0.001)
+        scheduler.want(client, at_once=full)
+        await asyncio.wait([running, turn], return_when="FIRST_COMPLETED")
+        return turn.result()
+
+    assert simulate(main) == pytest.approx(turn_s)
+
+
 def test_turns_come_in_the_order_of_asking_and_a_burst_ends_its_batch():
     turns, batches = [], []
     clients = [Client(seconds, turns) for seconds in (0.5, 30, *[0.5] * 30)]
