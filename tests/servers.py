@@ -104,7 +104,14 @@ class Daemon:
             raise AssertionError(f"no {kind} {fields}: {self.events[-2:]} {self.log}") from None
 
     def get(self, path, headers=None):
+        """Without `headers`, it asks for stored data with the read token, and else with none."""
+        if headers is None and path.startswith(("/api/", "/timeline", "/map")):
+            headers = {"Authorization": f"Bearer {self.token()}"}
         return http_get(self.url + path, headers)
+
+    def link(self, query=""):
+        """The desk's address with the read token, as "Copy link" gives it."""
+        return f"{self.url}/?token={self.token()}{query and '&'}{query}"
 
     def send(self, method, path, body=None, *, token=None, **headers):
         """The status and the JSON of a reply; by default, to the owner."""

@@ -200,7 +200,7 @@ def test_a_colleagues_link_reads_everything_and_changes_nothing(desk, visit):
     ):
         assert desk.daemon.send(method, f"/api/{path}", {"segments": ["s1"]}, token=token)[0] == 403
     assert desk.history.read_bytes() == before
-    assert desk.daemon.get("/api/clips/s1")[0] == 401
+    assert desk.daemon.get("/api/clips/s1", {})[0] == 401
 
 
 def test_a_name_keeps_its_known_spelling_and_a_filled_outage_shrinks(desk):
