@@ -5,13 +5,14 @@ info:
   description: The HTTP API. api.md explains it, and events.md the WebSocket. Answers may gain keys.
 servers:
   - url: http://127.0.0.1:8740
-security: [{}, token: [], tokenInQuery: []]
+security: [token: [], tokenInQuery: []]
 
 paths:
   /now:
     get:
       operationId: now
       summary: The present state of every source, or of one
+      security: &live [{}, token: [], tokenInQuery: []]
       parameters: [$ref: "#/components/parameters/sources"]
       responses:
         "200":
@@ -27,6 +28,7 @@ paths:
     get:
       operationId: health
       summary: Whether predictions flow
+      security: *live
       responses:
         "200": {$ref: "#/components/responses/health"}
         "503": {$ref: "#/components/responses/health"}
@@ -35,6 +37,7 @@ paths:
     get:
       operationId: metrics
       summary: Metrics for Prometheus
+      security: *live
       responses:
         "200": {description: Its text format, content: {text/plain: {}}}
         default: *line
@@ -367,7 +370,7 @@ paths:
 
 components:
   securitySchemes:
-    token: {type: http, scheme: bearer, description: "The file `token`. Not needed on loopback."}
+    token: {type: http, scheme: bearer, description: "The file `token`. On loopback, only live data needs none."}
     tokenInQuery: {type: apiKey, in: query, name: token}
     owner: {type: http, scheme: bearer, description: The file `owner-token`}
 
@@ -396,6 +399,10 @@ components:
   responses:
     refusal:
       description: Nothing has changed
+      headers:
+        Retry-After:
+          description: With 503 because too many reads are waiting, the seconds to wait
+          schema: {type: integer}
       content:
         application/json:
           schema:

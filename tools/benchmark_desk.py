@@ -100,7 +100,7 @@ def measure(history, listened):
     ):
         page = playwright.chromium.launch(executable_path=program("chromium")).new_page()
         all_live(daemon)
-        page.goto(f"{daemon.url}/?view=alerts")
+        page.goto(daemon.link("view=alerts"))
         expect(page.locator(".empty")).to_be_visible()
         time.sleep(SETTLE_S / 3)
 
@@ -111,7 +111,7 @@ def measure(history, listened):
         yield "Nobody looks", "", delays(20)()
         for name, queries, selector in views(datetime.now(UTC).date()):
             meanwhile = delays(12)
-            times = [seconds_to_open(page, f"?{query}", selector) for query in queries]
+            times = [seconds_to_open(page, daemon.link(query), selector) for query in queries]
             yield name, np.percentile(times, [50, 100]).round(2), meanwhile()
 
 

@@ -166,7 +166,8 @@ def demo_and_desk(model):
             seen.add(name := waiting.pop())
             waiting |= set(re.findall(r'from "\./(.+?)"', get(f"{site}/web/{name}"))) - seen
         assert {"desk.css", "charts.js"} <= seen
-        report = json.loads(get(f"{site}/api/report?since=7d&by=daypart"))
+        token = Path(os.environ["GENRESTREAM_DATA"], "token").read_text().strip()
+        report = json.loads(get(f"{site}/api/report?since=7d&by=daypart&token={token}"))
         assert report["together"]["music"]["share"] > 0.5
 
 

@@ -20,7 +20,7 @@ STRANGER = "that is no genrestream: check --port"
 
 def reload(host: Host = defaults.HOST, port: Port = None) -> None:
     """Have a running daemon read its configuration file again."""
-    from ..web.access import owner_token_path
+    from ..web.tokens import owner_token_path
 
     answer = _ask("POST", daemon_url(host, port), "/api/reload", owner_token_path(), RELOAD_S)
     if "needs_restart" not in answer:
@@ -36,7 +36,7 @@ def health(
     alive: Annotated[bool, typer.Option("--alive", help="Fail only without an answer.")] = False,
 ) -> None:
     """Print a running daemon's health, and fail if no source flows."""
-    from ..web.access import token_path
+    from ..web.tokens import token_path
 
     answer = _ask("GET", daemon_url(host, port), "/healthz", token_path(), HEALTH_S)
     if "not_flowing" not in answer:
@@ -47,7 +47,7 @@ def health(
 
 def _ask(method: str, daemon: str, path: str, token: Path, seconds: int) -> dict[str, Any]:
     from ..common.http_client import Client
-    from ..web.access import stored_token
+    from ..web.tokens import stored_token
 
     headers = {"Authorization": f"Bearer {stored_token(token)}"} if os.path.exists(token) else {}
 

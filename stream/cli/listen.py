@@ -16,7 +16,7 @@ from .options import given
 
 Host = Annotated[
     str | None,
-    Option(help=f"Any other than loopback needs the token.  [default: {defaults.HOST}]"),
+    Option(help=f"Beyond loopback, live data needs the token too.  [default: {defaults.HOST}]"),
 ]
 Port = Annotated[int | None, Option(help=f"0 takes any free one.  [default: {defaults.PORT}]")]
 Model = Annotated[str | None, Option(metavar="M", help=options.MODEL_HELP)]

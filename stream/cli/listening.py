@@ -20,8 +20,9 @@ from ..service import systemd
 from ..service.config import Overrides, load_config
 from ..service.supervisor import Supervisor
 from ..sources.push import Push
-from ..web.access import token_path
+from ..web.access import Key
 from ..web.server import Server
+from ..web.tokens import hide_from_others, token_path
 from . import lines
 from .fetching import prepare
 from .logs import LogHandler
@@ -56,17 +57,10 @@ def run(
 
     async def displays() -> list[Output]:
         await server.open()
-        shown = not journal  # a log is no place for a token
-        logged = not (live_view or sys.stderr.isatty())  # where others may read it later
         pushed = [name for name, own in config.sources.items() if Push.accepts(own.input)]
-        addresses = [
-            f"monitor {server.sign_in_url(once=logged) if shown else server.url(with_token=False)}",
-            f"events  {server.url('/events', scheme='ws', with_token=shown)}",
-            *(f"send    {server.sending_url(name, with_token=shown)}" for name in pushed),
-            *([f"tokens  in {token_path().parent}"] if not shown else ()),
-        ]
+        addresses = _addresses(server, pushed, _key_to_print(live_view=live_view, journal=journal))
         if open_monitor:
-            link = server.sign_in_url(once=True)  # other users can read a browser's arguments
+            link = server.sign_in_url(Key.ARGUMENT)
             threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
         if live_view:
             return [server, View(board, addresses)]
@@ -80,6 +74,26 @@ def run(
         asyncio.run(supervisor.run(displays))
     if supervisor.failed:
         raise typer.Exit(1)
+
+
+def _addresses(server: Server, pushed: list[str], key: Key | None) -> list[str]:
+    """The lines that say where to connect. Without a kind of key, they hold no secret."""
+    private = key is not None
+    monitor = server.sign_in_url(key) if key else server.url(with_token=False)
+    advice = f"tokens  in {token_path().parent}: add ?token=TOKEN#owner=OWNER-TOKEN to the monitor"
+    return [
+        f"monitor {monitor}",
+        f"events  {server.url('/events', scheme='ws', with_token=private)}",
+        *(f"send    {server.sending_url(name, with_token=private)}" for name in pushed),
+        *(() if private else [advice]),
+    ]
+
+
+def _key_to_print(*, live_view: bool, journal: bool) -> Key | None:
+    """None for a log that other users can read. A log file of our own is made private first."""
+    if live_view or sys.stderr.isatty():
+        return Key.TERMINAL
+    return Key.LOG if not journal and hide_from_others(sys.stderr.fileno()) else None
 
 
 def _make_up(history: Path) -> None:

@@ -32,7 +32,7 @@ def overlay(
     background: Colour = None,
 ) -> None:
     """Write the overlay as one file, for OBS. It connects whenever `listen` runs."""
-    from ..web.access import stored_token, token_path
+    from ..web.tokens import stored_token, token_path
 
     destination, daemon = overlay_destination(output), daemon_url(host, port)
     options = given(layout=layout, position=position, size=size, fields=fields)
@@ -41,4 +41,4 @@ def overlay(
     page = overlay_file(f"{daemon}/overlay?{query}", options)
     with replacing(destination, mode=0o600) as file:
         file.write(page.encode())
-    print(f"Wrote {output}. Add it to OBS as a local file. Its token lets anyone look.")
+    print(f"Wrote {output}. Add it to OBS as a local file. Whoever has it can read the history.")

@@ -2,8 +2,8 @@
 
 import asyncio
 import os
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from sqlite3 import Connection
 from typing import TypeVar
@@ -15,6 +15,11 @@ from ..store.connecting import changing, reading
 from ..store.records import Outage
 from ..store.rows import Row, outages_between, rows_between
 from .board import Station
+from .lanes import Lane, Lanes
+
+# How often a query checks whether it is still wanted, in instructions of SQLite's virtual machine.
+# That is about once for each day of segments. Each check has to wait for Python's global lock.
+CANCEL_CHECK_STEPS = 10_000
 
 Result = TypeVar("Result")
 
@@ -27,8 +32,7 @@ class Archive:
     def __init__(self) -> None:
         self.path: Path | None = None  # None while the history is turned off
         self.made_up = False
-        # Long reports wait for each other, and leave a station's day a thread of its own.
-        self._quick, self._slow = ThreadPoolExecutor(2, "desk"), ThreadPoolExecutor(1, "reports")
+        self._lanes = Lanes()
 
     @property
     def exists(self) -> bool:
@@ -38,16 +42,19 @@ class Archive:
     def clips(self) -> Clips:
         return Clips(self.existing())
 
-    async def read(self, work: Callable[[Connection], Result], *, slow: bool = False) -> Result:
-        """Raises GenrestreamError."""
-        path = self.existing()
+    async def read(self, work: Callable[[Connection], Result], lane: Lane = Lane.LOOKUP) -> Result:
+        """Raises GenrestreamError. Cancelling the call also interrupts the work's queries."""
+        path, unwanted = self.existing(), threading.Event()
 
         def run() -> Result:
             with reading(path) as connection:
+                connection.set_progress_handler(unwanted.is_set, CANCEL_CHECK_STEPS)
                 return work(connection)
 
-        threads = self._slow if slow else self._quick
-        return await asyncio.get_running_loop().run_in_executor(threads, run)
+        try:
+            return await self._lanes.run(lane, run)
+        finally:
+            unwanted.set()
 
     async def change(self, work: Callable[[Connection], Result]) -> Result:
         """All of it or nothing. Raises GenrestreamError."""
@@ -59,7 +66,9 @@ class Archive:
 
         return await asyncio.to_thread(run)
 
-    async def latest(self, station: Station, seconds: float) -> tuple[list[Row], list[Outage]]:
+    async def latest(
+        self, station: Station, seconds: float, lane: Lane = Lane.URGENT
+    ) -> tuple[list[Row], list[Outage]]:
         """So much of a running source's past: as it is stored, and what is still newer."""
         fresh = [*station.segments, *filter(None, [station.open_segment])]
         now = station.present
@@ -68,7 +77,8 @@ class Archive:
         if station.on_air and self.exists:
             span = (station.name, now - seconds, now)
             stored, outages = await self.read(
-                lambda history: ([*rows_between(history, *span)], outages_between(history, *span))
+                lambda history: ([*rows_between(history, *span)], outages_between(history, *span)),
+                lane,
             )
             rows = {row.id: row for row in stored}
             newest = stored[-1].started if stored else 0.0

@@ -29,8 +29,8 @@ from ..store.calendars import Calendar
 from ..store.clips import Clips
 from ..store.lessons import Lessons
 from ..store.stations import Stations
-from ..web.access import owner_token_path, push_token_path, token_path
 from ..web.settings import ServerSettings
+from ..web.tokens import owner_token_path, push_token_path, token_path
 from .board import Board
 from .history import HistorySettings
 

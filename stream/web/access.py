@@ -1,21 +1,23 @@
 """Who may read, and who may change things."""
 
 import hmac
-import secrets
 import socket
-from enum import Enum
-from pathlib import Path
+from enum import Enum, auto
 from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
 
 from .. import defaults
 from ..common.addresses import is_loopback
-from ..common.files import data_folder, replacing
 from ..errors import GenrestreamError
+from .peers import is_own_user
+from .tokens import new_token, owner_token_path, push_token_path, stored_token, token_path
 
-SHORTEST_TOKEN = 16
+SIGN_IN = "/api/sign-in"
 PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP")
+# How another site may open our pages without a token, as values of Sec-Fetch-Dest. The desk is
+# never framed, since the other site could then trick the owner into clicking on it.
+LINKED_PAGES = {"/": ("document",), "/overlay": ("document", "iframe")}
 
 
 class Refusal(Enum):
@@ -24,8 +26,9 @@ class Refusal(Enum):
     NO_TOKEN = (
         401,
         "This address needs a token",
-        "Open the whole link that `genrestream listen` printed, or add ?token=... to the address. "
-        "Whoever runs genrestream can send you either.",
+        "Open the whole link that `genrestream listen` printed, or add ?token=... to the address, "
+        "with the token from the file `token` in its data folder. "
+        "Whoever runs genrestream can send you a link.",
     )
     OUTDATED_TOKEN = (
         401,
@@ -55,8 +58,19 @@ class Refusal(Enum):
     OTHER_SITE_CHANGE = (403, "Other sites may change nothing", "Use genrestream's own page.")
 
 
+class Key(Enum):
+    """Where the key in a sign-in link is shown, which limits how it may be used."""
+
+    TERMINAL = auto()  # It works until the daemon stops.
+    LOG = auto()  # It works once.
+    ARGUMENT = auto()  # It works once and only for our user, since `ps` shows it to every user.
+
+
 class Access:
-    """The token reads. Changes take the owner's, which a browser never sends by itself."""
+    """The token reads. Changes take the owner's, which a browser never sends by itself.
+
+    Each `may_` method that returns a `Refusal` returns None to admit the request.
+    """
 
     def __init__(self, host: str) -> None:
         self.exposed = not is_loopback(host)
@@ -65,40 +79,51 @@ class Access:
         except GenrestreamError:
             if self.exposed:
                 raise
-            # Loopback needs none to read, so a daemon without a home runs on passing ones.
-            tokens = [_new_token() for _ in range(3)]
+            # A daemon without a home folder uses temporary tokens, which its printed link fetches.
+            tokens = [new_token() for _ in range(3)]
         self.token, self.owner_token, self.push_token = tokens
-        self._keys: dict[str, bool] = {}  # to sign in with, and whether only once
+        self._keys: dict[str, Key] = {}
 
-    def new_key(self, *, once: bool) -> str:
-        """For a link. Unlike the token that it fetches, it is useless once this run has ended."""
-        self._keys[key := _new_token()] = once
+    def new_key(self, kind: Key) -> str:
+        """For a link. Unlike the tokens that it fetches, it is useless once this run has ended."""
+        self._keys[key := new_token()] = kind
         return key
 
-    def sign_in(self, request: HTTPConnection) -> str:
-        """The owner's token, for a request that may change things."""
-        if self._keys.get(_bearer(request)):
+    def spend_key(self, request: HTTPConnection) -> None:
+        """Forget the request's key, if it is one that works only once."""
+        if self._keys.get(_bearer(request)) in (Key.LOG, Key.ARGUMENT):
             del self._keys[_bearer(request)]
-        return self.owner_token
 
-    def may_read(self, request: HTTPConnection) -> Refusal | None:
-        """Why not, if not. A token admits anyone, from anywhere."""
-        offered = [*filter(None, [*request.query_params.getlist("token"), _bearer(request)])]
-        if self._is_owner(request) or any(_same(self.token, token) for token in offered):
+    def may_watch(self, request: HTTPConnection) -> Refusal | None:
+        """For live data, which programs on this machine and our own pages get without a token."""
+        if self._has_token(request):
+            return None
+        if request.scope["path"] == "/" and self._is_key(
+            request, request.query_params.get("token")
+        ):
             return None
         if self.exposed or any(name in request.headers for name in PROXY_HEADERS):
-            return Refusal.OUTDATED_TOKEN if offered else Refusal.NO_TOKEN
-        # A page of another site sends its Origin; one that has rebound its name to us, its Host.
+            return _token_refusal(request)
+        # A page of another site that has rebound its name to us still sends that name as Host.
         hosts = (urlsplit(f"//{host}").hostname for host in request.headers.getlist("Host"))
-        if _from_own_page(request) and all(is_loopback(host or "") for host in hosts):
+        is_welcome = _from_own_page(request) or _opens_a_page(request)
+        if is_welcome and all(is_loopback(host or "") for host in hosts):
             return None
-        return Refusal.OTHER_SITE_OUTDATED if offered else Refusal.OTHER_SITE
+        return Refusal.OTHER_SITE_OUTDATED if _offered(request) else Refusal.OTHER_SITE
+
+    def may_read(self, request: HTTPConnection) -> Refusal | None:
+        """For stored data. Loopback proves nothing: proxies and other users connect from there."""
+        if self._has_token(request):
+            return None
+        return self.may_watch(request) or _token_refusal(request)
 
     def may_change(self, request: HTTPConnection) -> Refusal | None:
         # Behind a proxy that rewrites Host, only the browser's own word tells that it is our page.
         if not (_from_own_page(request) or request.headers.get("Sec-Fetch-Site") == "same-origin"):
             return Refusal.OTHER_SITE_CHANGE
         if self._is_owner(request):
+            return None
+        if request.scope["path"] == SIGN_IN and self._is_key(request, _bearer(request)):
             return None
         if _same(self.token, _bearer(request) or request.query_params.get("token", "")):
             return Refusal.READ_ONLY
@@ -108,39 +133,25 @@ class Access:
         offered = _bearer(request) or request.query_params.get("token", "")
         return _same(self.push_token, offered) or self._is_owner(request)
 
+    def _has_token(self, request: HTTPConnection) -> bool:
+        return self._is_owner(request) or any(_same(self.token, t) for t in _offered(request))
+
     def _is_owner(self, request: HTTPConnection) -> bool:
-        return any(_same(secret, _bearer(request)) for secret in (self.owner_token, *self._keys))
+        return _same(self.owner_token, _bearer(request))
+
+    def _is_key(self, request: HTTPConnection, offered: str | None) -> bool:
+        return any(
+            _same(key, offered or "") and (kind is not Key.ARGUMENT or is_own_user(request))
+            for key, kind in self._keys.items()
+        )
 
 
-def token_path() -> Path:
-    return data_folder() / "token"
+def _offered(request: HTTPConnection) -> list[str]:
+    return [*filter(None, [*request.query_params.getlist("token"), _bearer(request)])]
 
 
-def owner_token_path() -> Path:
-    return data_folder() / "owner-token"
-
-
-def push_token_path() -> Path:
-    return data_folder() / "push-token"
-
-
-def stored_token(path: Path) -> str:
-    """Made on first use. Deleting its file makes a new one."""
-    try:
-        token = path.read_text("utf-8-sig", "replace").strip()
-    except FileNotFoundError:
-        token = _new_token()
-        with replacing(path, mode=0o600, make_folder=True) as file:
-            file.write(f"{token}\n".encode())
-    except OSError as error:
-        raise GenrestreamError(f"cannot read the token in {path}: {error.strerror}") from error
-    if len(token) < SHORTEST_TOKEN:
-        raise GenrestreamError(f"the token in {path} is too short: delete the file for a new one")
-    return token
-
-
-def _new_token() -> str:
-    return secrets.token_urlsafe(18)
+def _token_refusal(request: HTTPConnection) -> Refusal:
+    return Refusal.OUTDATED_TOKEN if _offered(request) else Refusal.NO_TOKEN
 
 
 def _bearer(request: HTTPConnection) -> str:
@@ -149,9 +160,19 @@ def _bearer(request: HTTPConnection) -> str:
 
 
 def _from_own_page(request: HTTPConnection) -> bool:
-    """Or from no page at all."""
-    hosts = request.headers.getlist("Host")
-    return all([urlsplit(origin).netloc] == hosts for origin in request.headers.getlist("Origin"))
+    """Or from no page at all. Another port or subdomain (`same-site`) counts as another site."""
+    headers = request.headers
+    origins = ([urlsplit(origin).netloc] for origin in headers.getlist("Origin"))
+    # A request for an image, a script or a frame has no Origin, but it has Sec-Fetch-Site.
+    sites = {*headers.getlist("Sec-Fetch-Site")}
+    return all(o == headers.getlist("Host") for o in origins) and sites <= {"same-origin", "none"}
+
+
+def _opens_a_page(request: HTTPConnection) -> bool:
+    """Whether a browser follows a link or shows a frame. The other site can read neither."""
+    headers, destinations = request.headers, LINKED_PAGES.get(request.scope["path"], ())
+    navigates = headers.get("Sec-Fetch-Mode") == "navigate" and "Origin" not in headers
+    return navigates and headers.get("Sec-Fetch-Dest") in destinations
 
 
 def _same(token: str, candidate: str) -> bool:

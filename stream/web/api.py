@@ -16,7 +16,8 @@ from ..common.urls import split_url
 from ..service.additions import Additions
 from ..service.config import ADDED_KEYS
 from ..sources.directory import Directory
-from .context import NO_SOURCE, board_of, body_of, supervisor_of
+from .access import SIGN_IN
+from .context import NO_SOURCE, access_of, board_of, body_of, supervisor_of
 from .overlays import overlay_file
 from .replies import json
 
@@ -38,7 +39,9 @@ class Overlay(msgspec.Struct, forbid_unknown_fields=True):
 
 
 async def sign_in(request: Request) -> Response:
-    return json({"token": request.app.state.access.sign_in(request)})
+    access = access_of(request)
+    access.spend_key(request)
+    return json({"token": access.owner_token, "read_token": access.token})
 
 
 async def sources(request: Request) -> Response:
@@ -95,14 +98,14 @@ async def reload(request: Request) -> Response:
 
 
 async def push_token(request: Request) -> Response:
-    return json({"token": request.app.state.access.push_token})
+    return json({"token": access_of(request).push_token})
 
 
 async def overlay(request: Request) -> Response:
-    """The file holds the token, which not everyone who can read here may take elsewhere."""
+    """The overlay as one file, which holds the read token."""
     address = split_url((await body_of(request, Overlay)).url)
     options = dict(parse_qsl(address.query))
-    query = {"source": options.get("source", ""), "token": request.app.state.access.token}
+    query = {"source": options.get("source", ""), "token": access_of(request).token}
     query = {name: value for name, value in query.items() if value}
     return json({"html": overlay_file(address._replace(query=urlencode(query)).geturl(), options)})
 
@@ -143,7 +146,7 @@ async def _keys(request: Request, name: str) -> dict[str, Any]:
 
 
 ROUTES = [
-    Route("/api/sign-in", sign_in, methods=["POST"]),
+    Route(SIGN_IN, sign_in, methods=["POST"]),
     Route("/api/sources", sources, methods=["GET", "POST"]),
     Route("/api/sources/{name}", source, methods=["GET", "PUT", "PATCH", "DELETE"]),
     Route("/api/sources/{name}/title", title, methods=["PUT"]),

@@ -18,6 +18,7 @@ from ..service.additions import Additions
 from ..service.supervisor import Supervisor
 from ..service.teaching import Teaching
 from . import alerts, api, corrections, desk, models, reports, routes
+from .abandoned import DropAbandoned, is_reading
 from .access import Access, Refusal
 from .clients import Clients
 from .context import board_of
@@ -37,6 +38,8 @@ HEADERS = {
 PUBLIC = "/web/"  # the same for everyone, and a page cannot sign its own scripts' addresses
 SENDING = "/send"  # as public as its scripts
 PUSH = "/push"  # it checks a right of its own
+# These show only the present. Any other route needs the token, also on loopback.
+LIVE = ("/", "/overlay", "/events", "/now", "/healthz", "/metrics", "/monitor", "/map")
 UNSEEN = ("/overlay", "/events")  # nobody reads their refusals, or else everybody
 SHARED = "/now"  # with other sites' pages that hold the token
 
@@ -49,7 +52,7 @@ def make_app(supervisor: Supervisor, access: Access, clients: Clients) -> Starle
     table.append(WebSocketRoute(PUSH, Senders(access).attend))
     app = Starlette(
         routes=table,
-        middleware=[Middleware(Guard, access, table)],
+        middleware=[Middleware(Guard, access, table), Middleware(DropAbandoned)],
         exception_handlers={
             HTTPException: explain,
             GenrestreamError: explain_ours,
@@ -82,20 +85,22 @@ class Guard:
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, answer = HTTPConnection(scope), self._app
         try:
-            if self._changes_something(scope):
-                refusal = self._access.may_change(request)
-            else:
-                public = scope["path"].startswith(PUBLIC) or scope["path"] in (SENDING, PUSH)
-                refusal = None if public else self._access.may_read(request)
+            refusal = self._refusal(request)
             answer = _refused(request, refusal) if refusal else answer
         except ValueError:
             answer = refuse(request, 400, "The address is malformed", "Check its host name.")
         await answer(scope, receive, send)
 
-    def _changes_something(self, scope: Scope) -> bool:
-        if scope.get("method", "GET") in ("GET", "HEAD"):
-            return False
-        return any(route.matches(scope)[0] is Match.FULL for route in self._table)
+    def _refusal(self, request: HTTPConnection) -> Refusal | None:
+        scope, path = request.scope, request.scope["path"]
+        matches = {route.matches(scope)[0] for route in self._table}
+        if scope["type"] == "http" and not is_reading(scope) and Match.FULL in matches:
+            return self._access.may_change(request)
+        if path.startswith(PUBLIC) or path in (SENDING, PUSH):
+            return None
+        if path in LIVE or matches == {Match.NONE}:
+            return self._access.may_watch(request)
+        return self._access.may_read(request)
 
 
 def _refused(request: HTTPConnection, refusal: Refusal) -> Response:

@@ -9,6 +9,7 @@ from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from ..service.archive import Archive
 from ..service.board import Board
 from ..service.supervisor import Supervisor
+from .access import Access
 
 LARGEST_BODY_BYTES = 16_384
 NO_SOURCE = "There is no such source: see /now."
@@ -19,6 +20,11 @@ Body = TypeVar("Body")
 def supervisor_of(request: HTTPConnection) -> Supervisor:
     supervisor: Supervisor = request.app.state.supervisor
     return supervisor
+
+
+def access_of(request: HTTPConnection) -> Access:
+    access: Access = request.app.state.access
+    return access
 
 
 def board_of(request: HTTPConnection) -> Board:

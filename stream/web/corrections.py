@@ -10,6 +10,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from ..manifold.genres import distinct_names
+from ..service.lanes import Lane
 from ..store.corrections import Label, correct, undo
 from .context import archive_of, body_of
 from .replies import json
@@ -39,7 +40,7 @@ class Correction(msgspec.Struct, forbid_unknown_fields=True):
 
 async def make(request: Request) -> Response:
     wanted, archive = await body_of(request, Correction, 64 * MOST_SEGMENTS), archive_of(request)
-    label = wanted.label(await known_labels(request))
+    label = wanted.label(await known_labels(request, Lane.URGENT))
     change = await archive.change(lambda own: correct(own, archive.clips, wanted.segments, label))
     return json({"change": change}, 201)
 

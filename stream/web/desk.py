@@ -13,7 +13,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from ..events import fields_of, guess, label, sure_style
-from ..service.board import Station
+from ..service.board import Board, Station
+from ..service.lanes import Lane
 from ..sources.push import Push
 from ..store import corrections
 from ..store.calendars import Calendar, divide
@@ -22,6 +23,7 @@ from ..store.placing import outside
 from ..store.records import Outage
 from ..store.reports import tally
 from ..store.rows import Row, outages_between, rows_between
+from ..store.schema import DAY_S
 from ..store.tables import SEGMENT_COLUMNS, figures, segment_object
 from .context import NO_SOURCE, archive_of, board_of, named_sources
 from .questions import known_sources, question_of
@@ -30,28 +32,28 @@ from .vocabulary import known_labels
 
 SET_S = 12 * 3600  # on the monitor's strip
 MOST_DAYS, MOST_REVIEWED_DAYS = 35, 100
+LONGEST_LOG_S = 8 * DAY_S  # the log shows a week at most, which may have an extra hour
 SHORTEST_GAP_S = 0.5
 DOUBTS = 40  # at a time
 
 
+async def monitor(request: Request) -> Response:
+    """The part of the overview that is not stored, for a page without the token."""
+    return json(_present(board_of(request)))
+
+
 async def overview(request: Request) -> Response:
     """What every view needs. It is asked for often, and so also shows that the daemon answers."""
-    archive, now = archive_of(request), time.time()
-    known = await known_sources(request)
-    board = board_of(request)
-    troubled = {name: s.troubled_since for name, s in board.stations.items() if s.troubled_since}
+    archive, board = archive_of(request), board_of(request)
+    known, genres = await known_sources(request), await known_labels(request, Lane.LOOKUP)
     return json(
         {
-            "now": now,
+            **_present(board),
             "history": bool(archive.path),
             "made_up": archive.made_up,
-            "today": {name: str(own.local(now).date()) for name, own in known.items()},
-            "troubled_since": {name: since.timestamp() for name, since in troubled.items()},
+            "today": {name: str(own.local(time.time()).date()) for name, own in known.items()},
             "alerts": [fields_of(a) for a in board.alerts.values() if not a.ended],
-            "complaints": board.complaints.current,
-            "sources": [*board.stations],
-            "pushed": [n for n, s in board.stations.items() if Push.accepts(s.settings.input)],
-            "genres": await known_labels(request),
+            "genres": genres,
         }
     )
 
@@ -61,7 +63,7 @@ async def timeline(request: Request) -> Response:
     if not (names := named_sources(request)):
         raise HTTPException(404, NO_SOURCE)
     station = board_of(request).stations[names[0]]
-    rows, outages = await archive_of(request).latest(station, SET_S)
+    rows, outages = await archive_of(request).latest(station, SET_S, Lane.LOOKUP)
     calendar, now = station.settings.calendar, station.present
     return json(
         {
@@ -104,7 +106,8 @@ async def segments(request: Request) -> Response:
             }
         )
 
-    return await archive.read(answer)
+    is_long = span[1] - span[0] > LONGEST_LOG_S
+    return await archive.read(answer, Lane.REPORT if is_long else Lane.LOG)
 
 
 async def review(request: Request) -> Response:
@@ -120,7 +123,7 @@ async def review(request: Request) -> Response:
         rows = corrections.most_doubtful(history, spans, DOUBTS)
         return json({"segments": _with_clips(rows, question.calendars, archive.clips)})
 
-    return await archive.read(answer, slow=True)
+    return await archive.read(answer, Lane.REPORT)
 
 
 async def clip(request: Request) -> Response:
@@ -128,6 +131,17 @@ async def clip(request: Request) -> Response:
     if not audio:
         raise HTTPException(404, "that segment has no clip, or its clip has expired")
     return Response(audio, media_type="audio/ogg; codecs=opus")
+
+
+def _present(board: Board) -> dict[str, object]:
+    troubled = {name: s.troubled_since for name, s in board.stations.items() if s.troubled_since}
+    return {
+        "now": time.time(),
+        "troubled_since": {name: since.timestamp() for name, since in troubled.items()},
+        "complaints": board.complaints.current,
+        "sources": [*board.stations],
+        "pushed": [n for n, s in board.stations.items() if Push.accepts(s.settings.input)],
+    }
 
 
 def _with_new_track(rows: list[Row], station: Station) -> list[Row]:
@@ -179,6 +193,7 @@ def _offset_s(calendar: Calendar, now: float) -> float:
 
 
 ROUTES = [
+    Route("/monitor", monitor),
     Route("/timeline", timeline),
     Route("/api/overview", overview),
     Route("/api/segments", segments),

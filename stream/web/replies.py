@@ -17,9 +17,11 @@ from ..common.redaction import without_secrets
 from ..common.spreadsheets import write_csv
 from ..service.additions import ConflictError
 from ..service.archive import NoHistoryError
+from ..service.lanes import BusyError
 from .pages import web_file
 
-STATUSES: dict[type, int] = {ConflictError: 409, NoHistoryError: 404}
+STATUSES: dict[type, int] = {ConflictError: 409, NoHistoryError: 404, BusyError: 503}
+RETRY_S = 3  # after a refusal because the history is busy
 ADVICE = {
     404: "Try /, /overlay, /now, /healthz, /metrics, /events or /api/sources.",
     405: "This address does not take that method.",
@@ -68,4 +70,5 @@ async def explain_ours(request: HTTPConnection, error: Exception) -> Response:
     status = STATUSES.get(type(error), 400)
     if status == 400 and isinstance(error.__cause__, sqlite3.Error):
         status = 503
-    return await explain(request, HTTPException(status, without_secrets(str(error))))
+    headers = {"Retry-After": str(RETRY_S)} if isinstance(error, BusyError) else None
+    return await explain(request, HTTPException(status, without_secrets(str(error)), headers))

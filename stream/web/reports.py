@@ -9,6 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from ..service.lanes import Lane
 from ..store.calendars import DIVISIONS, divide
 from ..store.reports import Sheet, most_played, tally, together
 from ..store.tables import PERIOD_COLUMNS, TITLE_COLUMNS, figures, period_rows, report_object
@@ -38,7 +39,7 @@ async def report(request: Request) -> Response:
             return csv([[TITLE_COLUMNS, *most_played(plays, LISTED_TITLES)]], "titles")
         return json(_summary(sheets, question) | {"titles": most_played(plays, SHOWN_TITLES)})
 
-    return await archive_of(request).read(answer, slow=True)
+    return await archive_of(request).read(answer, Lane.REPORT)
 
 
 def _summary(sheets: dict[str, Sheet], question: Question) -> dict[str, object]:

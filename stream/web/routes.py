@@ -7,7 +7,7 @@ from starlette.routing import Route
 
 from ..service.board import Station
 from . import metrics
-from .context import NO_SOURCE, board_of, named_sources
+from .context import NO_SOURCE, access_of, board_of, named_sources
 from .overlays import overlay_page, read_options
 from .pages import ASSETS, PAGES, web_file
 from .replies import json
@@ -47,7 +47,11 @@ async def now(request: Request) -> Response:
 
 
 async def diffusion_map(request: Request) -> Response:
-    return json({"points": _station(request).model.facts.points})
+    """A taught model's map comes from the stored corrections, so it needs the token."""
+    model = _station(request).model
+    is_hidden = model.name != model.base.name and access_of(request).may_read(request)
+    points = model.facts.points
+    return json({"points": {genre: [] for genre in points} if is_hidden else points})
 
 
 async def health(request: Request) -> Response:

@@ -16,7 +16,7 @@ from ..errors import GenrestreamError
 from ..events import Event
 from ..outputs.output import FAREWELL_S, Output
 from ..service.supervisor import Supervisor
-from .access import Access, reachable
+from .access import Access, Key, reachable
 from .app import make_app
 from .clients import Clients
 from .pushing import LARGEST_MESSAGE_BYTES
@@ -64,14 +64,19 @@ class Server(Output):
         self._port: int = self._listener.sockets[0].getsockname()[1]
 
     def url(self, path: str = "/", *, scheme: str = "http", with_token: bool = True) -> str:
-        """An address that works from wherever clients may connect."""
-        needed = self._access.exposed and with_token
-        query = f"?{urlencode({'token': self._access.token})}" if needed else ""
+        """An address for live data that works from wherever clients may connect."""
+        query = self._query(self._access.token) if with_token else ""
         return f"{scheme}://{reachable(self._settings.host)}:{self._port}{path}{query}"
 
-    def sign_in_url(self, *, once: bool = False) -> str:
+    def sign_in_url(self, kind: Key) -> str:
         """The key stands in the fragment, which reaches no proxy's log."""
-        return f"{self.url()}#owner={self._access.new_key(once=once)}"
+        key = self._access.new_key(kind)
+        # A browser's arguments must hold no lasting token, so there the key also opens the page.
+        query = self._query(key if kind is Key.ARGUMENT else self._access.token)
+        return f"{self.url(with_token=False)}{query}#owner={key}"
+
+    def _query(self, token: str) -> str:
+        return f"?{urlencode({'token': token})}" if self._access.exposed else ""
 
     def sending_url(self, source: str, *, with_token: bool) -> str:
         """Browsers capture sound on loopback, but elsewhere only over TLS."""

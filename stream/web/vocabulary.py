@@ -3,14 +3,15 @@
 from starlette.requests import Request
 
 from ..manifold.catalogue import bundled_labels
+from ..service.lanes import Lane
 from ..store.corrections import own_labels
 from .context import archive_of, board_of
 
 
-async def known_labels(request: Request) -> dict[str, list[str]]:
+async def known_labels(request: Request, lane: Lane) -> dict[str, list[str]]:
     """Each genre's styles: those of the running models, and those of earlier corrections."""
     archive, stations = archive_of(request), board_of(request).stations.values()
-    labels = await archive.read(own_labels) if archive.exists else []
+    labels = await archive.read(own_labels, lane) if archive.exists else []
     for facts in {station.model.name: station.model.facts for station in stations}.values():
         labels += [(g, style) for g in facts.genres for style in [None, *facts.styles.get(g, ())]]
     styles: dict[str, set[str]] = {}

@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 
 from tests.servers import live, reply, running, with_titles
 from tests.store.histories import history_of
-from tests.support import GENRESTREAM, RATE, free_port, genrestream, is_open, sql, wait_for
+from tests.support import GENRESTREAM, RATE, free_port, genrestream, sql, wait_for
 
 SONG, MARKUP = "A Band - A Song", "=1+1 <img src=x onerror=alert(1)> - <b>Bold</b>"
 DAY = "view=log&source=fm&day=2026-01-05"
@@ -284,12 +284,14 @@ def test_the_demo_has_a_filled_desk_that_is_marked_and_leaves_nothing(visit, tmp
     port, folders = free_port(), [tmp_path / "data", tmp_path / "temporary"]
     folders[1].mkdir()
     env = dict(zip(("GENRESTREAM_DATA", "TMPDIR"), map(str, folders), strict=True))
+    (browser := tmp_path / "browser").write_text(f'#!/bin/sh\necho "$1" > {tmp_path}/opened\n')
+    browser.chmod(0o755)
     command = (*GENRESTREAM, "demo", "--open", "--speed", 99, "--port", port)
     with running(
-        *command, env=os.environ | env | {"BROWSER": "true"}, stdout=subprocess.DEVNULL
+        *command, env=os.environ | env | {"BROWSER": str(browser)}, stdout=subprocess.DEVNULL
     ) as demo:
-        wait_for(lambda: is_open(port), 300)
-        page = visit(f"http://127.0.0.1:{port}/")
+        opened = tmp_path / "opened"
+        page = visit(wait_for(lambda: opened.exists() and opened.read_text(), 300))
         expect(page.locator("#genre")).to_have_text("Finished")
         page.get_by_role("link", name="Reports").click()
         expect(page.locator(".side-by-side a")).to_have_count(4)

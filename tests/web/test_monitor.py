@@ -25,7 +25,7 @@ def test_the_set_outlasts_a_restart_and_an_outage_is_a_gap_on_its_clock(
     history = history_of(tmp_path / "data/history.sqlite", *rows, ("fm", None, 16, "off air"))
     arguments, port = (f"fm={station.add('/live', live(beat_mp3))}",), free_port()
     first = listen(*arguments, port=port)
-    page = visit(first.url)
+    page = visit(first.link())
     page.set_viewport_size(PHONE)
     first.expect(state="music")
     first.stop()
@@ -56,7 +56,7 @@ def test_the_strip_follows_the_headline_and_a_new_track_renames_no_old_one(
     head = "ICY 200 OK\r\nicy-metaint:8000"
     route = live(with_titles(audio, 8_000, titles), head=head, burst=176_000, bytes_per_s=8_000)
     daemon = listen(f"fm={station.add('/live', route)}", "--model", held_out_model)
-    page = visit(daemon.url)
+    page = visit(daemon.link())
     expect(page.locator("#genre")).to_have_text("metal")
     page.reload()
     expect(page.locator(".stretch")).to_have_text(["classical", "metal"])

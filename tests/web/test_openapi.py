@@ -3,7 +3,7 @@ import pytest
 from genrestream.audio.opus import opus
 from genrestream.store.clips import Clips
 from genrestream.store.records import Clip
-from genrestream.web.app import MODULES
+from genrestream.web.app import LIVE, MODULES
 from jsonschema import ValidationError
 from openapi_spec_validator import validate
 
@@ -14,7 +14,7 @@ from tests.support import RATE, wait_for
 
 # These serve the pages alone, and may change.
 INNER = {
-    *("/", "/send", "/overlay", "/web/{name}", "/map", "/timeline"),
+    *("/", "/send", "/overlay", "/web/{name}", "/monitor", "/map", "/timeline"),
     *("/api/overview", "/api/sign-in", "/api/push-token", "/api/overlays"),
 }
 
@@ -25,7 +25,8 @@ def test_it_is_openapi_and_names_just_the_routes_that_there_are():
     routes = [route for module in MODULES for route in module.ROUTES if route.path not in INNER]
     assert {(m, r.path) for r in routes for m in r.methods - {"HEAD"}} == openapi.OPERATIONS
     for method, path in openapi.OPERATIONS:
-        assert ("security" in openapi.SPEC["paths"][path][method.lower()]) == (method != "GET")
+        security = openapi.SPEC["paths"][path][method.lower()].get("security", [])
+        assert ({"owner": []} in security, {} in security) == (method != "GET", path in LIVE)
 
 
 def test_an_answer_that_strays_is_caught():

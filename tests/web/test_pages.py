@@ -23,7 +23,7 @@ def set_file(clip, tmp_path_factory):
 
 def test_the_genre_appears_changes_and_fades(visit, listen, endless, set_file, held_out_model):
     daemon = listen(endless(set_file, ending="silence"), "--model", held_out_model, "--speed", 3)
-    monitor, overlay = visit(daemon.url), visit(f"{daemon.url}/overlay")
+    monitor, overlay = visit(daemon.link()), visit(f"{daemon.url}/overlay")
     for genre in ("classical", "metal"):
         expect(monitor.locator("#genre")).to_have_text(genre)
         expect(overlay.locator("#card.shown #genre")).to_have_text(genre)
@@ -37,7 +37,9 @@ def test_the_genre_appears_changes_and_fades(visit, listen, endless, set_file, h
         expect(monitor.locator(".stretch")).to_have_text(["classical", "metal", "silence"])
         monitor.reload()
     monitor.click("#offer")
-    expect(monitor.locator("#overlay-url")).to_have_value(f"{daemon.url}/overlay?source=set")
+    expect(monitor.locator("#overlay-url")).to_have_value(
+        f"{daemon.url}/overlay?token={daemon.token()}&source=set"
+    )
     monitor.close()
     overlay.close()
 
@@ -115,7 +117,7 @@ FEED = """([prediction, hour]) => {
 def test_six_hours_of_events_leave_nodes_and_memory_flat(visit, listen, endless, beat_wav, path):
     daemon = listen(endless(beat_wav))
     prediction = daemon.expect(state="music")
-    page = visit(daemon.url + path, TAP)
+    page = visit(f"{daemon.url}{path}?token={daemon.token()}", TAP)
     wait_for(lambda: page.evaluate("tapped.readyState === 1"))
     tools = page.context.new_cdp_session(page)
     readings = []

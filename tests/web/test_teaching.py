@@ -73,6 +73,8 @@ def test_the_owner_teaches_switches_without_a_gap_and_goes_back(
     daemon = listen("--config", config, port=port)
     assert NEW in daemon.expect()["scores"]
     assert daemon.json("/api/sources/fm")["model"] == "light+corrections"
+    assert daemon.json("/map")["points"][NEW]
+    assert not any(json.loads(daemon.get("/map", {})[1])["points"].values())
 
     facts = json.loads(genrestream(*command, "--json").stdout)
     assert (

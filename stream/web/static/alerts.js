@@ -16,7 +16,7 @@ export function alerts(root, signal) {
   put(root,
     h("div", { class: "toolbar" }, select("Station", names, source ?? "", (name) => go(changed({ source: name, before: null }))), h("span", { class: "right" }, outputs, tester)),
     results, complaint, body);
-  keepLoaded({ fetch: () => get("api/alerts", { source, before }, signal), draw, complaint, signal, again: () => !before && REFRESH_MS });
+  keepLoaded({ fetch: (signal) => get("api/alerts", { source, before }, signal), draw, complaint, signal, again: () => !before && REFRESH_MS });
 
   function draw(answer) {
     const stands = (alert) => !alert.ended && alert.watched;

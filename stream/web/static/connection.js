@@ -4,11 +4,12 @@ const RETRY_MS = 1000;
 const STALE_MS = 4000; // predictions come twice a second
 
 // A standalone overlay carries the address that it stands for.
-export const address = new URL(document.body.dataset.address ?? location.href);
+export const address = () => new URL(document.body.dataset.address ?? location.href);
+export const readToken = () => address().searchParams.get("token");
 
 export function endpoint(path, source) {
-  const url = new URL(path, address);
-  const token = address.searchParams.get("token");
+  const url = new URL(path, address());
+  const token = readToken();
   if (source) url.searchParams.set("source", source);
   if (token) url.searchParams.set("token", token);
   return url;
@@ -21,8 +22,7 @@ export class Feed {
 
   // `onEvent` hears every event; `onTick` is called twice a second, to notice staleness.
   constructor({ source, onEvent, onTick }) {
-    this.url = endpoint("events", source);
-    this.url.protocol = this.url.protocol.replace("http", "ws");
+    this.source = source;
     this.onEvent = onEvent;
     this.open();
     setInterval(() => {
@@ -40,7 +40,9 @@ export class Feed {
 
   open() {
     this.messageAt = performance.now();
-    this.socket = new WebSocket(this.url);
+    const url = endpoint("events", this.source);
+    url.protocol = url.protocol.replace("http", "ws");
+    this.socket = new WebSocket(url);
     this.socket.onmessage = ({ data }) => this.receive(JSON.parse(data));
     this.socket.onclose = () => this.retry();
   }

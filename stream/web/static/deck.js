@@ -1,6 +1,6 @@
 // One source in full.
 
-import { get } from "./api.js";
+import { daemon, get } from "./api.js";
 import { camelot, look, paintMark, percent, setText } from "./genres.js";
 import { legend } from "./labels.js";
 import { DiffusionMap } from "./map.js";
@@ -58,6 +58,7 @@ export class Deck {
     showHeadline(part("mark"), part("genre"), said);
     part("now").style.setProperty("--letters", said.word.length + (said.shape ? 1 : 0));
     if (this.said !== (this.said = `${said.word} ${said.style}`)) this.strip.refreshSoon();
+    part("set").hidden = daemon.mayRead === false;
     if (this.name !== null && feed.connected) {
       this.strip.tick();
       if (performance.now() >= this.mapDueAt) this.fetchMap();

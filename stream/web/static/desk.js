@@ -2,13 +2,13 @@
 
 import { alerts } from "./alerts.js";
 import { daemon, watchDaemon } from "./api.js";
-import { Feed } from "./connection.js";
+import { Feed, readToken } from "./connection.js";
 import { editor } from "./editor.js";
 import { setText } from "./genres.js";
 import { Live } from "./live.js";
 import { log } from "./log.js";
 import { signIn } from "./owner.js";
-import { copy, h, part, put, showPill, toast } from "./parts.js";
+import { copy, empty, h, part, put, showPill, toast } from "./parts.js";
 import { reports } from "./reports.js";
 import { review } from "./review.js";
 import { linkTo, onNavigation, query } from "./route.js";
@@ -19,10 +19,18 @@ import { overallHealth } from "./wording.js";
 const VIEWS = new Map(Object.entries({ live: null, log, reports, review, alerts, stations, overlay: editor }));
 const capital = (word) => word[0].toUpperCase() + word.slice(1);
 
+await signIn(); // first, since it puts the token into the address
 const feed = new Feed({ onEvent, onTick: render });
 const live = new Live(feed);
 const tabs = [...VIEWS.keys()].filter((name) => name !== "overlay").map((name) => h("a", { "data-view": name }, capital(name), h("b", { class: "badge" })));
-let view, leaving, waitingForDaemon;
+let view, leaving, shownObstacle;
+
+// Why the present view cannot be shown, as a heading and words; null if it can.
+function obstacle() {
+  if (view === "live") return null;
+  if (daemon.mayRead === false && view !== "overlay") return ["This view needs the token", "The note above says how to get it."];
+  return daemon.overview ? null : [null, daemon.problem ?? "Waiting for genrestream…"];
+}
 
 function navigate() {
   view = VIEWS.has(query().get("view")) ? query().get("view") : "live";
@@ -32,8 +40,8 @@ function navigate() {
   part("view").hidden = view === "live";
   part("view").dataset.view = view;
   document.title = `${capital(view)} · genrestream`;
-  waitingForDaemon = view !== "live" && !daemon.overview;
-  if (waitingForDaemon) part("view").append(h("p", { class: "empty" }, daemon.problem ?? "Waiting for genrestream…"));
+  shownObstacle = obstacle();
+  if (shownObstacle) part("view").append(empty(...shownObstacle));
   else VIEWS.get(view)?.(part("view"), leaving.signal);
   live.show(view === "live");
   render();
@@ -54,19 +62,23 @@ function render() {
     const kept = sources.length === 1 && ["live", "log", "reports"].includes(name) && name !== view;
     tab.href = linkTo({ view: name === "live" ? null : name, source: kept ? sources.filter(known) : null });
     tab.setAttribute("aria-current", name === view ? "page" : "false");
-    if (name === "alerts") setText(tab.lastElementChild, String(daemon.overview?.alerts.length || ""));
+    if (name === "alerts") setText(tab.lastElementChild, String(daemon.overview?.alerts?.length || ""));
   }
   const complaints = daemon.overview?.complaints.map((words) => capital(words).replaceAll("`", "")) ?? [];
   if (part("complaints").textContent !== complaints.join("")) put(part("complaints"), complaints.map((words) => h("li", { class: "pill trial", "data-tone": "warn" }, words)));
+  part("locked").hidden = daemon.mayRead !== false;
+  setText(part("locked").firstChild, readToken() ? "This link is out of date." : "This address shows only what is live.");
   part("made-up").hidden = !daemon.overview?.made_up || view === "live";
   if (view === "live") live.render();
   else showPill(part("health"), overallHealth(feed));
 }
 
-part("share").onclick = () => toast(copy(location.href) ? "Copied. This link can only read." : "Copy the address bar.");
-addEventListener("hashchange", signIn);
+part("share").onclick = () => {
+  const rights = daemon.mayRead ? "This link can read the history, and change nothing." : "This link shows only what is live.";
+  toast(copy(location.href) ? `Copied. ${rights}` : "Copy the address bar.");
+};
+addEventListener("hashchange", () => signIn().then(daemon.ask));
 document.querySelector("nav").append(...tabs);
 onNavigation(navigate);
-signIn();
-watchDaemon(() => (waitingForDaemon ? navigate() : render()));
+watchDaemon(() => (String(obstacle()) === String(shownObstacle) ? render() : navigate()));
 navigate();

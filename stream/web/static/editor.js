@@ -2,7 +2,7 @@
 
 import { daemon, send } from "./api.js";
 import { endpoint } from "./connection.js";
-import { button, copy, h, panel, put, readOnlyHint, select, toast } from "./parts.js";
+import { button, copy, h, panel, put, readOnlyHint, save, select, toast } from "./parts.js";
 import { query, remember, withValues } from "./route.js";
 
 const FIELDS = { genre: "Genre", confidence: "Confidence", bpm: "BPM", key: "Key", title: "Title" };
@@ -49,10 +49,7 @@ export function editor(root, signal) {
 
   async function download() {
     const { html } = await send("POST", "api/overlays", { url: url.value }).catch((error) => toast(error.message) ?? {});
-    if (!html) return;
-    const href = URL.createObjectURL(new Blob([html], { type: "text/html" }));
-    h("a", { href, download: "overlay.html" }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    if (html) save(new Blob([html], { type: "text/html" }), "overlay.html");
   }
 
   put(root, h("div", { class: "editor" },
@@ -66,7 +63,7 @@ export function editor(root, signal) {
       h("div", { class: "toolbar" },
         button("Download the file", download, { class: "owner primary" }),
         button("Copy the URL", () => toast(copy(url.value) ? "Copied." : "Copy it by hand.")), url),
-      h("p", { class: "hint" }, "Add the file to OBS as a browser source with Local file ticked: unlike the URL, it works if OBS starts first. Whoever has it can read the desk."),
+      h("p", { class: "hint" }, "Add the file to OBS as a browser source with Local file ticked: unlike the URL, it works if OBS starts first. Whoever has the file, or a URL with a token, can read the history."),
       readOnlyHint("download the file")),
     panel("Preview", "live, or with a made-up track while no music plays", stages)));
   const sizes = new ResizeObserver(() => stages.forEach((stage) => stage.style.setProperty("--scale", stage.clientWidth / WIDTH)));

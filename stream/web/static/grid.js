@@ -14,7 +14,8 @@ export function renderGrid(feed) {
     const name = names[index];
     const [now, said, trouble] = [feed.current(name), headline(feed, name), troubles.get(name)];
     const find = (selector) => tile.querySelector(selector);
-    if (find(".source").textContent !== name) tile.href = linkTo({ source: name });
+    const link = linkTo({ source: name }).href; // its token changes with a sign-in
+    if (tile.href !== link) tile.href = link;
     tile.toggleAttribute("data-trouble", Boolean(trouble));
     setText(find(".source"), name);
     showPill(find(".pill"), health(feed, name));

@@ -1,6 +1,6 @@
 // One station's day or week: when it played what, and the list of it.
 
-import { apiUrl, daemon, get, keepLoaded } from "./api.js";
+import { apiUrl, daemon, downloadLink, get, keepLoaded } from "./api.js";
 import { axis, band } from "./band.js";
 import { keyFigures } from "./charts.js";
 import { chooseLabel, correct, undo } from "./correcting.js";
@@ -24,7 +24,7 @@ export function log(root, signal) {
   const until = addDays(since, week ? 7 : 1);
   const asked = () => ({ source, since, until, q: query().get("q"), label: query().get("label") });
   const [complaint, overview, tools, list] = [h("div"), h("div", { class: "stack" }), h("span", { class: "owner bulk" }), h("div")];
-  const [labels, count, csv] = [h("span"), h("span"), h("a", { class: "button", download: `${source} ${since}.csv` }, "CSV")];
+  const [labels, count, csv] = [h("span"), h("span"), downloadLink("CSV", { download: `${source} ${since}.csv` })];
   const chosen = new Set();
   let answer, typing, shown = PAGE, pickedOutage = null;
 
@@ -40,7 +40,7 @@ export function log(root, signal) {
   put(root, toolbar(source, day, week, until), complaint, overview, listPanel);
   signal.addEventListener("abort", () => toggleClip(null));
   const reload = keepLoaded({
-    fetch: () => get("api/segments", asked(), signal),
+    fetch: (signal) => get("api/segments", asked(), signal),
     draw, complaint, signal,
     again: ({ now, days }) => now < days.at(-1)[2] + 60 && REFRESH_MS,
   });

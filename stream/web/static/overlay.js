@@ -14,7 +14,7 @@ const part = (id) => document.getElementById(id);
 const card = part("card");
 const options = JSON.parse(document.body.dataset.options);
 const fields = (options.fields ?? USUAL_FIELDS).split(",");
-const isPreview = address.searchParams.has("preview");
+const isPreview = address().searchParams.has("preview");
 const fadeMs = () => 1000 * parseFloat(getComputedStyle(card).transitionDuration);
 
 // One field. Words fade out before they change, and figures change in place.
@@ -74,7 +74,7 @@ for (const name of ["text", "accent", "background"]) {
   if (options[name]) card.style.setProperty(`--own-${name}`, `#${options[name]}`);
 }
 
-const feed = new Feed({ source: address.searchParams.get("source"), onEvent: render, onTick() {} });
+const feed = new Feed({ source: address().searchParams.get("source"), onEvent: render, onTick() {} });
 setInterval(render, TICK_MS);
 
 function render() {

@@ -4,13 +4,15 @@
 import { endpoint } from "./connection.js";
 import { setText } from "./genres.js";
 import { part } from "./parts.js";
+import { remember } from "./route.js";
 
 const STORED = "genrestream-owner";
 
 export const isOwner = () => "owner" in document.body.dataset;
 export const ownerHeaders = () => ({ Authorization: `Bearer ${localStorage.getItem(STORED) ?? ""}` });
 
-// Takes any key out of the address at once, so that the address can be shared.
+// Takes any key out of the address at once, and puts the read token there, so that the address
+// can be shared.
 export async function signIn() {
   const [, key] = location.hash.match(/^#owner=([\w-]+)$/) ?? [];
   if (key) history.replaceState(null, "", location.pathname + location.search);
@@ -18,7 +20,11 @@ export async function signIn() {
   for (const secret of [key, localStorage.getItem(STORED)].filter(Boolean)) {
     const headers = { Authorization: `Bearer ${secret}` };
     const reply = await fetch(endpoint("api/sign-in"), { method: "POST", headers }).catch(() => null);
-    if (reply?.ok) return keep((await reply.json()).token);
+    if (reply?.ok) {
+      const { token, read_token } = await reply.json();
+      remember({ token: read_token });
+      return keep(token);
+    }
     if (reply?.status !== 401) return; // the daemon is away, which says nothing of the token
     outdated = true;
   }

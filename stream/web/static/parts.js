@@ -85,6 +85,12 @@ export function toast(...content) {
   toastTimer = setTimeout(() => (part("toast").hidden = true), 8000);
 }
 
+export function save(blob, name) {
+  const href = URL.createObjectURL(blob);
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
 // The newer clipboard interface is missing on plain http, which is how a phone connects.
 export function copy(text) {
   const field = document.body.appendChild(h("input", { value: text, class: "offstage", readonly: true }));

@@ -1,6 +1,6 @@
 // How stations' time divides, by period and side by side.
 
-import { apiUrl, get, keepLoaded } from "./api.js";
+import { apiUrl, downloadLink, get, keepLoaded } from "./api.js";
 import { bar, columns, keyFigures, MIXES, periodWords, table } from "./charts.js";
 import { periodPicker, settlePeriod, stationPicker, withoutHistory } from "./filters.js";
 import { fine, legend } from "./labels.js";
@@ -19,7 +19,7 @@ export function reports(root, signal) {
   const mix = Object.hasOwn(MIXES, query().get("mix")) ? query().get("mix") : "genres";
   const [complaint, body] = [h("div", {}, h("p", { class: "empty" }, "Adding up…")), h("div", { class: "stack" })];
   const download = (words, format) =>
-    h("a", { class: "button", href: apiUrl("api/report", { ...asked, format }), download: `${format === "csv" ? "report" : format} ${period.since}.csv` }, words);
+    downloadLink(words, { href: apiUrl("api/report", { ...asked, format }), download: `${format === "csv" ? "report" : format} ${period.since}.csv` });
   put(root,
     h("div", { class: "toolbar" }, stationPicker(period.source), periodPicker(period)),
     h("div", { class: "toolbar" },
@@ -28,7 +28,7 @@ export function reports(root, signal) {
       h("span", { class: "right" }, download("CSV", "csv"), button("Print", () => print()))),
     complaint, body);
   addEventListener("beforeprint", () => body.querySelectorAll("details.short").forEach((own) => (own.open = true)), { signal });
-  keepLoaded({ fetch: () => get("api/report", asked, signal), draw, complaint, signal });
+  keepLoaded({ fetch: (signal) => get("api/report", asked, signal), draw, complaint, signal });
 
   function draw({ sources, together, titles }) {
     const series = MIXES[mix](together);

@@ -21,7 +21,7 @@ export function review(root, signal) {
 
   put(root, h("div", { class: "toolbar" }, stationPicker(asked.source), periodPicker(asked)), complaint, body, teaching(signal));
   const reload = keepLoaded({
-    fetch: () => get("api/review", asked, signal),
+    fetch: (signal) => get("api/review", asked, signal),
     complaint, signal,
     draw({ segments }) {
       queue = segments;

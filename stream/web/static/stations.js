@@ -13,7 +13,7 @@ const pathOf = (name) => `api/sources/${encodeURIComponent(name)}`;
 export function stations(root, signal) {
   const [complaint, body] = [h("div"), h("div", { class: "stack" })];
   let drawn;
-  const reload = keepLoaded({ fetch: () => get("api/sources", {}, signal), draw, complaint, signal, again: () => REFRESH_MS });
+  const reload = keepLoaded({ fetch: (signal) => get("api/sources", {}, signal), draw, complaint, signal, again: () => REFRESH_MS });
   put(root, additionForm(reload), readOnlyHint("add or change stations"), complaint, body);
 
   function draw({ sources }) {

@@ -1,6 +1,6 @@
 // The set so far, as the daemon has it. It scrolls rather than shrink until nothing can be read.
 
-import { get } from "./api.js";
+import { daemon, get } from "./api.js";
 import { axis, band, captionOf } from "./band.js";
 import { setText } from "./genres.js";
 import { harmony } from "./harmony.js";
@@ -28,7 +28,7 @@ export class Strip {
   }
 
   async tick() {
-    if (this.asking || performance.now() < this.dueAt) return;
+    if (!daemon.mayRead || this.asking || performance.now() < this.dueAt) return;
     const { name } = Object.assign(this, { asking: true, dueAt: performance.now() + REFRESH_MS });
     const set = await get("timeline", { source: name }, AbortSignal.timeout(3 * REFRESH_MS)).catch(() => null);
     this.asking = false;

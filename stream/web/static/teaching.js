@@ -12,7 +12,7 @@ export function teaching(signal) {
   const [complaint, body] = [h("div"), h("div", { class: "stack" })];
   let drawn;
   const reload = keepLoaded({
-    fetch: () => get("api/models", {}, signal),
+    fetch: (signal) => get("api/models", {}, signal),
     again: ({ models }) => (models.some((model) => model.learning) ? LEARNING_MS : REFRESH_MS),
     complaint, signal,
     draw({ corrections, models }) {

@@ -66,7 +66,7 @@ export function troubleOf(feed, name) {
     const reason = status.reason.replace(/ for [\d.]+ s$/, ""); // that is only how long it was waited for
     return { rank: Number(status.status === "dead_air"), words: `For ${duration(daemon.now - since)}: ${reason}` };
   }
-  const alert = daemon.overview?.alerts.find(({ source, kind }) => source === name && kind === "off_format");
+  const alert = daemon.overview?.alerts?.find(({ source, kind }) => source === name && kind === "off_format");
   return alert && { rank: 2, words: `For ${duration(daemon.now - Date.parse(alert.started) / 1000)}: ${alert.reason}` };
 }
 

@@ -1,0 +1,58 @@
+"""The files that hold the tokens."""
+
+import os
+import secrets
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from ..common.files import data_folder, replacing
+from ..errors import GenrestreamError
+
+SHORTEST_TOKEN = 16
+
+
+def token_path() -> Path:
+    return data_folder() / "token"
+
+
+def owner_token_path() -> Path:
+    return data_folder() / "owner-token"
+
+
+def push_token_path() -> Path:
+    return data_folder() / "push-token"
+
+
+def new_token() -> str:
+    return secrets.token_urlsafe(18)
+
+
+def stored_token(path: Path) -> str:
+    """Made on first use. Deleting its file makes a new one."""
+    try:
+        token = path.read_text("utf-8-sig", "replace").strip()
+        hide_from_others(path)  # it may have been copied, or written by hand
+    except FileNotFoundError:
+        token = new_token()
+        with replacing(path, mode=0o600, make_folder=True) as file:
+            file.write(f"{token}\n".encode())
+    except OSError as error:
+        raise GenrestreamError(f"cannot read the token in {path}: {error.strerror}") from error
+    if len(token) < SHORTEST_TOKEN:
+        raise GenrestreamError(f"the token in {path} is too short: delete the file for a new one")
+    return token
+
+
+def hide_from_others(file: Path | int) -> bool:
+    """Make a regular file private if every user can read it. Returns False if that fails.
+
+    A file that only its group can read is left alone, since it was shared on purpose.
+    """
+    mode = os.stat(file).st_mode  # noqa: PTH116, since it may be a file descriptor
+    if os.name != "posix" or not (stat.S_ISREG(mode) and mode & stat.S_IROTH):
+        return True
+    with suppress(OSError):
+        os.chmod(file, mode & stat.S_IRWXU)  # noqa: PTH101
+        return True
+    return False
