@@ -15,6 +15,7 @@ from ..common.redaction import without_secrets
 from ..errors import GenrestreamError
 from .asking import health, reload
 from .backfill import backfill
+from .backup import backup, restore
 from .classify import classify
 from .compile import compile
 from .console import is_closed_pipe, report
@@ -76,6 +77,8 @@ for command in (
     history,
     backfill,
     forget,
+    backup,
+    restore,
     overlay,
     train,
     learn,

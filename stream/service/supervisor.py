@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Collection, Coroutine, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import NamedTuple
 
 from ..common.redaction import without_secrets
@@ -18,6 +19,7 @@ from ..outputs.text_file import TextFileSettings
 from ..sources.kinds import make_source
 from ..sources.source import SourceSettings
 from ..store.lessons import Lessons
+from ..store.locks import SharedLock
 from ..store.stations import Stations
 from ..worker.messages import Check
 from . import systemd
@@ -67,6 +69,7 @@ class Supervisor:
         self.ask, self.retitle, self.push = self._pool.ask, self._pool.retitle, self._pool.push
         self.current = Plan(config, {}, {}, {}, Opened())
         self._outputs: dict[object, tuple[Output, Task]] = {}  # configured ones by their settings
+        self._history_locks: dict[Path, SharedLock] = {}
         self._requests = asyncio.Queue[str | BaseException]()
 
     @property
@@ -218,6 +221,13 @@ class Supervisor:
 
     def _use_history(self, config: Config) -> None:
         self.archive.path = config.history.file.resolve() if config.history.enabled else None
+        for path in self._history_locks.keys() - {self.archive.path}:
+            self._history_locks.pop(path).close()
+
+    def _lock_history(self, config: Config) -> None:
+        """Keep a restore away, also while there is no source to record and so no open store."""
+        if config.stations and (path := config.history.file.resolve()) not in self._history_locks:
+            self._history_locks[path] = SharedLock(path)
 
     def _given_up(self, station: Station) -> bool:
         return self._pool.is_set_aside(station.name) or (station.added and station.failed)
@@ -237,6 +247,7 @@ class Supervisor:
         if not self._reread:  # a daemon waits for a missing device, but a person wants to know
             for settings in config.sources.values():
                 await self._pool.ask(Check(settings))
+        self._lock_history(config)
         await asyncio.to_thread(_carry_over, self.current.config.stations, config.stations)
         kept = (
             await asyncio.to_thread(config.stations.all) if config.stations else self.current.added

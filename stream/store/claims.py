@@ -4,16 +4,24 @@ A claim is a lock on one byte of a file beside the history. The system lifts it 
 process ends, no clock is involved, and a thousand of them take one file descriptor.
 """
 
-import errno
 import hashlib
 import os
 import sys
+from contextlib import ExitStack, closing
 from pathlib import Path
+
+from .locks import SharedLock, is_conflict
+from .ownership import open_lock_file
 
 
 class Claims:
+    """Also keeps a restore away. Raises GenrestreamError if one has begun."""
+
     def __init__(self, history: Path) -> None:
-        self._file = os.open(f"{history}-claims", os.O_RDWR | os.O_CREAT, 0o666)
+        with ExitStack() as undo:
+            self._shared_lock = undo.enter_context(closing(SharedLock(history)))
+            self._file = open_lock_file(Path(f"{history}-claims"), history)
+            undo.pop_all()
         self.held: set[str] = set()
 
     def take(self, source: str) -> bool:
@@ -22,7 +30,7 @@ class Claims:
             if source not in self.held:
                 self._lock(source, True)
         except OSError as error:
-            if error.errno in (errno.EACCES, errno.EAGAIN):
+            if is_conflict(error):
                 return False
             raise
         self.held.add(source)
@@ -35,6 +43,7 @@ class Claims:
 
     def close(self) -> None:
         os.close(self._file)
+        self._shared_lock.close()
 
     def _lock(self, source: str, locked: bool) -> None:
         place = int.from_bytes(hashlib.sha256(source.encode()).digest()[:5])

@@ -28,7 +28,7 @@ class Stations:
     """Each one is a name and a table of a source's keys. Every method raises GenrestreamError."""
 
     def __init__(self, history: Path, config: Path | None) -> None:
-        self._config = os.fsencode(os.path.realpath(config)) if config else b""
+        self._config = _stored_path(config)
         self.path = history.with_name(f"{history.name}-stations")
 
     def all(self) -> dict[str, dict[str, Any]]:
@@ -60,3 +60,23 @@ class Stations:
 
     def _is_ours(self, config: bytes) -> bool:
         return config == self._config or not os.path.exists(config)
+
+
+def reassign_stations(path: Path, config: Path | None) -> list[Path]:
+    """Give one daemon's stations in that file to `config`, or with None to any daemon.
+
+    The stations of several daemons are left as they are, since nothing says which one is meant.
+    Returns the other configurations that exist here and keep stations.
+    """
+    wanted = _stored_path(config)
+    with _FILE.opened(path) as connection:
+        rows = connection.execute("SELECT DISTINCT config FROM stations WHERE length(config)")
+        configs = {stored for (stored,) in rows}
+        if len(configs) == 1:
+            connection.execute("UPDATE stations SET config = ?", [wanted])
+            return []
+    return sorted(Path(os.fsdecode(other)) for other in configs - {wanted} if os.path.exists(other))
+
+
+def _stored_path(config: Path | None) -> bytes:
+    return os.fsencode(os.path.realpath(config)) if config else b""
