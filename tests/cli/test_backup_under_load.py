@@ -55,7 +55,7 @@ def what_users_see(daemon, token, clips):
     sources = json.loads(get("/api/sources"))["sources"]
     return {
         "report": get(f"/api/report?{PAST}"),
-        "segments": get(f"/api/segments?{PAST}"),
+        "segments": json.loads(get(f"/api/segments?{PAST}")) | {"now": None},
         "stations": [(source["name"], source["settings"], source["model"]) for source in sources],
         "clips": [get(f"/api/clips/{id}") for id in clips],
         "models": get("/api/models"),
