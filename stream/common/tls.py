@@ -23,11 +23,13 @@ def tls_context() -> ssl.SSLContext:
     return context
 
 
-def tls_failure(host: str | None, error: ssl.SSLError) -> str:
+def tls_failure(host: str | None, error: ssl.SSLError, plain_scheme: str = "http") -> str:
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"{host} has an invalid TLS certificate: {getattr(error, 'verify_message', error)}"
     reason = getattr(error, "reason", None) or "no reason given"
     if reason in NOT_TLS:
-        return f"{host} does not speak TLS there: is its address http, not https?"
+        return (
+            f"{host} does not speak TLS there: is its address {plain_scheme}, not {plain_scheme}s?"
+        )
     cause = ": its TLS is too old to be safe" * any(words in reason for words in TOO_OLD)
     return f"TLS with {host} failed ({reason.lower().replace('_', ' ')}){cause}"

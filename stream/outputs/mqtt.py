@@ -6,6 +6,7 @@ import re
 import secrets
 import socket
 from contextlib import suppress
+from itertools import count
 from typing import Annotated
 from urllib.parse import SplitResult, urlsplit
 
@@ -16,6 +17,7 @@ from ..errors import GenrestreamError
 from ..events import Event, Segment
 from ..service.board import Board, Station
 from ..store.records import Message
+from .delivery import DeliveryOrder
 from .mqtt_link import PORTS, Link
 from .notices import alert_in
 from .outbox import destination, message_of
@@ -62,6 +64,8 @@ class Mqtt(Output):
         self._settings, self._broker = settings, _broker(settings.url)
         self._states: dict[str, dict[str, object]] = {}  # as last published
         self._outbox = board.outboxes[settings.destination]
+        self._order = DeliveryOrder(self._outbox)
+        self._announcement_failed = False  # on the last connection
         self._link: Link | None = None  # while connected
         self.name = f"MQTT on {self._broker.hostname}"
 
@@ -124,19 +128,35 @@ class Mqtt(Output):
             await asyncio.sleep(next(delays))
 
     async def _use(self, link: Link) -> None:
-        """Until the connection is lost."""
+        """Publish until the connection is lost. Brokers hang up on a message that they refuse."""
+        if self._announcement_failed:  # it may fail again, so the events that wait go first
+            while messages := self._order.due():
+                await self._deliver(link, messages)
+        self._announcement_failed = True
+        await link.unless_lost(self._announce(link))
+        self._announcement_failed = False
         self.report(None)
+        for turn in count():
+            # The first events go singly, to tell which of them ended the last connection.
+            waiting = self._order.wait(1 if turn < MOST_IN_FLIGHT else MOST_IN_FLIGHT)
+            await self._deliver(link, await link.unless_lost(waiting))
+
+    def _announce(self, link: Link) -> asyncio.Future[None]:
+        """Publish all that is retained. The result comes when the broker has the last of it."""
         self._link = link
         link.subscribe(f"{self._settings.discovery_topic}/status")
-        self._send(self._availability, "online")
         self._states = {source: {} for source in self._states}  # the broker may have forgotten
         self.sources_changed()
-        while True:
-            await link.unless_lost(self._outbox.filled())
-            sent = [(m.id, self._forward(link, m)) for m in self._outbox.oldest(MOST_IN_FLIGHT)]
-            for id, acknowledged in sent:
+        return link.publish(self._availability, "online", retain=True)
+
+    async def _deliver(self, link: Link, messages: list[Message]) -> None:
+        for id, acknowledged in [(m.id, self._forward(link, m)) for m in messages]:
+            try:
                 await link.unless_lost(acknowledged)
-                self._outbox.remove(id)
+            except GenrestreamError:
+                self._order.failed(id)
+                raise
+            self._order.finished(id)
 
     def _forward(self, link: Link, message: Message) -> asyncio.Future[None]:
         topic = self._topic(message.source, "alert" if alert_in(message) else "segment")

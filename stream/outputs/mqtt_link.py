@@ -5,21 +5,25 @@ the broker would retain the old. So each connection has a client of its own.
 """
 
 import asyncio
+import ssl
+import sys
 from collections.abc import Awaitable, Callable
 from selectors import EVENT_READ, EVENT_WRITE, DefaultSelector
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import SplitResult, unquote
 
 import paho.mqtt.client
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from ..common.tls import tls_context
+from ..common.tls import tls_context, tls_failure
 from ..errors import GenrestreamError
 
 PORTS = {"mqtt": 1883, "mqtts": 8883}
 KEEPALIVE_S = 20  # a link that is dropped silently is noticed within twice this
+
+T = TypeVar("T")
 
 
 def _select(readers: list[Any], writers: list[Any], _: object, seconds: float) -> list[list[Any]]:
@@ -57,9 +61,11 @@ class Link:
         )
         client.on_connect, client.on_publish = on_loop(self._on_connect), on_loop(self._on_publish)
         client.on_message = on_loop(lambda message: on_message(message.payload))
-        client.on_disconnect = client.on_connect_fail = on_loop(
-            lambda *_: self._lose(f"cannot reach {self._host}")
+        client.on_disconnect = on_loop(
+            lambda *_: self._lose(f"the connection to {self._host} broke off")
         )
+        # paho passes no error to this callback, but calls it while it handles the error.
+        client.on_connect_fail = lambda *_: on_loop(self._on_connect_fail)(*_, sys.exception())
         client.suppress_exceptions = True  # the loop may have closed
         if broker.username is not None:
             client.username_pw_set(unquote(broker.username), unquote(broker.password or ""))
@@ -72,7 +78,7 @@ class Link:
     async def connected(self) -> None:
         await self.unless_lost(self._accepted)
 
-    async def unless_lost(self, awaitable: Awaitable[None]) -> None:
+    async def unless_lost(self, awaitable: Awaitable[T]) -> T:
         """Wait for something. Raises GenrestreamError if the connection ends first."""
         waiting = asyncio.ensure_future(awaitable)
         try:
@@ -82,6 +88,7 @@ class Link:
             unfinished = waiting.cancel()
         if unfinished:
             raise GenrestreamError(self._lost.result())
+        return waiting.result()
 
     def subscribe(self, topic: str) -> None:
         self._client.subscribe(topic)
@@ -101,6 +108,12 @@ class Link:
             self._lose(f"{self._host} refuses the connection: {reason}")
         elif not self._accepted.done():
             self._accepted.set_result(None)
+
+    def _on_connect_fail(self, error: OSError) -> None:
+        if isinstance(error, ssl.SSLError):
+            self._lose(tls_failure(self._host, error, plain_scheme="mqtt"))
+        else:
+            self._lose(f"cannot reach {self._host}: {error.strerror or 'it does not answer'}")
 
     def _on_publish(self, number: int, *_: object) -> None:
         if (waiting := self._unacknowledged.pop(number, None)) and not waiting.done():

@@ -4,12 +4,11 @@ import asyncio
 import logging
 import time
 from functools import cache
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from msgspec import Meta
 
 from ..common.settings import Settings, Text
-from ..common.text import printable
 from ..errors import GenrestreamError
 from ..events import Alert
 from ..service.board import Board
@@ -19,16 +18,15 @@ from ..store.records import Message
 from .notices import alert_in
 from .outbox import destination
 from .output import Output
+from .wording import MOST_SENTENCES, Line, heading, notification, packed, sentence
 
 if TYPE_CHECKING:
     from apprise import Apprise
 
 GATHER_S = 5  # stations that fail together make one message
-MOST_LINES = 15
-# A refusal by one of several recipients looks like any other, so the rest get each attempt.
-RETRIES_S = (15, 60, 300, 900, 3600, 3600, 4 * 3600)
-STARTS = {"down": "is down", "dead_air": "has dead air", "off_format": "is off format"}
-ENDS = {"down": "is back", "dead_air": "has sound again", "off_format": "is back on format"}
+LONGEST_BYTES = 2_000  # Discord's limit; it holds for all, since a relay may pass a message on
+MARKUP_BYTES = 16  # that Apprise may put around a title
+RETRIES_S = (15, 60, 300, 900, 3600, 3600, 4 * 3600)  # the last is repeated during an outage
 
 log = logging.getLogger("genrestream")
 
@@ -45,6 +43,15 @@ class NotifySettings(Settings, frozen=True):
         return destination("notify", self.url)
 
 
+class Batch(NamedTuple):
+    """The alerts of one notification. Each batch is retried by itself, and holds up no other."""
+
+    lines: list[Line]
+    made: float  # by the monotonic clock
+    due: float = 0.0  # by the same clock
+    failures: int = 0
+
+
 class Notify(Output):
     def __init__(self, settings: NotifySettings, board: Board) -> None:
         super().__init__(board)
@@ -52,6 +59,7 @@ class Notify(Output):
         self.name = str(self._service[0].service_name)
         self._outbox = board.outboxes[settings.destination]
         self._outbox.takes_segments = False
+        self._last_taken = 0.0  # when the service took a message, by the monotonic clock
 
     def notify(self, notice: Message) -> None:
         alert = _alert(notice)
@@ -61,76 +69,106 @@ class Notify(Output):
             self._outbox.put(notice)
 
     async def test(self, notice: Message) -> None:
-        await self._send([_alert(notice)])
+        await self._send(self._lines([notice]))
 
     async def run(self) -> None:
-        retries = iter(RETRIES_S)
+        batches: list[Batch] = []  # oldest first
         while True:
             await self._outbox.filled()
             await asyncio.sleep(GATHER_S)
-            if not (due := [m for m in self._outbox.oldest() if self._is_due(_alert(m))]):
-                continue
-            try:
-                await self._send([*map(_alert, due)])
-                self.report(None)
-                lost = False
-            except GenrestreamError as error:
-                if delay := next(retries, 0):
-                    self.report(f"{error}; alerts wait")
-                    await asyncio.sleep(delay)
-                    continue
-                log.error("%s; %d alerts are given up", error, len(due))
-                lost = True
-            retries = iter(RETRIES_S)
-            for message in due:
-                self._outbox.remove(message.id, lost=lost)
+            batched = {line.id for batch in batches for line in batch.lines}
+            unbatched = (m for m in self._outbox.oldest() if m.id not in batched)
+            lines = self._lines([m for m in unbatched if self._is_due(_alert(m))])
+            batches += (Batch(group, time.monotonic()) for group in packed(lines, self._fits))
+            sources = {line.alert.source for line in lines}
+            batches = [left for batch in batches for left in await self._attempt(batch, sources)]
+
+    async def _attempt(self, batch: Batch, sources_with_news: set[str]) -> list[Batch]:
+        """Send the batch if it is due, and return what is left of it.
+
+        A source's alerts that wait are also tried just before its news, to keep them in order.
+        """
+        if not (lines := [line for line in batch.lines if self._outbox.get(line.id)]):
+            return []
+        is_early = time.monotonic() < batch.due
+        if is_early and sources_with_news.isdisjoint(line.alert.source for line in lines):
+            return [batch]
+        try:
+            await self._send(lines)
+        except GenrestreamError as error:
+            if is_early or not self._is_hopeless(batch):
+                self.report(f"{error}; alerts wait")
+                return [batch] if is_early else _halved(batch._replace(lines=lines))
+            log.error("%s; %d alerts are given up", error, len(lines))
+            lost = True
+        else:
+            self.report(None)
+            self._last_taken, lost = time.monotonic(), False
+        for line in lines:
+            self._outbox.remove(line.id, lost=lost)
+        return []
+
+    def _is_hopeless(self, batch: Batch) -> bool:
+        """Whether to give a batch up. While the service takes nothing at all, it keeps waiting.
+
+        A refusal by one of several recipients looks like an outage, but the others get each
+        attempt, so those attempts must end.
+        """
+        recipients = sum(len(plugin) for plugin in self._service)
+        may_be_away = self._last_taken < batch.made and recipients <= 1
+        return batch.failures >= len(RETRIES_S) and not may_be_away
 
     def _is_due(self, alert: Alert) -> bool:
         age_s = time.time() - alert.started.timestamp()
         return bool(alert.ended) or not 0 <= age_s < self._settings.after_s
 
-    def _calendar(self, source: str) -> Calendar:
-        station = self.board.stations.get(source)
-        return station.settings.calendar if station else Calendar()
+    def _lines(self, notices: list[Message]) -> list[Line]:
+        lines: list[Line] = []
+        for notice in notices:
+            alert, station = _alert(notice), self.board.stations.get(notice.source)
+            calendar = station.settings.calendar if station else Calendar()
+            text = sentence(alert, calendar) if len(lines) < MOST_SENTENCES else heading(alert)
+            lines.append(Line(notice.id, alert, text))
+        return lines
 
-    async def _send(self, alerts: list[Alert]) -> None:
+    def _fits(self, title: str, body: str) -> bool:
+        """Whether the service takes that as one message.
+
+        Apprise can split a message too, but does not say which of its parts were taken. The title
+        always counts towards the length, and bytes count, since that satisfies every service.
+        """
+        from apprise import NotifyFormat
+        from apprise.conversion import convert_between
+
+        plugin, text = self._service[0], f"{title}\r\n{body}"
+        formats = (NotifyFormat.TEXT, plugin.notify_format)
+        converted = convert_between(*formats, text)  # type: ignore[no-untyped-call]
+        has_title = plugin.title_maxlen > 0
+        return (
+            len(converted.encode()) + MARKUP_BYTES <= min(plugin.body_maxlen, LONGEST_BYTES)
+            and not 0 < plugin.title_maxlen < len(title.encode())
+            and not 0 < plugin.body_max_line_count <= (body if has_title else text).count("\n")
+        )
+
+    async def _send(self, lines: list[Line]) -> None:
         from apprise import NotifyFormat, NotifyType
 
-        lines = [sentence(alert, self._calendar(alert.source)) for alert in alerts[:MOST_LINES]]
-        if len(alerts) > MOST_LINES:
-            lines.append(f"And {len(alerts) - MOST_LINES} more: see the desk.")
-        title = heading(alerts[0]) if len(alerts) == 1 else f"{len(alerts)} alerts"
-        kind = (
-            NotifyType.SUCCESS if all(alert.recovered for alert in alerts) else NotifyType.WARNING
-        )
+        all_well = all(line.alert.recovered for line in lines)
+        kind = NotifyType.SUCCESS if all_well else NotifyType.WARNING
         attempt = (
-            bool(self._service.notify(body, f"genrestream: {title}", kind, NotifyFormat.TEXT))
-            for body in ["\n".join(lines)]
+            bool(self._service.notify(body, title, kind, NotifyFormat.TEXT))
+            for title, body in [notification(lines, self._fits)]
         )
         if not all([taken async for taken in in_thread(attempt)]):
             raise GenrestreamError(f"{self.name} did not take the message: check its URL")
 
 
-def heading(alert: Alert) -> str:
-    if alert.kind == "test":
-        return "a test"
-    if alert.ended and not alert.recovered:
-        return f"{alert.source} is no longer watched"
-    return f"{alert.source} {(ENDS if alert.ended else STARTS)[alert.kind]}"
-
-
-def sentence(alert: Alert, calendar: Calendar) -> str:
-    if alert.kind == "test":
-        return alert.reason
-    since = f"{calendar.local(alert.started.timestamp()):%d %b %H:%M %Z}"
-    if not alert.ended:
-        return printable(f"{heading(alert)} since {since}: {alert.reason}")
-    minutes, seconds = divmod(round((alert.ended - alert.started).total_seconds()), 60)
-    length = (
-        f"{minutes // 60} h {minutes % 60} min" if minutes >= 60 else f"{minutes} min {seconds} s"
-    )
-    again = f", and came {alert.times} times" * (alert.times > 1)
-    return f"{heading(alert)}. The trouble lasted {length} from {since}{again}."
+def _halved(failed: Batch) -> list[Batch]:
+    """Apprise does not say why a message failed, so its length or one line may be the cause."""
+    due = time.monotonic() + RETRIES_S[min(failed.failures, len(RETRIES_S) - 1)]
+    middle = (len(failed.lines) + 1) // 2
+    halves = filter(None, (failed.lines[:middle], failed.lines[middle:]))
+    return [Batch(half, failed.made, due, failed.failures + 1) for half in halves]
 
 
 def _alert(message: Message) -> Alert:

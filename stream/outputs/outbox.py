@@ -49,13 +49,16 @@ class Outbox:
         """They stay until they are removed."""
         return list(islice(self._waiting.values(), count))
 
+    def get(self, id: str) -> Message | None:
+        return self._waiting.get(id)
+
     async def filled(self) -> None:
         while not self._waiting:
-            await self._change()
+            await self.changed()
 
     async def emptied(self) -> None:
         while self._waiting:
-            await self._change()
+            await self.changed()
 
     def remove(self, id: str, *, lost: bool = False) -> None:
         if self._waiting.pop(id, None):
@@ -63,7 +66,7 @@ class Outbox:
             self.lost += lost
             self._changed.set()
 
-    async def _change(self) -> None:
+    async def changed(self) -> None:
         self._changed.clear()
         await self._changed.wait()
 

@@ -10,12 +10,13 @@ from ..errors import GenrestreamError
 from ..events import Event, Segment
 from ..service.board import Board
 from ..store.records import Message
+from .delivery import DeliveryOrder
 from .outbox import destination, message_of
 from .output import FAREWELL_S, Output, retry_delays
 
 TIMEOUT_S = 10
-# These find fault with the event itself, which would hold up all the others for ever.
-REFUSALS = (400, 409, 413, 415, 422)
+REFUSALS = (400, 409, 413, 415, 422)  # these say that the event itself will never be taken
+AWAY = (401, 404, 429, 503)  # these say that no other event would be taken either
 
 log = logging.getLogger("genrestream")
 
@@ -66,17 +67,19 @@ class Webhook(Output):
             delivering.cancel()
 
     async def _deliver(self) -> None:
+        order, delays = DeliveryOrder(self._outbox), retry_delays()
         while True:
-            await self._outbox.filled()
-            (message,) = self._outbox.oldest(1)
-            for delay in retry_delays():
-                status = await self._attempt(message.payload)
-                if status and (status < 300 or status in REFUSALS):
-                    break
-                await asyncio.sleep(delay)
+            (message,) = await order.wait()
+            status = await self._attempt(message.payload)
             if status in REFUSALS:
                 log.warning("webhook: %s refused an event with HTTP %s", self._host, status)
-            self._outbox.remove(message.id, lost=status in REFUSALS)
+            if status and (status < 300 or status in REFUSALS):
+                order.finished(message.id, lost=status in REFUSALS)
+                delays = retry_delays()
+            else:
+                order.failed(message.id, away=status in AWAY)
+                if not order.is_probing:
+                    await asyncio.sleep(next(delays))
 
     async def _attempt(self, payload: str) -> int | None:
         """The reply's status, if there is one."""
@@ -85,8 +88,8 @@ class Webhook(Output):
         except GenrestreamError as error:
             self.report(f"webhook: {error}; events wait")
             return None
-        away = status >= 300 and status not in REFUSALS
-        self.report(f"webhook: {self._host} answered HTTP {status}; events wait" if away else None)
+        waits = status >= 300 and status not in REFUSALS
+        self.report(f"webhook: {self._host} answered HTTP {status}; events wait" if waits else None)
         return status
 
     async def _post(self, payload: str) -> int:

@@ -8,12 +8,12 @@ from tests.support import program, wait_for
 
 
 @contextmanager
-def broker(port):
+def broker(port, config=None):
     """Mosquitto, and a list of the (topic, payload) that pass through it."""
     messages = []
     subscribe = (program("mosquitto_sub"), "-h", "127.0.0.1", "-p", port, "-t", "#", "-F", "%j")
     with (
-        running(program("mosquitto"), "-p", port, port=port),
+        running(program("mosquitto"), *(("-c", config) if config else ("-p", port)), port=port),
         running(*subscribe, stdout=subprocess.PIPE) as subscriber,
     ):
         lines = map(json.loads, subscriber.stdout)
