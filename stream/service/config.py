@@ -2,7 +2,6 @@
 
 import os
 import re
-import tomllib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -33,8 +32,8 @@ from ..web.settings import ServerSettings
 from ..web.tokens import owner_token_path, push_token_path, token_path
 from .board import Board
 from .history import HistorySettings
+from .toml_files import read_toml
 
-LARGEST_BYTES = 1_000_000
 MOST_SOURCES = 1_000
 # Names become parts of topics and addresses, and keys of the history.
 NAME = re.compile(r"\w[\w .-]{0,63}")
@@ -120,7 +119,7 @@ class Config:
 
 def load_config(path: Path | None, overrides: Overrides) -> Config:
     """Raises GenrestreamError, naming the key and what was expected there."""
-    tables = _read(path) if path else {}
+    tables = read_toml(path) if path else {}
     with _at(path):
         if unknown := tables.keys() - {"defaults", "sources", "server", "history", *OUTPUTS}:
             raise GenrestreamError(
@@ -132,6 +131,7 @@ def load_config(path: Path | None, overrides: Overrides) -> Config:
         _settings(SourceSettings, defaults | {"input": "-"}, "defaults")
         defaults = _anchored(defaults, folder) | overrides.defaults
         sources = {}
+        _check_source_count(len(_table(tables, "sources")))
         for name, table in _table(tables, "sources").items():
             table = _anchored({"input": table} if isinstance(table, str) else table, folder)
             if not NAME.fullmatch(name):
@@ -168,7 +168,7 @@ def load_config(path: Path | None, overrides: Overrides) -> Config:
 
 def load_history_settings(path: Path) -> HistorySettings:
     """Just that table, so that asking the history takes none of the daemon's secrets."""
-    tables = _read(path)
+    tables = read_toml(path)
     with _at(path):
         return _settings(
             HistorySettings, _anchored(_table(tables, "history"), path.parent), "history"
@@ -177,12 +177,12 @@ def load_history_settings(path: Path) -> HistorySettings:
 
 def load_source_settings(path: Path | None, name: str, overrides: Table) -> SourceSettings:
     """How that source is heard and reported. Its input, which may be a secret, is left unread."""
-    return _without_input(path, _read(path) if path else {}, name, overrides)
+    return _without_input(path, read_toml(path) if path else {}, name, overrides)
 
 
 def load_calendars(path: Path) -> dict[str, Calendar]:
     """Of the file's own sources."""
-    tables = _read(path)
+    tables = read_toml(path)
     return {n: _without_input(path, tables, n, {}).calendar for n in _table(tables, "sources")}
 
 
@@ -192,26 +192,6 @@ def _without_input(path: Path | None, tables: Table, name: str, overrides: Table
         table = _table(tables, "defaults") | (own if isinstance(own, dict) else {})
         table = _anchored(table, path.parent if path else Path()) | overrides | {"input": "-"}
         return _settings(SourceSettings, table, "")
-
-
-def _read(path: Path) -> Table:
-    try:
-        with path.open("rb") as file:
-            data = file.read(LARGEST_BYTES + 1)
-        if len(data) > LARGEST_BYTES:
-            raise GenrestreamError(f"{path} is over {LARGEST_BYTES:,} bytes: is it the right file?")
-        return tomllib.loads(data.decode("utf-8-sig"))
-    except OSError as error:
-        raise GenrestreamError(f"cannot read {path}: {error.strerror}; check the path") from error
-    except UnicodeDecodeError as error:
-        raise GenrestreamError(f"{path} is not UTF-8 text: save it as UTF-8") from error
-    except RecursionError as error:
-        raise GenrestreamError(f"{path} is nested too deeply to be a configuration") from error
-    except ValueError as error:
-        raise GenrestreamError(
-            f"{path} is not valid TOML: {without_secrets(str(error))}; use plain spaces and "
-            f"straight quotes, and single ones around text with a backslash"
-        ) from error
 
 
 def _add_argument(sources: dict[str, SourceSettings], argument: str, defaults: Table) -> None:
@@ -269,8 +249,7 @@ def _check_together(config: Config) -> None:
         raise GenrestreamError("each text file, the history and the token need a file of their own")
     if len(set(config.destinations)) < len(config.destinations):
         raise GenrestreamError("a webhook, a broker or a notification is given twice: keep one")
-    if len(sources) > MOST_SOURCES:
-        raise GenrestreamError(f"more than {MOST_SOURCES:,} sources: spread them over daemons")
+    _check_source_count(len(sources))
     if [settings.input for settings in sources.values()].count("-") > 1:
         raise GenrestreamError("only one source can read standard input")
     for key, settings in outputs:
@@ -278,6 +257,11 @@ def _check_together(config: Config) -> None:
             raise GenrestreamError(f"`{key}.source`: expected a source from this configuration")
         if isinstance(settings, TextFileSettings) and not os.path.isdir(Path(settings.path).parent):
             raise GenrestreamError(f"there is no folder for the text file {settings.path}: make it")
+
+
+def _check_source_count(count: int) -> None:
+    if count > MOST_SOURCES:
+        raise GenrestreamError(f"more than {MOST_SOURCES:,} sources: spread them over daemons")
 
 
 def _anchored(table: Any, folder: Path) -> Any:

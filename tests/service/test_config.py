@@ -1,6 +1,8 @@
 import pytest
 from genrestream import GenrestreamError
 from genrestream.service.config import Overrides, load_config
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 SOURCE = '[sources.a]\ninput = "mic"\n'
 
@@ -53,6 +55,9 @@ def test_a_file_from_notepad_is_the_same_file(tmp_path):
         ("sources.a = http://me:hunter2@host", "not valid TOML: Invalid value (at line 1"),
         (SOURCE.encode("utf-16"), "not UTF-8"),
         ("a = " + "[" * 100_000, "nested too deeply"),
+        ("a." * 4_000 + "a = 1", "line 1: a key has over 8 parts"),
+        (f"\n'{'a.b/c ' * 2_000}' = 1", "line 2: a key or a value has over 10,000 characters"),
+        ("".join(f"[a{n}.b.c.d]\n" for n in range(30_000)), "over 100,000 tables"),
         ("#" * 1_000_001, "over 1,000,000 bytes"),
     ],
     ids=lambda value: str(value)[:30],
@@ -71,3 +76,26 @@ def test_sources_on_the_command_line_get_lasting_names():
     assert sources["deck"].input == "mic:USB"
     assert list(sources)[3:] == list(load_config(None, Overrides(inputs[3:])).sources)
     assert list(sources)[3][:-6] == "host-"
+
+
+@given(
+    st.lists(st.sampled_from(["a", "1", "-", '"a.#\\""', "'\"#.'", '""']), min_size=1, max_size=12),
+    st.sampled_from([".", " . ", "\t."]),
+    st.sampled_from(["{} = 1", "[{}]", "[[ {} ]]", "b = {{c = 1.5, {} = 1}}"]),
+    st.sampled_from(["", "# it's a.a.a.a.a.a.a.a.a.a", 'z = """\n\\"""\'.""""', "z = '''\"\n''''"]),
+)
+@settings(max_examples=300)
+def test_a_key_is_refused_for_its_depth_only_past_the_limit(
+    tmp_path_factory, parts, dot, form, top
+):
+    text = f"{top}\n{form.format(dot.join(parts))}"
+    with pytest.raises(GenrestreamError) as refusal:
+        load(tmp_path_factory.getbasetemp(), text)
+    line = text.count("\n") + 1
+    words = f"line {line}: a key has over 8 parts" if len(parts) > 8 else "unknown key"
+    assert words in str(refusal.value)
+
+
+def test_dots_in_values_are_no_parts_of_a_key(tmp_path):
+    url = "http://127.0.0.1/" + "a." * 1_000
+    assert load(tmp_path, f"sources.a.input = '{url}'").sources["a"].input == url
