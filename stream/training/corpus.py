@@ -10,7 +10,7 @@ from pathlib import Path
 from ..errors import GenrestreamError
 from ..manifold.genres import distinct_names
 from .libraries import read_library
-from .libraries.library import Labels, Library, OnProblem, check_count
+from .libraries.library import LONGEST_TAG_CHARACTERS, Labels, Library, OnProblem, check_count
 from .libraries.library import Track as Track
 from .libraries.moving import moved_paths
 from .libraries.tags import tagged, tidy
@@ -61,9 +61,11 @@ class Corpus:
 def read_corpora(paths: Iterable[Path], choices: Choices, on_problem: OnProblem = print) -> Corpus:
     """Each file once, with one name for each genre. Raises GenrestreamError."""
     corpus, listed = Corpus(), list[Track]()
-    libraries = {path: read_library(path, choices.labels, on_problem) for path in paths}
-    everything = [track.path for library in libraries.values() for track in library.tracks]
-    check_count(len(everything))
+    libraries, everything = dict[Path, Library](), list[Path]()
+    for path in dict.fromkeys(paths):
+        libraries[path] = read_library(path, choices.labels, on_problem)
+        everything += (track.path for track in libraries[path].tracks)
+        check_count(len(everything))
     moved = moved_paths(everything, choices.folder, on_problem)
     for path, library in libraries.items():
         labels, tracks = _labelled(path, _after_moving(library, moved), choices.labels)
@@ -134,6 +136,12 @@ def _named(
     styles = usual_spellings((track.style or name.style for track, name in named), known)
     eras = usual_spellings(track.era for track in tracks)
     return [
-        Track(t.path, name.genre, t.artist, styles[t.style or name.style], eras[t.era])
+        Track(
+            t.path,
+            name.genre,
+            t.artist[:LONGEST_TAG_CHARACTERS],
+            styles[t.style or name.style],
+            eras[t.era],
+        )
         for t, name in named
     ]

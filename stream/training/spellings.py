@@ -13,6 +13,18 @@ from .libraries.library import exact_name
 
 # What programs and people write for no genre at all, as `gist` gives it.
 BLANKS = {"-", "?", "na", "none", "unknown", "unknowngenre", "genre", "nogenre"}
+# What libraries file the rest under. ID3v1 has `Other`, and 255 for no genre.
+CATCH_ALLS = (
+    *("Other", "Others", "Other Genre", "Misc", "Miscellaneous", "Various", "General", "Default"),
+    *("Undefined", "Unspecified", "Unclassified", "Unclassifiable", "Uncategorized", "Unsorted"),
+    *("Uncategorised", "Untagged", "Not Set", "Null", "Genre Unknown", "General Unclassifiable"),
+    *("255", "Andere", "Sonstige", "Sonstiges", "Unbekannt", "Unbekanntes Genre", "Autre"),
+    *("Autres", "Divers", "Inconnu", "Genre inconnu", "Otro", "Otros", "Desconocido"),
+    *("Género desconocido", "Desconhecido", "Altro", "Sconosciuto", "Genere sconosciuto"),
+    *("Overige", "Onbekend", "Другое", "Неизвестный жанр", "その他", "其他", "未知", "기타"),
+)
+# Download sites put their address in the tag.
+WEB_ADDRESS = re.compile(r"https?://|\bwww\.|\w\.(?:com|net|org|info|ru)\b", re.IGNORECASE)
 SAME = {
     "drumandbass": ("dnb", "dandb", "drumbass", "drumnbass", "drumsandbass"),
     "rnb": ("randb", "rhythmandblues", "rhythmnblues", "randbsoul", "rb"),
@@ -75,12 +87,21 @@ def usual_spellings(spellings: Iterable[str], known: Iterable[str] = ()) -> dict
     return {spelling: usual[gist(spelling)] for spelling in counts}
 
 
+def is_no_genre(spelling: str) -> bool:
+    """Whether tracks with this label have nothing in common that a model could learn."""
+    return gist(spelling) in map(gist, CATCH_ALLS) or bool(WEB_ADDRESS.search(spelling))
+
+
 def names_of(
     spellings: Sequence[str], renames: Sequence[Rename], known: Iterable[Name]
 ) -> dict[str, Name]:
     """What each spelling is called. One that is a known genre's style becomes that style."""
     by_word = {name.style or name.genre: name for name in sorted(known, key=lambda n: not n.style)}
     usual = usual_spellings(spellings, by_word)
+    usual = {
+        spelling: "" if is_no_genre(word) and word not in by_word else word
+        for spelling, word in usual.items()
+    }
     exact = {word.casefold(): Name(word) for word in usual.values()}
     exact |= {word.casefold(): name for word, name in by_word.items()}
 

@@ -120,3 +120,7 @@ def export(file, rows):
 def table(file, rows):
     lines = [f'"{artist}","{genre}","{path}"' for path, genre, artist, _ in rows]
     file.write_text("\n".join(["Artist,Genre,Location", *lines]), "utf-8")
+
+
+def playlist(file, rows):
+    file.write_text("\n".join(str(path) for path, *_ in rows), "utf-8")

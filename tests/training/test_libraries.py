@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tracemalloc
 import unicodedata
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from genrestream import GenrestreamError
 from genrestream.training import corpus as corpora
 from genrestream.training.corpus import Choices, read_corpora
 from genrestream.training.identity import audio_digest
+from genrestream.training.libraries.tags import first_genre
 from genrestream.training.spellings import Name, Rename, gist
 from hypothesis import given
 from hypothesis import strategies as st
@@ -279,3 +281,151 @@ def test_list_shows_what_was_merged_and_left_out(music, tmp_path):
     assert "rock 1 known Rock" in lines
     assert "electronic 4 known Drum & Bass | DnB (3, as its style drum and bass)" in lines
     assert lines[lines.index("Missing, and left out (1):") + 1] == "/gone.mp3"
+
+
+@pytest.mark.parametrize("writer", [write.rekordbox, write.traktor, write.apple])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("stray", ["\x04", "\0", "\ufffe", "&#4;", "&#x1B;", "&#0;", "&#55357;"])
+def test_a_character_that_xml_forbids_is_dropped(music, tmp_path, writer, encoding, stray):
+    writer(file := tmp_path / "library", rows_in(music))
+    text = file.read_text("utf-8").replace("UTF-8", encoding.removesuffix("-sig"))
+    file.write_text(
+        text.replace("Ann", f"A{stray}&#110;&#x6E;").replace("DnB", f"DnB{stray}"), encoding
+    )
+    assert labelled(read(file)) == expected(music)
+
+
+@pytest.mark.parametrize("offset", range(-6, 2))
+def test_a_forbidden_character_is_dropped_wherever_a_large_file_has_it(music, tmp_path, offset):
+    write.rekordbox(file := tmp_path / "library", rows_in(music))
+    before, after = file.read_bytes().split(b"<COLLECTION>")
+    start = (before + b"<COLLECTION>").ljust(1_000_000 + offset)
+    file.write_bytes(start + b"&#x04;" + after)
+    assert labelled(read(file)) == expected(music)
+
+
+def test_a_playlist_from_vlc_finds_escaped_names_and_real_ones_with_a_percent_sign(tmp_path):
+    entries = {
+        "My%20Music/Caf%C3%A9%20%231.mp3": "My Music/Café #1.mp3",
+        "100%25%20sure.mp3": "100% sure.mp3",
+        "as%20downloaded.mp3": "as%20downloaded.mp3",
+        "escaped%2520twice.mp3": "escaped%20twice.mp3",
+        "50%de%.mp3": "50%de%.mp3",
+    }
+    (folder := tmp_path / "a%20b").joinpath("My Music").mkdir(parents=True)
+    for name in entries.values():
+        (folder / name).touch()
+    for playlist in (folder / "Set.m3u8", tmp_path / "Moved.m3u8"):
+        playlist.write_text("\n".join(["#EXTM3U", *entries]))
+    files = [folder / name for name in entries.values()]
+    assert [track.path for track in read(folder / "Set.m3u8").tracks] == files
+    assert [track.path for track in read(tmp_path / "Moved.m3u8", folder=folder).tracks] == files
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("Artista", "Genere", "Posizione"),
+        ("Interpret", "Genre", "Speicherort"),
+        ("Artiste", "Genre", "Emplacement"),
+        ("Artista", "Género", "Ubicación"),
+        ("Artiest", "Genre", "Locatie"),
+        ("Исполнитель", "Жанр", "Расположение"),
+        ("アーティスト", "ジャンル", "場所"),
+    ],
+    ids=lambda words: words[2],
+)
+def test_a_text_export_is_read_in_any_language(music, tmp_path, words):
+    artist, genre, location = words
+    lines = [f"#\tTitolo\t{artist}\tLabel\t{genre}\tNome file\t{location}\tBPM"] + [
+        f'{n}\t"Open quote\t{artist}\tA Company\t{genre}\t{Path(path).name}\t{path}\t124'
+        for n, (path, genre, artist, _) in enumerate(rows_in(music))
+    ]
+    (tmp_path / "Set.txt").write_text("\r\n".join(lines), "utf-16")
+    assert labelled(read(tmp_path / "Set.txt")) == expected(music)
+
+
+@pytest.mark.parametrize("header", ["Track Title\tLabel\tLocation", "Titel\tLabel\tSpeicherort"])
+def test_a_record_company_is_not_taken_for_a_genre(tmp_path, header):
+    (tmp_path / "Set.txt").write_text(f"#\t{header}\n1\tOne\tA Company\t/a.mp3", "utf-16")
+    with pytest.raises(GenrestreamError, match="`Location` and `Genre`"):
+        read(tmp_path / "Set.txt")
+
+
+@pytest.mark.parametrize("writer", [write.rekordbox, write.apple, write.export, write.playlist])
+@pytest.mark.parametrize(
+    "location",
+    [
+        "file://localhostapple-music:tracks:1",
+        "file://localhost/tidal:tracks:1",
+        "file://localhost/v4/catalog/tracks/1/",
+        "spotify:track:a1",
+        "netsearch://dz1",
+        "HTTP://127.0.0.1/live.mp3",
+    ],
+)
+def test_a_streamed_track_is_no_missing_file(music, tmp_path, writer, location):
+    file = tmp_path / ("library.m3u" if writer is write.playlist else "library")
+    writer(file, [*rows_in(music), ("/streamed", "Pop", "", "Peak")])
+    encoding = "utf-16" if writer is write.export else "utf-8"
+    text = file.read_text(encoding).replace("file://localhost/streamed", "/streamed")
+    file.write_text(text.replace("/streamed", location), encoding)
+    corpus = read(file)
+    assert (labelled(corpus), corpus.missing) == (expected(music), [])
+
+
+def test_a_file_with_a_colon_in_its_name_is_not_streamed(tmp_path):
+    (file := tmp_path / "Re:Mix.mp3").touch()
+    (tmp_path / "Set.m3u").write_text(file.name)
+    assert [track.path for track in read(tmp_path / "Set.m3u").tracks] == [file]
+
+
+@pytest.mark.parametrize(
+    "tag", ["Other", "(12)", "(255)", "misc.", "Unclassifiable", "Sonstige", "www.mp3.example"]
+)
+def test_a_catch_all_is_no_genre_unless_it_is_asked_for(music, tmp_path, tag):
+    write.table(file := tmp_path / "list", [(music / "b.flac", tag, "", "")])
+    assert (read(file).tracks, read(file).unlabelled) == ([], [music / "b.flac"])
+    name = first_genre(tag)
+    for choices in ({"renames": [Rename.parse(f"{name}={name}")]}, {"known": [Name(name)]}):
+        assert [track.label for track in read(file, **choices).tracks] == [name]
+
+
+HUGE = 20_000_000
+OVERSIZED = {
+    "cells.csv": (lambda: b"ab," * (HUGE // 3), "line 1: the row has over 100,000"),
+    "late.csv": (lambda: b"path,label\n" + b"a,b\n" * 300 + b"," * HUGE, "line 302: the row"),
+    "quoted.csv": (lambda: b"path,label\n" + (b'"\n"' + b"," * 997) * (HUGE // 1000), "the row"),
+    "line.m3u": (lambda: b"a/" * (HUGE // 2), "over 4,096 characters"),
+    "deep.m3u": (lambda: (b"a/" * 999 + b"a\n") * (HUGE // 2000), "100 folders"),
+    "text.xml": (lambda: b"<plist><string>" + b"ab " * (HUGE // 3), "over 1,000,000 bytes"),
+    "attributes.xml": (
+        lambda: b"<NML " + b"".join(b'a%d="" ' % n for n in range(HUGE // 50)) + b"/>",
+        "over 1,000,000 bytes",
+    ),
+    "names.xml": (
+        lambda: b"<NML>" + b"".join(b"<a%d/>" % n for n in range(HUGE // 50)) + b"</NML>",
+        "over 1,000 kinds",
+    ),
+    "defaults.xml": (lambda: b'<!DOCTYPE NML [<!ATTLIST a b CDATA "c">]><NML/>', "attributes"),
+}
+
+
+@pytest.mark.parametrize("name", OVERSIZED)
+def test_an_endless_line_is_refused_in_little_memory(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("genrestream.training.libraries.library.LARGEST_BYTES", HUGE + 9_999)
+    content, words = OVERSIZED[name]
+    (tmp_path / name).write_bytes(content())
+    tracemalloc.start()
+    try:
+        with pytest.raises(GenrestreamError, match=words):
+            read(tmp_path / name)
+        assert tracemalloc.get_traced_memory()[1] < 4 * HUGE
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_small_database_with_huge_values_is_refused(tmp_path):
+    write.mixxx(tmp_path / "db", [("/a.mp3", "ab " * 1_000_000, "", "Peak")])
+    with pytest.raises(GenrestreamError, match="too big"):
+        read(tmp_path / "db")

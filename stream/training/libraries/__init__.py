@@ -9,6 +9,7 @@ from . import apple, folders, m3u, markup, mixxx, rekordbox, tables, traktor
 from .library import Labels, Library, OnProblem, content
 
 XML_READERS = {"DJ_PLAYLISTS": rekordbox.read, "NML": traktor.read, "plist": apple.read}
+XML_ATTRIBUTES = rekordbox.ATTRIBUTES | traktor.ATTRIBUTES
 
 
 def read_library(path: Path, labels: Labels | None, on_problem: OnProblem) -> Library:
@@ -25,7 +26,7 @@ def read_library(path: Path, labels: Labels | None, on_problem: OnProblem) -> Li
         raise GenrestreamError(f"{path} is empty: export it again")
     if not markup.is_xml(data):
         return tables.read(path, data)
-    root = markup.parse(path, data)
+    root = markup.parse(path, data, XML_ATTRIBUTES)
     if root.tag not in XML_READERS:
         raise GenrestreamError(
             f"{path} is XML, but not from rekordbox, Traktor or Apple Music: export the library"

@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element
 
-from .library import Library, Playlist, Track, path_of
+from .library import Library, Playlist, Track, check_count, is_streamed, path_of
 from .tags import first_genre, tidy
 
 NOT_MUSIC = {"Podcast", "Movie", "TV Show", "Audiobook"}
@@ -14,9 +14,11 @@ def read(root: Element) -> Library:
     tracks = {}
     for id, entry in _items(library.get("Tracks", root)).items():
         facts = _items(entry)
-        if "Location" in facts and not NOT_MUSIC & facts.keys():  # else it is only streamed
-            location, genre, artist = (_text(facts, key) for key in ("Location", "Genre", "Artist"))
+        location, genre, artist = (_text(facts, key) for key in ("Location", "Genre", "Artist"))
+        if location and not is_streamed(location) and not NOT_MUSIC & facts.keys():
             tracks[id] = Track(path_of(location), first_genre(genre), artist)
+            check_count(len(tracks))
+    check_count(len(library.get("Playlists", ())))
     playlists, lists = [], [*map(_items, library.get("Playlists", ()))]
     names = {_text(facts, "Playlist Persistent ID"): _text(facts, "Name") for facts in lists}
     for facts in (facts for facts in lists if not OWN_PLAYLISTS & facts.keys()):

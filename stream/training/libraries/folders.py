@@ -46,5 +46,9 @@ def _playlists_in(folder: Path) -> Library:
     files = sorted(p for p in folder.glob("[!.]*") if m3u.is_playlist(p) and p.is_file())
     if not files:
         raise GenrestreamError(f"{folder} holds no audio files, or no playlists: check the folder")
-    playlists = [playlist for file in files for playlist in m3u.read(file).playlists]
-    return Library([track for own in playlists for track in own.tracks], playlists, unread=True)
+    tracks, playlists = list[Track](), list[Playlist]()
+    for library in map(m3u.read, files):
+        tracks += library.tracks
+        playlists += library.playlists
+        check_count(len(tracks))
+    return Library(tracks, playlists, unread=True)

@@ -5,12 +5,14 @@ import sqlite3
 from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from ...errors import GenrestreamError
-from .library import MOST_ENTRIES, Library, Playlist, Track, check_count, path_of
+from .library import LARGEST_BYTES, MOST_ENTRIES, Library, Playlist, Track, check_count, path_of
 from .tags import first_genre, tidy
 
 MOST_MILLIONS_OF_STEPS = 100  # of SQLite's machine; the largest library takes a tenth of that
+LARGEST_VALUE_BYTES = 100_000
 TRACKS = f"""
     SELECT library.id, track_locations.location, coalesce(genre, ''), coalesce(artist, '')
     FROM library JOIN track_locations ON library.location = track_locations.id
@@ -38,10 +40,11 @@ def read(path: Path) -> Library:
     try:
         with closing(sqlite3.connect(address, uri=True)) as database:
             database.text_factory = lambda data: data.decode(errors="replace")
+            database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, LARGEST_VALUE_BYTES)
             database.set_progress_handler(lambda: next(steps) > MOST_MILLIONS_OF_STEPS, 1_000_000)
-            rows = database.execute(TRACKS).fetchall()
+            rows = _fetch(database, TRACKS)
             has_crates = database.execute("PRAGMA table_info(crates)").fetchall()
-            members = database.execute(MEMBERS).fetchall() if has_crates else []
+            members = _fetch(database, MEMBERS) if has_crates else []
     except sqlite3.Error as error:
         raise GenrestreamError(
             f"{path} is damaged, or is not Mixxx's library ({error}): close Mixxx, and try again"
@@ -55,3 +58,13 @@ def read(path: Path) -> Library:
     for name, id in (member for member in members if member[1] in tracks):
         playlists.setdefault(tidy(str(name)), []).append(tracks[id])
     return Library([*tracks.values()], [Playlist(name, own) for name, own in playlists.items()])
+
+
+def _fetch(database: sqlite3.Connection, query: str) -> list[Any]:
+    """A join repeats values, so a small file can give a huge result."""
+    rows, size = [], 0
+    for row in database.execute(query):
+        rows.append(row)
+        if (size := size + sum(len(str(value)) for value in row)) > LARGEST_BYTES:
+            raise sqlite3.DataError(f"its tracks take over {LARGEST_BYTES:,} bytes")
+    return rows

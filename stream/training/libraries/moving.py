@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
+from urllib.parse import unquote
 
 from ...audio.finding import audio_files
 from ...errors import GenrestreamError
@@ -28,9 +29,13 @@ def _in_folder(paths: set[Path], folder: Path, on_problem: OnProblem) -> dict[Pa
     if not os.path.isdir(folder):
         raise GenrestreamError(f"{folder} is not a folder: name the one that now holds the music")
     files: dict[Ending, list[Path]] = defaultdict(list)
+    unescaped: dict[Ending, list[Path]] = defaultdict(list)  # as a playlist's missing entries are
     for file in audio_files(folder, on_problem):
         for ending in _endings(file.absolute()):
             files[ending].append(file)
+        for ending in _endings(Path(unquote(str(file.absolute())))) if "%" in str(file) else ():
+            unescaped[ending].append(file)
+    files = unescaped | files
     claims: dict[Path, dict[int, list[Path]]] = defaultdict(lambda: defaultdict(list))
     for path in paths:
         ending = next((own for own in reversed(_endings(path)) if own in files), ())

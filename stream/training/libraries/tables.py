@@ -2,61 +2,60 @@
 
 import csv
 import io
+import json
 from collections.abc import Iterator
-from functools import partial
 from itertools import islice, product
 from pathlib import Path
+from typing import NamedTuple
 
 from ...errors import GenrestreamError
-from .library import (
-    MOST_ENTRIES,
-    Library,
-    Playlist,
-    Track,
-    check_count,
-    exact_name,
-    path_of,
-    text_of,
-)
+from .headers import is_genre, named_columns, path_column
+from .library import Library, Playlist, Track, check_count, exact_name, is_streamed, path_of
 from .tags import first_genre, tidy
 
 HEADER_WITHIN_ROWS = 20
-COLUMNS = {
-    "path": ("path", "file", "location", "file path", "filename", "file name"),
-    "label": ("label", "genre"),
-    "artist": ("artist",),
-    "style": ("style",),
-    "era": ("era",),
-}
+SAMPLE_ROWS = 200  # in which the column of paths is looked for, if the header does not name it
+LONGEST_ROW_CHARACTERS = 100_000  # a row takes many times its size in memory once it is split
+SEPARATORS = ",;\t|"
 
-Row = tuple[int, list[str]]  # with its line
+
+class Header(NamedTuple):
+    line: int  # from 1
+    cells: list[str]
+    columns: dict[str, int]
+    separator: str
+    is_quoted: bool  # DJ programs quote nothing, and a title may start with a quotation mark
 
 
 def read(path: Path, data: bytes) -> Library:
     try:
-        text = text_of(data)
+        header = _header(path, [*islice(_lines(path, data), SAMPLE_ROWS)])
+        tracks = [*_tracks(path, header, _rows(path, data, header))]
     except UnicodeDecodeError as error:
         raise GenrestreamError(f"{path} is not UTF-8 text: save it as “CSV UTF-8”") from error
-    (_, header), *rows = _rows_from_header(path, text)
-    if not (tracks := list(_tracks(path, header, rows))):
+    except csv.Error as error:
+        raise GenrestreamError(f"{path} is not valid CSV ({error}): check its quotes") from error
+    if not tracks:
         raise GenrestreamError(f"{path} lists no tracks: add a row for each under the header")
     return Library(tracks, [Playlist(tidy(path.stem), tracks)])
 
 
-def _tracks(path: Path, header: list[str], rows: list[Row]) -> Iterator[Track]:
-    columns, width = _columns(header), len(header)
-    are_tags = header[columns["label"]].strip().casefold() == "genre"
+def _tracks(path: Path, header: Header, rows: Iterator[tuple[int, list[str]]]) -> Iterator[Track]:
+    columns, width = header.columns, len(header.cells)
+    are_tags = is_genre(header.cells[columns["label"]])
     for line, row in rows:
         cells = {name: row[at].strip() if at < len(row) else "" for name, at in columns.items()}
-        if not any(cell.strip() for cell in row) or _columns(row):
+        if not "".join(row).strip() or row == header.cells or _is_header(row):
             continue
         place = f"{path}, line {line}"
-        if any(cell.strip() for cell in row[width:]):
+        if "".join(row[width:]).strip():
             raise GenrestreamError(
                 f"{place}: more cells than the header has; "
                 f"put quotes around a cell that holds the separator"
             )
         if are_tags:  # an export has untagged tracks, and some that are only streamed
+            if is_streamed(cells["path"]):
+                continue
             cells["label"] = first_genre(cells["label"])
         elif empty := [name for name in ("path", "label") if not cells[name]]:
             raise GenrestreamError(f"{place}: no {empty[0]}; fill it in or delete the row")
@@ -70,41 +69,76 @@ def _tracks(path: Path, header: list[str], rows: list[Row]) -> Iterator[Track]:
         yield Track(file, label, cells.get("artist", ""), style, era)
 
 
-def _rows_from_header(path: Path, text: str) -> list[Row]:
-    """The header and the rows under it, by whichever separator reveals a header."""
-    lines = list(islice(io.StringIO(text, newline=None), MOST_ENTRIES + HEADER_WITHIN_ROWS + 1))
-    check_count(len(lines) - HEADER_WITHIN_ROWS)
-    try:
-        for at, separator in product(range(min(len(lines), HEADER_WITHIN_ROWS)), ",;\t|"):
-            read = partial(csv.reader, delimiter=separator, skipinitialspace=True)
-            if _columns(next(read(lines[at : at + 1]))):
-                # DJ programs quote nothing, and a title may well start with a quotation mark.
-                bare = separator == "\t" and "Location" in lines[at].rstrip().split("\t")
-                reader = read(lines[at:], strict=True, quotechar=None if bare else '"')
-                rows = ([*map(_unquoted, row)] for row in reader) if bare else reader
-                return [(at + reader.line_num, row) for row in rows]
-    except csv.Error as error:
-        raise GenrestreamError(f"{path} is not valid CSV ({error}): check its quotes") from error
+def _header(path: Path, lines: list[str]) -> Header:
+    """Find the header, by whichever separator reveals one."""
+
+    def split(line: str, separator: str) -> list[str]:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+
+    tries = product(enumerate(lines[:HEADER_WITHIN_ROWS], 1), SEPARATORS)
+    rows = [(number, separator, split(line, separator)) for (number, line), separator in tries]
+    for number, separator, row in rows:
+        if _is_header(row):
+            is_export = separator == "\t" and "Location" in map(str.strip, row)
+            return Header(number, row, named_columns(row), separator, not is_export)
+    # Each language has its own word for the location, but the paths themselves are plain to see.
+    for number, separator, row in rows:
+        if any(map(is_genre, row)):
+            columns, is_export = named_columns(row), separator == "\t"
+            below = (
+                x.rstrip("\n").split("\t") if is_export else split(x, separator) for x in lines
+            )
+            at = path_column(islice(below, number, None))
+            if at is not None and at < len(row) and row[at].strip() and at not in columns.values():
+                return Header(number, row, columns | {"path": at}, separator, not is_export)
     raise GenrestreamError(
         f"{path} has no header with the columns `path` and `label`, or `Location` and `Genre`: "
         f"add them, or give a folder or a DJ program's library"
     )
 
 
+def _is_header(row: list[str]) -> bool:
+    return {"path", "label"} <= named_columns([*set(row)]).keys()
+
+
+def _rows(path: Path, data: bytes, header: Header) -> Iterator[tuple[int, list[str]]]:
+    """Yield each row under the header, with the number of its last line."""
+    length = 0  # of the row that is being read, which quotes may spread over many lines
+
+    def measured_lines() -> Iterator[str]:
+        nonlocal length
+        for number, line in islice(enumerate(_lines(path, data), 1), header.line, None):
+            check_count(number - header.line)
+            _check_length(path, number, length := length + len(line))
+            yield line
+
+    reader = csv.reader(
+        measured_lines(),
+        delimiter=header.separator,
+        quotechar='"' if header.is_quoted else None,
+        skipinitialspace=True,
+        strict=True,
+    )
+    for row in reader:
+        length = 0
+        yield header.line + reader.line_num, row if header.is_quoted else [*map(_unquoted, row)]
+
+
+def _lines(path: Path, data: bytes) -> Iterator[str]:
+    text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data))
+    for number, line in enumerate(iter(lambda: text.readline(LONGEST_ROW_CHARACTERS + 1), ""), 1):
+        _check_length(path, number, len(line))
+        yield line
+
+
+def _check_length(path: Path, line: int, length: int) -> None:
+    if length > LONGEST_ROW_CHARACTERS:
+        raise GenrestreamError(
+            f"{path}, line {line}: the row has over {LONGEST_ROW_CHARACTERS:,} characters; "
+            f"check its quotes, and that the file is a list of tracks"
+        )
+
+
 def _unquoted(cell: str) -> str:
     """A spreadsheet may have saved the export again."""
     return cell[1:-1].replace('""', '"') if cell[:1] == cell[-1:] == '"' else cell
-
-
-def _columns(row: list[str]) -> dict[str, int]:
-    """Where the columns are, if this row is a header; else empty."""
-    cells = [cell.strip().casefold() for cell in row]
-    found = {
-        column: cells.index(name)
-        for column, names in COLUMNS.items()
-        for name in reversed(names)
-        if name in cells
-    }
-    if "genre" in cells and not {"path", "file"} & {*cells}:
-        found["label"] = cells.index("genre")  # in an export, the label is the record company
-    return found if {"path", "label"} <= found.keys() else {}

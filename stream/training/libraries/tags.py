@@ -10,7 +10,7 @@ from io import BytesIO
 from tinytag import TinyTag, TinyTagException
 
 from ...common.text import printable
-from .library import Track
+from .library import LONGEST_TAG_CHARACTERS, Track
 
 LONGEST_NAME = 64
 NUMBER = re.compile(r"\((\d{1,3})\)(.*)|(\d{1,3})")
@@ -30,14 +30,16 @@ def tagged(track: Track) -> Track:
 @cache
 def first_genre(tag: str) -> str:
     """`House; Deep House` is House, and `(17)` is Rock."""
-    first = re.split(r"[;,|\\\0]", html.unescape(tag).lstrip(";, "), maxsplit=1)[0].strip()
+    text = html.unescape(tag[:LONGEST_TAG_CHARACTERS])
+    first = re.split(r"[;,|\\\0]", text.lstrip(";, "), maxsplit=1)[0].strip()
     if number := NUMBER.fullmatch(first):
         first = number[2] or _numbered(int(number[1] or number[3])) or first
     return tidy(first)
 
 
 def tidy(name: str) -> str:
-    return unicodedata.normalize("NFC", printable(" ".join(name.split()))[:LONGEST_NAME])
+    words = name[:LONGEST_TAG_CHARACTERS].split()
+    return unicodedata.normalize("NFC", printable(" ".join(words))[:LONGEST_NAME])
 
 
 def _numbered(number: int) -> str | None:
