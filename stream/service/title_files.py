@@ -4,50 +4,62 @@ import asyncio
 import os
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
-from ..common.text import tidy_title
 from ..outputs.output import Output
 from .board import Board, Station
+from .now_playing import title_in
 
 LOOK_S = 0.5
 STALE_S = 900  # at the start, an older file is left over from the last set
-LARGEST_BYTES = 1_000_000
-MOST_LINES = 2  # an artist and a title; more are a growing list, whose last line counts
+LARGEST_BYTES = 5_000_000  # VirtualDJ never empties its list; this is 100,000 tracks
 
 Look = tuple[float, int]  # a file's time and size
+
+
+@dataclass
+class Followed:
+    """What is known of one source's file."""
+
+    last_look: Look | None = None
+    read_look: Look | None = None  # when it was last read
+    text: str = ""
+    title: str | None = None
 
 
 class TitleFiles(Output):
     def __init__(self, board: Board, retitle: Callable[[str, str, str | None], None]) -> None:
         super().__init__(board)
         self._retitle = retitle
-        self._looks: dict[Station, Look] = {}  # the last
-        self._taken: dict[Station, Look] = {}
 
     async def run(self) -> None:
+        files: dict[Station, Followed] = {}
         while True:
             stations = [s for s in self.board.stations.values() if s.settings.title_file]
-            self._looks, self._taken = (
-                {station: look for station, look in own.items() if station in stations}
-                for own in (self._looks, self._taken)
-            )
-            for station in stations:
-                await self._follow(station, Path(station.settings.title_file or ""))
+            files = {station: files.get(station, Followed()) for station in stations}
+            for station, file in files.items():
+                path = Path(station.settings.title_file or "")
+                try:
+                    if await asyncio.to_thread(_has_news, path, file):
+                        self._retitle(station.name, "file", file.title)
+                except OSError as error:
+                    problem = f"{station.name}: cannot read {path}: {error.strerror}"
+                    self.board.complaints.add(problem)
             await asyncio.sleep(LOOK_S)
 
-    async def _follow(self, station: Station, path: Path) -> None:
-        """A file is read once it stands still, since many tools empty it before they write."""
-        try:
-            look = await asyncio.to_thread(_look_at, path)
-            before, self._looks[station] = self._looks.get(station), look
-            if not before and time.time() - look[0] > STALE_S:
-                self._taken[station] = look
-            if look == before != self._taken.get(station):
-                title, self._taken[station] = await asyncio.to_thread(_title_in, path), look
-                self._retitle(station.name, "file", title)
-        except OSError as error:
-            self.board.complaints.add(f"{station.name}: cannot read {path}: {error.strerror}")
+
+def _has_news(path: Path, file: Followed) -> bool:
+    """A file is read once it stands still, since many tools empty it before they write."""
+    look, before = _look_at(path), file.last_look
+    file.last_look = look
+    is_stale = not before and time.time() - look[0] > STALE_S
+    if not (is_stale or look == before != file.read_look):
+        return False
+    if (text := _text_of(path)) != file.text:
+        file.text, file.title = text, title_in(text, file.text)
+    file.read_look = look
+    return not is_stale
 
 
 def _look_at(path: Path) -> Look:
@@ -57,12 +69,10 @@ def _look_at(path: Path) -> Look:
     return status.st_mtime, status.st_size
 
 
-def _title_in(path: Path) -> str | None:
+def _text_of(path: Path) -> str:
     import ftfy  # slow to load, and seldom needed
 
     text, _ = ftfy.guess_bytes(path.read_bytes())
     if "\0" in text.rstrip("\0"):
         raise OSError(0, "it is not text")
-    text = ftfy.fix_text(text, uncurl_quotes=False)
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
-    return tidy_title(" - ".join(lines if len(lines) <= MOST_LINES else lines[-1:]))
+    return text
