@@ -9,6 +9,7 @@ from .events import Labelled, sure_style
 from .keys import with_camelot
 
 LEAST_S = 10  # YouTube's shortest chapter
+SHORTEST_ENTRY_S = LEAST_S + 1  # a chapter's times are rounded
 LEAST_CHAPTERS, LONGEST_DESCRIPTION = 3, 5_000
 MOST_CUES, LONGEST_CUE_TEXT, CUE_FRAMES_PER_S = 99, 80, 75
 
@@ -38,12 +39,17 @@ class Entry(NamedTuple):
         return ", ".join(filter(None, (self.genre, bpm or None, with_camelot(self.played.key))))
 
 
+def is_listed(played: Played, seconds: float) -> bool:
+    """Whether a segment is a track, or talk, that is long enough for an entry."""
+    return played.state in ("music", "speech") and seconds >= SHORTEST_ENTRY_S
+
+
 def entries_of(segments: Iterable[tuple[float, float, Played]]) -> list[Entry]:
     """The tracks, and any longer talk. What lies between them counts to the one before."""
     heard = [
         Entry(start, end, played, played.title if played.state == "music" else "Talk")
         for start, end, played in segments
-        if played.state in ("music", "speech") and end - start >= LEAST_S + 1  # times are rounded
+        if is_listed(played, end - start)
     ]
     titles = [entry.title for entry in heard if entry.played.state == "music"]
     if len(titles) > 1 and len(set(titles)) == 1:  # it names the whole mix
@@ -52,11 +58,12 @@ def entries_of(segments: Iterable[tuple[float, float, Played]]) -> list[Entry]:
     for entry in heard:
         if entries and entry.title and entry.title == (last := entries[-1]).title:
             longer = max(last, entry, key=lambda own: own.end - own.start)
-            entries[-1] = longer._replace(start=last.start, end=entry.end)
+            entries[-1] = longer._replace(start=last.start, end=max(last.end, entry.end))
+        elif entries:  # rows can overlap after the system clock was corrected
+            start = max(entry.start, entries[-1].start + SHORTEST_ENTRY_S)
+            entries.append(entry._replace(start=start))
         else:
-            entries.append(
-                entry if entries or entry.start > LEAST_S + 1 else entry._replace(start=0.0)
-            )
+            entries.append(entry if entry.start > SHORTEST_ENTRY_S else entry._replace(start=0.0))
     return entries
 
 
@@ -96,6 +103,8 @@ def cue_sheet(entries: list[Entry], title: str, file: str) -> tuple[str, str | N
         }
         lines.append(f"  TRACK {number:02} AUDIO")
         lines += [f"    {command} {_quoted(text)}" for command, text in facts.items() if text]
+        if number == 1 and entry.start:  # a file's first index must be at its very start
+            lines.append("    INDEX 00 00:00:00")
         lines.append(f"    INDEX 01 {seconds // 60:02}:{seconds % 60:02}:{frames:02}")
     too_many = len(entries) > MOST_CUES
     return "\n".join([*lines, ""]), f"most players take {MOST_CUES} tracks" if too_many else None

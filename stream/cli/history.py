@@ -12,7 +12,7 @@ from typer import Argument, Option
 from ..common.text import clock, printable
 from ..errors import GenrestreamError
 from ..keys import with_camelot
-from ..store import rows, tables
+from ..store import rows, sets, tables
 from ..store.calendars import By, Calendar, When, divide, stored_calendars
 from ..store.connecting import reading
 from ..store.days import NOT_MONITORED, OFF_AIR
@@ -22,6 +22,7 @@ from .console import guess, one_format, print_csv, print_json, print_table, repo
 
 TITLES = 10_000
 SHOWN_GENRES = 4  # in a period's line
+SAME_NIGHT_S = 6 * 3600  # tracks this long before the latest set are worth a notice
 
 
 class Division(StrEnum):
@@ -52,7 +53,11 @@ def history(
         list[str] | None, Argument(metavar="SOURCE", help="Names; all, if none is given.")
     ] = None,
     day: Annotated[
-        str | None, Option(help="today (the default), yesterday, or a date such as 2026-03-29.")
+        str | None,
+        Option(
+            help="today, yesterday, or a date such as 2026-03-29.  "
+            "[default: today; for --chapters and --cue, the latest set]"
+        ),
     ] = None,
     since: periods.Since = None,
     until: periods.Until = None,
@@ -95,8 +100,9 @@ def history(
     if form in tracklist.FORMS:
         if len(calendars) != 1 or titles or shares or by:
             raise GenrestreamError(f"--{form} takes one source's name, and lists its segments")
-        _print_tracklist(next(read()), form, recording, exact=":" in (since or ""))
-    elif plays is not None:
+        _print_tracklist(path, *calendars.popitem(), when, form, recording)
+        return
+    if plays is not None:
         list(read())
         _print_titles(most_played(plays, TITLES), form)
     elif form == "csv":
@@ -123,13 +129,30 @@ def _calendars(
     return {name: c._replace(timezone=timezone or c.timezone) for name, c in own.items()}
 
 
-def _print_tracklist(played: Played, form: str, recording: str | None, *, exact: bool) -> None:
-    """Times count from an `exact` start of the period, and else from its first segment."""
-    segments = played.segments or []
-    start = segments[0].started if segments and not exact else played.sheet.periods[0].since
+def _print_tracklist(
+    path: Path, source: str, calendar: Calendar, when: When, form: str, recording: str | None
+) -> None:
+    """List the period that was asked for, or else the latest set."""
+    has_period, has_time = bool(when.day or when.since), ":" in (when.since or "")
+    with reading(path) as store:
+        latest = None if has_period else sets.latest_set(store, source, when.now)
+        since, until = latest or when.past(calendar)
+        segments = [r.within(since, until) for r in rows.rows_between(store, source, since, until)]
+        start = segments[0].started if segments and not has_time else since
+        end = max((row.ended for row in segments), default=until)
+        # A longer break may have been part of the same night, which only the user can know.
+        margin_s = sets.BREAK_S if has_period else SAME_NIGHT_S
+        cut_before = not has_time and sets.has_tracks(store, source, start - margin_s, since)
+        cut_after = bool(when.day) and sets.has_tracks(store, source, until, end + margin_s)
     timed = ((row.started - start, row.ended - start, row) for row in segments)
-    title = f"{played.source}, {played.calendar.local(start):%Y-%m-%d %H:%M:%S}"
-    tracklist.print_tracklist(timed, form, title, recording or f"{played.source}.wav")
+    title = f"{source}, {calendar.local(start):%Y-%m-%d %H:%M:%S}"
+    tracklist.print_tracklist(timed, form, title, recording or f"{source}.wav")
+    if cut_before or cut_after:
+        side, edge = ("before", start) if cut_before else ("after", end)
+        report(
+            f"the tracks {side} {calendar.local(edge):%Y-%m-%d %H:%M} are left out: "
+            f"to list them too, give the times of the whole set with --since and --until"
+        )
 
 
 def _print_titles(titles: list[tuple[str, int]], form: str) -> None:
