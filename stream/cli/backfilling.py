@@ -1,12 +1,12 @@
 """Shares a logger's recordings out among the cores, and stores what comes back in order."""
 
-import os
 import sys
 import time
 from bisect import bisect_left, bisect_right
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from sqlite3 import Connection
 from typing import Any, NamedTuple, cast
 
 import typer
@@ -20,15 +20,17 @@ from ..service.config import NAME, load_history_settings, load_source_settings
 from ..service.history import HistorySettings
 from ..service.models import model_name
 from ..sources.source import SourceSettings
-from ..store import backfilling
-from ..store.calendars import store_calendar, stored_calendars
+from ..store import backfilling, rows
+from ..store.calendars import Calendar, store_calendar, stored_calendars
 from ..store.clips import Clips
 from ..store.days import pack_days
-from ..store.file_times import Order, start_times
+from ..store.recordings import KnownFiles, LoggedFile, drop, is_complete, note
 from ..store.records import ModelName
+from ..store.stamps import Order
 from ..store.writing import Store
 from ..tagging import Tagger
 from ..tagging.shifts import LONGEST_OVERRUN_S, Recording, Shift, Tagged
+from . import backfill_plan as plan
 from .batch import files_in
 from .console import announce_compilation, progress, report
 from .fetching import prepare
@@ -92,34 +94,38 @@ class Backfill:
             raise GenrestreamError(f"another backfill of {name!r} is running: wait for its end")
         self._store, self._name, self._settings = store, name, settings
         self._history, self._model = history, model
-        self._sizes: dict[Recording, int] = {}
+        self._files: dict[Recording, LoggedFile] = {}
         with store.transaction() as connection:
-            self._known = stored_calendars(connection).get(name)
-        own = settings.calendar
-        self._calendar = own if own.timezone else self._known or own
+            self._known = KnownFiles(connection, name)
+            self._stored_calendar = stored_calendars(connection).get(name)
+            # A source that was forgotten is a new one: its old zone may have been the mistake.
+            in_use = name in rows.sources(connection) or self._is_live()
+        last = self._last_calendar = (self._stored_calendar if in_use else None) or Calendar()
+        self._calendar = Calendar(settings.timezone or self._known.timezone or last.timezone)
 
-    def find(self, files: list[Path], order: Order | None, problems: list[str]) -> list[Recording]:
-        """In order of time."""
-        for path, started in start_times(files, self._calendar.zone, time.time(), order).items():
-            if not os.path.isfile(path):
-                problems.append(f"there is no file {path}: check the path")
-            elif isinstance(started, GenrestreamError):
-                problems.append(str(started))
-            else:
-                self._sizes[Recording(path, started)] = path.stat().st_size
-        return sorted(self._sizes, key=lambda own: (own.started, -self._sizes[own]))
+    def find(self, paths: list[Path], order: Order | None, problems: list[str]) -> list[Recording]:
+        """Return the files in order of time. Raises if any is in the history at another time."""
+        files = plan.timed_files(paths, self._calendar, order, self._known, problems.append)
+        elsewhere = plan.stored_elsewhere(
+            files, self._known, self._calendar, self._last_calendar, order
+        )
+        plan.refuse_second_copies(self._name, elsewhere, self._calendar)
+        with self._store.transaction() as connection:
+            for _, known in elsewhere:
+                drop(connection, self._name, known)
+        self._files = {Recording(file.path, file.started): file for file in files}
+        return list(self._files)
 
     def store_all(self, recordings: list[Recording]) -> bool:
-        """Returns whether every file could be read."""
+        """Returns whether every file could be read, and had its time to itself."""
+        notes = {own: self._known.find(self._files[own]) for own in recordings}
         with self._store.transaction() as connection:
-            if recordings and not self._known:
-                store_calendar(connection, self._name, self._settings.calendar)
+            if recordings:
+                self._keep_calendar(connection)
             due = [
                 recording
-                for recording in recordings
-                if not backfilling.is_stored(
-                    connection, self._name, recording.started, self._sizes[recording]
-                )
+                for recording, known in notes.items()
+                if not (known and is_complete(connection, self._name, (known.started, known.ended)))
             ]
         if recordings:  # a wrong zone shows here, while there is still time for Ctrl-C
             first, last = (self._calendar.local(recordings[at].started) for at in (0, -1))
@@ -140,23 +146,45 @@ class Backfill:
                 bars.advance(bar, len(turn.own))
         while self._pack():
             time.sleep(PACKING_S / 4)
+        with self._store.transaction() as connection:
+            known = KnownFiles(connection, self._name)
+        for conflict in (
+            conflicts := plan.conflicts([*self._files.values()], known, self._calendar)
+        ):
+            report(conflict)
         print(
             f"{self._name}: stored {clock(stored_s)} from {len(due) - failures:,} files; "
             f"{len(recordings) - len(due):,} were in the history already"
         )
-        return not failures
+        return not (failures or conflicts)
 
-    def _save(self, tagged: Tagged) -> float:
-        """Returns the seconds that were new."""
+    def _keep_calendar(self, connection: Connection) -> None:
+        """Make this run's zone that of the source's reports, unless a daemon has set theirs."""
+        stored, given = self._stored_calendar, self._settings
+        calendar = given.calendar._replace(timezone=self._calendar.timezone)
+        if stored and not given.dayparts:
+            calendar = calendar._replace(dayparts=stored.dayparts)
+        if not stored or (calendar != stored and not self._has_daemon(connection)):
+            store_calendar(connection, self._name, calendar)
+
+    def _has_daemon(self, connection: Connection) -> bool:
+        """Whether a daemon records the source, or it has rows that came from no file."""
+        return self._is_live() or not self._known.account_for_all(connection, self._name)
+
+    def _is_live(self) -> bool:
         claims = self._store.claims
         is_live = not claims.take(self._name)
         claims.keep_only(claims.held - {self._name})
-        until = time.time() - UNSAVED_S * is_live
+        return is_live
+
+    def _save(self, tagged: Tagged) -> float:
+        """Returns the seconds that were new."""
+        until = time.time() - UNSAVED_S * self._is_live()
         with self._store.transaction() as connection:
             stored = list(backfilling.fill(connection, tagged.segments, self._model, until))
-            for recording, ended in tagged.ends.items():
-                span = (recording.started, ended)
-                backfilling.note_recording(connection, self._name, span, self._sizes[recording])
+            spans, zone = [span for _, span in stored], self._settings.timezone
+            for recording, heard in tagged.heard.items():
+                note(connection, self._name, self._files[recording], heard, zone, spans)
         ids = {id for id, _ in stored}
         if clips := [clip for clip in tagged.clips if clip.id in ids]:
             Clips(self._store.path).add(clips, self._history.clips_bytes)

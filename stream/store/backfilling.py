@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from sqlite3 import Connection
 
-from ..common.timing import GAP_S
 from ..events import Segment
 from .placing import Span, outside, part_id
 from .records import ModelName
@@ -20,20 +19,6 @@ def free_parts(connection: Connection, source: str, span: Span) -> list[Span]:
         # Version 1 could store a row of no length.
         parts[-1:] = [p for last in parts[-1:] for p in outside(last, _at_least_a_moment(taken))]
     return parts
-
-
-def is_stored(connection: Connection, source: str, started: float, size: int) -> bool:
-    """Whether the history has all the time of the recording of that start and size."""
-    query = "SELECT ended FROM recordings WHERE source = ? AND started = ? AND bytes = ?"
-    if not (known := connection.execute(query, (source, started, size)).fetchone()):
-        return False
-    missing = free_parts(connection, source, (started, known[0]))
-    return all(end - start < min(GAP_S, (known[0] - started) / 2) for start, end in missing)
-
-
-def note_recording(connection: Connection, source: str, span: Span, size: int) -> None:
-    row = (source, span[0], size, span[1])
-    connection.execute("REPLACE INTO recordings VALUES (?, ?, ?, ?)", row)
 
 
 def fill(

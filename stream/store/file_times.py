@@ -1,79 +1,178 @@
-"""Reads the time at which a logger began a recording, from its name and its folders' names."""
+"""Works out when a logger began each recording, from the stamp in its path and a time zone.
+
+One logger names all its files alike, so a name that is clear settles others that are not.
+"""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
-from itertools import product
 from pathlib import Path
-from typing import Literal
+from typing import NamedTuple
 
 from ..errors import GenrestreamError
+from .stamps import NO_TIME, RENAME, HourMismatchError, Order, Stamp, find_stamp
 
-Order = Literal["ymd", "dmy", "mdy"]
-Readings = dict[Order | None, datetime]  # None stands for a spelling that has only one
-
-MONTHS = "january february march april may june july august september october november december"
-FOLDERS = 3  # as in 2026/03/29/1400.mp3
-FIRST_YEAR = 1970
-LONGEST_RANGE = timedelta(hours=8)  # in a name such as 0600-1000
+LONGEST_RANGE = timedelta(hours=12)  # in a name such as 1800-0600
 WESTERN_OFFSETS = {timedelta(hours=hours) for hours in (*range(1, 12), 2.5, 3.5, 9.5)}
-_MONTH = "|".join(f"{name[:3]}(?:{name[3:]})?" for name in MONTHS.split()) + "|sept"
-_PARTING = r"[ _.,/-]"
-_WORD = rf"{_PARTING}+\(?[a-z][a-z0-9]*\)?(?={_PARTING})"  # a station, a weekday or "at"
-_TIME = rf"""(?P<gap>(?P<words>(?:{_WORD}){{1,3}})?{_PARTING}*[t@]?)
-    (?P<hour>\d\d|\d(?!\d))
-    (?:(?P<mark>[-_.:h ]?)(?P<minute>\d\d)
-        (?:(?:(?P=mark)|m)(?P<second>\d\d)(?:[.,]\d{{1,6}}|\d{{3}})?)?)?
-    (?!\d)
-    (?:[ _-]?(?P<half>[ap])\.?m(?![a-z])\.?)?
-    (?:[ _-]?(?P<utc>z|utc|gmt)(?![a-z]))?
-    (?:[ _]?(?P<sign>[+-])(?P<hours>[01]?\d)(?:(?P<colon>:?)(?P<minutes>00|30|45))?(?![\d:]))?"""
-_OTHER_TIME = re.compile(r"\d\d[-.:h]?\d\d")
-_NTH = "(?:st|nd|rd|th)?"
-_YEAR = r"(?:19|20)\d\d"
-# Each spelling of a date, with the orders in which its three parts may stand.
-_SPELLINGS: tuple[tuple[str, tuple[Order, ...]], ...] = (
-    (rf"(?P<a>{_YEAR})(?P<s>{_PARTING})(?P<b>\d\d?|{_MONTH})(?P=s)(?P<c>\d\d?)(?!\d)", ("ymd",)),
-    (rf"(?P<a>\d\d?){_NTH}{_PARTING}*(?P<b>{_MONTH}){_PARTING}*(?P<c>{_YEAR})", ("dmy",)),
-    (rf"(?P<a>\d\d?)(?P<s>{_PARTING})(?P<b>{_MONTH})(?P=s)(?P<c>\d\d)(?!\d)", ("dmy", "ymd")),
-    (rf"(?P<a>{_MONTH}){_PARTING}*(?P<b>\d\d?){_NTH}{_PARTING}+(?P<c>{_YEAR})", ("mdy",)),
-    (rf"(?P<a>\d\d?)(?P<s>{_PARTING})(?P<b>\d\d?)(?P=s)(?P<c>{_YEAR})(?!\d)", ("dmy", "mdy")),
-    (rf"(?P<a>{_YEAR})(?P<b>\d\d)(?P<c>\d\d)", ("ymd",)),
-    (rf"(?P<a>\d\d)(?P<b>\d\d)(?P<c>{_YEAR})(?!\d)", ("dmy", "mdy")),
-    (r"(?P<a>\d\d)(?P<s>[-_./]?)(?P<b>\d\d)(?P=s)(?P<c>\d\d)(?!\d)", ("ymd", "dmy", "mdy")),
+_OFFSET = r"""(?P<sign>[+-])(?P<hours>[0-2]?\d)(?:(?P<colon>[:_-]?)(?P<minutes>00|30|45))?
+    (?![\d:a-z])"""
+_ZONE = re.compile(
+    rf"""(?P<zulu>z(?![a-z\d]))?
+    (?:[ _-]?(?P<letters>[ce]es?t|[ecmp][sd]t|a[ec][sd]t|awst|nz[sd]t|[bij]st|msk)(?![a-z]))?
+    (?:[ _]?{_OFFSET})?""",
+    re.VERBOSE,
 )
-_PATTERNS = [(re.compile(rf"(?<!\d){d}{_TIME}", re.VERBOSE), orders) for d, orders in _SPELLINGS]
-_UNIX_TIME = re.compile(r"(?<!\d)(1\d{9})(?:\d{3})?(?!\d)")
+_UTC = re.compile(rf"(?<![a-z])(?:utc|gmt)(?![a-z])(?:[ _]?{_OFFSET})?", re.VERBOSE)
+_ELAPSED = re.compile(r"_(\d\d+)h(\d\d)m(\d\d)")  # how far into the recording a Traktor part begins
 
 
-def start_times(
+class FileTime(NamedTuple):
+    started: float  # Unix time
+    name: str  # the end of the path, as far as it gives the time
+    rest: str  # the text of the name after the time and its zone, in lower case
+
+
+class _Habits(NamedTuple):
+    """What the files of one run show of how they are named."""
+
+    orders: set[Order | None]
+    clear_shapes: set[str]
+    has_ranges: bool  # the 0600 of 2100-0600 is an end, and no offset from UTC
+    has_minutes_and_seconds: bool  # as the names in an hour's folder
+    first_parts: set[tuple[str, object]]
+
+
+def file_times(
     files: Sequence[Path], zone: tzinfo | None, now: float, order: Order | None = None
-) -> dict[Path, float | GenrestreamError]:
-    """Each file's Unix time, or why it has none. One name that is plain settles its like."""
-    readings = {file: _readings(file, zone, now) for file in files}
-    open_ones = [own for own in readings.values() if own and None not in own]
-    common = {o for own in open_ones for o in own if all(o in other for other in open_ones)}
-    orders = {None, order} if order else {None, *common}
-    times: dict[Path, float | GenrestreamError] = {}
-    for file, own in readings.items():
+) -> dict[Path, FileTime | GenrestreamError]:
+    """Return each file's time, or why it has none. A `zone` of None is this machine's."""
+    stamps: dict[Path, Stamp | GenrestreamError] = {}
+    for file in files:
         try:
-            times[file] = _only_time(own, orders)
+            stamps[file] = _in_the_past(find_stamp(file, now), now)
+        except GenrestreamError as error:
+            stamps[file] = error
+    habits = _habits(list(stamps.values()), order)
+    times: dict[Path, FileTime | GenrestreamError] = {}
+    for file, stamp in stamps.items():
+        try:
+            if isinstance(stamp, GenrestreamError):
+                raise stamp
+            times[file] = _file_time(stamp, habits, zone, now)
         except GenrestreamError as error:
             times[file] = GenrestreamError(f"{file}: {error}")
     return times
 
 
-def _only_time(readings: Readings, orders: set[Order | None]) -> float:
-    fitting = {local for order, local in readings.items() if order in orders}
-    if not readings:
-        raise GenrestreamError(
-            "its name holds no date and time in the past: name it like 2026-03-29_14-00.mp3"
-        )
-    if len(fitting) != 1:
-        choices = " or ".join(f"{local:%d %B %Y} ({order})" for order, local in readings.items())
+def start_times(
+    files: Sequence[Path], zone: tzinfo | None, now: float, order: Order | None = None
+) -> dict[Path, float | GenrestreamError]:
+    """Return only the Unix times of `file_times`."""
+    times = file_times(files, zone, now, order).items()
+    return {file: own.started if isinstance(own, FileTime) else own for file, own in times}
+
+
+def _in_the_past(stamp: Stamp, now: float) -> Stamp:
+    """Drop the readings of its date that have not begun in any zone."""
+    latest = datetime.fromtimestamp(now, timezone(timedelta(hours=14))).date()
+    if not (dates := {order: day for order, day in stamp.dates.items() if day <= latest}):
+        raise GenrestreamError(NO_TIME)
+    return stamp._replace(dates=dates)
+
+
+def _habits(found: list[Stamp | GenrestreamError], order: Order | None) -> _Habits:
+    stamps = [own for own in found if isinstance(own, Stamp)]
+    orders: set[Order | None] = {order} if order else {"ymd", "dmy", "mdy"}
+    for stamp in stamps:
+        if not order and None not in stamp.dates:
+            orders &= stamp.dates.keys()
+    # Whoever gives the order of a date says that it has all three parts.
+    clear = [own for own in stamps if not own.is_doubtful or (order and None not in own.dates)]
+    return _Habits(
+        orders={None, *orders},
+        clear_shapes={stamp.shape for stamp in clear},
+        has_ranges=_are_ranges(stamps),
+        has_minutes_and_seconds=any(isinstance(own, HourMismatchError) for own in found),
+        first_parts={_start(own) for own in stamps if not _ELAPSED.match(own.after)},
+    )
+
+
+def _start(stamp: Stamp) -> tuple[str, object]:
+    return stamp.before, (*stamp.dates.values(), stamp.time)
+
+
+def _file_time(stamp: Stamp, habits: _Habits, zone: tzinfo | None, now: float) -> FileTime:
+    if stamp.is_doubtful and stamp.shape not in habits.clear_shapes:
+        raise GenrestreamError(NO_TIME)
+    if stamp.repeats_hour and habits.has_minutes_and_seconds:
+        raise GenrestreamError(f"its name may give a time, or minutes and seconds: {RENAME}")
+    days = {day for order, day in stamp.dates.items() if order in habits.orders}
+    if len(days) != 1:
+        choices = " or ".join(f"{day:%d %B %Y} ({order})" for order, day in stamp.dates.items())
         raise GenrestreamError(f"its date could be {choices}: say which with --date-order")
-    (local,) = fitting
+    _check_seconds(stamp)
+    local, rest = _with_zone(stamp, datetime.combine(days.pop(), stamp.time, zone), habits)
+    started = local.timestamp()
+    if elapsed := _ELAPSED.match(rest):
+        started += _elapsed(stamp, elapsed, habits).total_seconds()
+    if started > now:
+        raise GenrestreamError(NO_TIME)
+    return FileTime(started, stamp.name, rest)
+
+
+def _check_seconds(stamp: Stamp) -> None:
+    """Raise GenrestreamError for 14-00-15-00, which may be 14:00 to 15:00, or 14:00:15.00."""
+    start = stamp.time
+    end_minute = re.match(r"-(00|15|30|45)(?!-?\d)", stamp.after)
+    if stamp.mark == "-" and end_minute and start.minute % 15 == 0 and 0 < start.second < 24:
+        end = timedelta(hours=start.second, minutes=int(end_minute[1]))
+        if _is_range(stamp, end):
+            raise GenrestreamError(f"its name may give seconds, or the hour of its end: {RENAME}")
+
+
+def _elapsed(stamp: Stamp, found: re.Match[str], habits: _Habits) -> timedelta:
+    hours, minutes, seconds = map(int, found.groups())
+    elapsed = timedelta(hours=hours, minutes=minutes, seconds=seconds)
+    may_be_the_end = not seconds and _is_range(stamp, elapsed)
+    if may_be_the_end and _start(stamp) not in habits.first_parts:
+        raise GenrestreamError(
+            f"{found[0][1:]} may be its end, or how far into a recording it begins: "
+            f"give the recording's first part too, or {RENAME}"
+        )
+    return elapsed
+
+
+def _with_zone(stamp: Stamp, local: datetime, habits: _Habits) -> tuple[datetime, str]:
+    """Return the time in any zone that the name gives, and the text that follows that zone."""
+    if stamp.is_unix:
+        return local.replace(tzinfo=UTC), stamp.after
+    suffix = _suffix(stamp)
+    rest = stamp.after[suffix.end() :]
+    if utc := _UTC.search(stamp.after):
+        return local.replace(tzinfo=timezone(_offset(utc))), stamp.after[utc.end() :]
+    if suffix["zulu"]:
+        return local.replace(tzinfo=UTC), stamp.after[1:]
+    if _is_offset(stamp, suffix):
+        return local.replace(tzinfo=timezone(_offset(suffix))), rest
+    if utc := _UTC.search(stamp.before):
+        return local.replace(tzinfo=timezone(_offset(utc))), stamp.after
+    # Where the clocks go back, the zone's letters or offset tell the two times apart.
+    folds = [local.replace(fold=fold) for fold in (0, 1)]
+    folds = [own if own.tzinfo else own.astimezone() for own in folds]
+    if letters := suffix["letters"]:
+        if not (fitting := [own for own in folds if own.tzname() == letters.upper()]):
+            raise GenrestreamError(
+                f"its time is in {letters.upper()}, but is being read in {folds[0].tzname()}: "
+                f"name its zone with --timezone"
+            )
+        return fitting[0], stamp.after[suffix.end("letters") :]
+    if _may_be_offset(stamp, suffix) and not (habits.has_ranges and _may_be_end(stamp, suffix)):
+        if not (fitting := [own for own in folds if own.utcoffset() == _offset(suffix)]):
+            raise GenrestreamError(
+                f"its {suffix[0].strip(' _')} may be an offset from UTC, or else an end or a "
+                f"count: give a --timezone that has this offset, or {RENAME}"
+            )
+        return fitting[0], rest
     first, second = (local.replace(fold=fold).timestamp() for fold in (0, 1))
     if first != second:
         how = "twice" if first < second else "never"
@@ -81,64 +180,56 @@ def _only_time(readings: Readings, orders: set[Order | None]) -> float:
             f"the clocks changed, so they showed {local:%H:%M} {how} that day: "
             f"check --timezone, or put its offset after the time, such as +0200"
         )
-    return first
+    return local, rest if _may_be_end(stamp, suffix) else stamp.after
 
 
-def _readings(file: Path, zone: tzinfo | None, now: float) -> Readings:
-    """Of the longest spelling that there is, since a date's end may look like another's start."""
-    parts = [*file.absolute().parent.parts[-FOLDERS:], file.stem]
-    for count in range(1, len(parts) + 1):
-        spellings = _spellings("/".join(parts[-count:]).lower(), len(file.stem), zone)
-        if longest := max(spellings, key=lambda own: own[0], default=None):
-            return {order: time for order, time in longest[1].items() if time.timestamp() <= now}
-        if (unix := _UNIX_TIME.search(file.stem)) and int(unix[1]) <= now:
-            return {None: datetime.fromtimestamp(int(unix[1]), UTC)}
-    return {}
+def _suffix(stamp: Stamp) -> re.Match[str]:
+    found = _ZONE.match(stamp.after)
+    assert found  # each of its parts is optional
+    return found
 
 
-def _spellings(text: str, name_size: int, zone: tzinfo | None) -> Iterator[tuple[int, Readings]]:
-    name_start = len(text) - name_size
-    for (pattern, orders), at in product(_PATTERNS, range(len(text))):
-        if not (match := pattern.match(text, at)) or match.end() <= name_start:
-            continue
-        if not (match["minute"] or match["half"]) and _may_be_a_count(match, name_start):
-            continue
-        found: Readings = {}
-        for order in orders:
-            with suppress(ValueError):
-                if (local := _local_time(match, order, zone)).year >= FIRST_YEAR:
-                    found[order if len(orders) > 1 else None] = local
-        if found:
-            yield len(match[0]), found
+def _offset(found: re.Match[str]) -> timedelta:
+    size = timedelta(hours=int(found["hours"] or 0) % 24, minutes=int(found["minutes"] or 0))
+    return -size if found["sign"] == "-" else size
 
 
-def _may_be_a_count(match: re.Match[str], name_start: int) -> bool:
-    """Whether a bare hour could as well number a track or a part."""
-    before, after = match.string[name_start : match.start()], match.string[match.end() :]
-    in_a_days_folder = match.start() < name_start and after
-    beside_a_time = match["gap"] and _OTHER_TIME.search(f"{before}/{after}")
-    return bool(match["words"] or in_a_days_folder or beside_a_time)
+def _may_be_offset(stamp: Stamp, suffix: re.Match[str]) -> bool:
+    """Whether the number after a dash is written like the offset of a zone west of Greenwich."""
+    if -_offset(suffix) not in WESTERN_OFFSETS or len(suffix["hours"]) < 2:
+        return False
+    if suffix["colon"] in ("-", "_"):  # 09_00-10_00 and 09-00-00-10-00-00 are ranges
+        end_has_seconds = re.match(r"[-_]\d\d", stamp.after[suffix.end() :])
+        return stamp.has_seconds and not end_has_seconds
+    return bool(suffix["minutes"]) or stamp.is_iso
 
 
-def _zone(match: re.Match[str], start: timedelta) -> tzinfo | None:
-    """The one in the name, if any. After a dash, there may also stand the end, or a count."""
-    offset = timedelta(hours=int(match["hours"] or 0), minutes=int(match["minutes"] or 0))
-    if match["utc"] or match["sign"] == "+" or (match["sign"] and match["gap"] == "t"):
-        return timezone(-offset if match["sign"] == "-" else offset)
-    written_alike = not match["second"] and match["mark"] == match["colon"]
-    is_the_end = written_alike and (offset - start) % timedelta(1) <= LONGEST_RANGE
-    is_an_offset = match["minutes"] and len(match["hours"]) == 2 and offset in WESTERN_OFFSETS
-    return timezone(-offset) if is_an_offset and not is_the_end else None
+def _is_offset(stamp: Stamp, suffix: re.Match[str]) -> bool:
+    """Whether the number after the time can be nothing but an offset from UTC."""
+    if not _may_be_offset(stamp, suffix):
+        return suffix["sign"] == "+"
+    if not suffix["minutes"]:
+        return stamp.mark == ":"
+    return suffix["colon"] in ("", ":") and not _may_be_end(stamp, suffix)
 
 
-def _local_time(match: re.Match[str], order: Order, zone: tzinfo | None) -> datetime:
-    """Raises ValueError."""
-    date = dict(zip(order, match.group("a", "b", "c"), strict=True))
-    names = [name[:3] for name in MONTHS.split()]
-    month = int(date["m"]) if date["m"].isdigit() else names.index(date["m"][:3]) + 1
-    year = int(date["y"]) + 2000 * (len(date["y"]) == 2)
-    hour, minute, second = (int(match[name] or 0) for name in ("hour", "minute", "second"))
-    if match["half"] and hour <= 12:
-        hour = hour % 12 + 12 * (match["half"] == "p")
-    zone = _zone(match, timedelta(hours=hour, minutes=minute)) or zone
-    return datetime(year, month, int(date["d"]), hour, minute, second, tzinfo=zone)
+def _may_be_end(stamp: Stamp, suffix: re.Match[str]) -> bool:
+    """Whether a dash and a second time follow the first, written in the same way."""
+    is_alike = bool(suffix["minutes"]) and suffix["colon"] == stamp.mark and not stamp.has_seconds
+    return suffix["sign"] == "-" and is_alike and not stamp.is_iso
+
+
+def _is_range(stamp: Stamp, end: timedelta) -> bool:
+    start = timedelta(hours=stamp.time.hour, minutes=stamp.time.minute)
+    return timedelta(0) < (end - start) % timedelta(days=1) <= LONGEST_RANGE
+
+
+def _are_ranges(stamps: list[Stamp]) -> bool:
+    """Whether names such as 2100-0600 give an end: one can be no offset, or all are likely ends."""
+    pairs = [(own, suffix) for own in stamps if _may_be_end(own, suffix := _suffix(own))]
+    if not all(_may_be_offset(*pair) for pair in pairs):
+        return True
+    ends = {(*own.dates.values(), _offset(suffix)) for own, suffix in pairs}
+    starts = {(*own.dates.values(), own.time) for own, _ in pairs}
+    shares_an_end = len(ends) < len(starts)
+    return not shares_an_end and all(_is_range(own, -_offset(suffix)) for own, suffix in pairs)

@@ -27,7 +27,8 @@ class Recording(NamedTuple):
 class Tagged:
     segments: list[Segment] = field(default_factory=list)
     clips: list[Clip] = field(default_factory=list)
-    ends: dict[Recording, float] = field(default_factory=dict)  # of those that were played whole
+    # For each file that was played to its end, the time that no file before it had.
+    heard: dict[Recording, tuple[float, float]] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
 
 
@@ -68,18 +69,20 @@ class Shift:
 
     def _play(self, recording: Recording) -> Iterator[None]:
         """Pauses after each block. What repeats the end of the file before is passed over."""
-        time = recording.started
+        time, samples = recording.started, 0
+        first_new = max(time, self._heard_until)
         overlaps = time < self._heard_until - JITTER_S
         if time > self._heard_until + GAP_S:
             self._take(self._tagger.flush())
         for block in decode_file(recording.path):
             repeated = round((self._heard_until - time) * SAMPLE_RATE_HZ) if overlaps else 0
-            time += len(block) / SAMPLE_RATE_HZ
+            samples += len(block)
+            time = recording.started + samples / SAMPLE_RATE_HZ
             if len(block := block[max(repeated, 0) :]):
                 self._feed(block, time)
                 overlaps = False
                 yield
-        self._tagged.ends[recording] = time
+        self._tagged.heard[recording] = (first_new, time)
 
     def _feed(self, block: Floats, end: float) -> None:
         events, self._heard_until = (
