@@ -27,7 +27,9 @@ def fill(
     """Yields each segment's id with every span that it was given, none of them past `until`."""
     placed: list[tuple[Segment, list[Span]]] = []
     for segment in segments:
-        start, end = segment.started.timestamp(), min(segment.ended.timestamp(), until)
+        # Without rounding, a file of 15:00 can begin a microsecond early and show as 14:59:59.
+        start, end = (round(time.timestamp(), 3) for time in (segment.started, segment.ended))
+        end = min(end, until)
         parts = free_parts(connection, segment.source, (start, end)) if start < end else []
         if placed and parts and _ends_in_a_stub(*placed[-1], parts[0][0]):
             parts[0] = (placed[-1][1].pop()[0], parts[0][1])
@@ -43,7 +45,7 @@ def _ends_in_a_stub(segment: Segment, parts: list[Span], next_start: float) -> b
     """Whether its last part is only what is left of a track that was stored already."""
     if not parts or parts[-1][1] != next_start:
         return False
-    return parts[-1][0] > max(segment.started.timestamp(), next_start - SLIVER_S)
+    return parts[-1][0] > max(round(segment.started.timestamp(), 3), next_start - SLIVER_S)
 
 
 def _at_least_a_moment(span: Span) -> Span:

@@ -1,5 +1,6 @@
 """Finds the date and time of day in the path of one recording."""
 
+import os
 import re
 import sys
 import unicodedata
@@ -173,7 +174,7 @@ class _Path:
     """The last folders and the name of a file as one text, in lower case."""
 
     def __init__(self, file: Path) -> None:
-        self._parts = file.absolute().parts[1:][-MOST_FOLDERS - 1 :]
+        self._parts = Path(os.path.normpath(file.absolute())).parts[1:][-MOST_FOLDERS - 1 :]
         plain = [_plain(part) for part in (*self._parts[:-1], file.stem)]
         self.text = "/".join(plain)
         self.name_start = len(self.text) - len(plain[-1])

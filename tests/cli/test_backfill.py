@@ -11,7 +11,16 @@ import pytest
 from genrestream.audio.decoding import read_file
 
 from tests.store.histories import DAY_S, at, history_of, stored
-from tests.support import RATE, assert_refused, complaints, genrestream, silence, sql, write_wav
+from tests.support import (
+    RATE,
+    assert_refused,
+    complaints,
+    ffmpeg,
+    genrestream,
+    silence,
+    sql,
+    write_wav,
+)
 
 START = (time.time() // DAY_S - 2) * DAY_S - 45  # so that midnight falls in it
 ROWS = "SELECT started - ?1, ended - ?1, coalesce(genre, state) FROM segments ORDER BY started"
@@ -106,12 +115,15 @@ def in_history(tmp_path, *arguments):
 
 
 def test_each_layout_is_stored_at_its_start(backfill, record, tmp_path):
-    record("2026/03/28/14/archive.wav", "disco")
+    wav = record("2026/03/28/14/archive.wav", "disco")
+    ffmpeg("-i", wav, "-ar", 48_000, wav.with_suffix(".mp3"))
+    wav.unlink()
     record("2026/03/28/14/15.wav", "disco")
     record("jazz_2026-03-28_1500_to_2026-03-28_16-00-00.wav", "disco")
     record("jazz_2026-03-28_2100-0600.wav", "disco")
     assert backfill(tmp_path / "logs").returncode == 0
     assert covered(tmp_path) == [(start, start + 20) for start in (0, 900, 3600, 7 * 3600)]
+    assert stored(tmp_path / "h")[0][0] == TWO_PM
 
 
 @pytest.mark.parametrize(
