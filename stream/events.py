@@ -1,6 +1,6 @@
 """What genrestream tells the world, as frozen dataclasses and as JSON."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import ClassVar, Literal, Protocol
 
@@ -66,6 +66,8 @@ class Segment(Published):
     bpm: float | None = None
     key: str | None = None
     advert: bool = False  # as the station has marked it
+    # The history uses this to tell plays of one song from others. It is not part of the JSON.
+    signature: bytes | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,7 @@ class Answer(Published):
     style_sure: bool = False
     key: str | None = None
     truncated: bool = False  # its file holds less than its header promises
+    model: str = ""  # the name of the model that gave the answer
 
 
 Event = Prediction | Segment | Status
@@ -160,4 +163,5 @@ def fields_of(record: Published | Alert) -> dict[str, object]:
     return {
         name: timestamp(value) if isinstance(value, datetime) else value
         for name, value in vars(record).items()
+        if name != "signature"
     }

@@ -21,6 +21,7 @@ from .sources.kinds import make_source
 from .sources.push import Push
 from .sources.source import SourceSettings
 from .tagging.analysis import Analysis
+from .tagging.loading import load_model
 from .worker.channel import Channel
 from .worker.messages import Changed, Finished, News, Predicted, Start
 from .worker.scheduler import Scheduler
@@ -43,7 +44,7 @@ def classify(
     if "://" in str(path):
         raise GenrestreamError("`classify` takes a file: give a URL to `listen`")
     settings = _settings(path, {"silence_db": silence_db, "bpm_range": bpm_range})
-    analysis = Analysis(_loaded(model), None, settings.silence_db, settings.bpm_range)
+    analysis = Analysis(load_model(model), None, settings.silence_db, settings.bpm_range)
     path, shares = Path(path), list[float]()
     answer = tagging.classify(decode_file(path, shares.append), analysis)
     return replace(answer, truncated=any(truncation_notice(path, share) for share in shares))
@@ -93,10 +94,6 @@ async def listen(
         await asyncio.wait(tasks)
 
 
-def _loaded(model: str | Path | Model) -> Model:
-    return model if isinstance(model, Model) else Model.load(model)
-
-
 def _settings(input: str | Path, keys: dict[str, Any]) -> SourceSettings:
     if unknown := keys.keys() - {*KEYS}:
         raise GenrestreamError(f"unknown setting `{min(unknown)}`: expected {', '.join(KEYS)}")
@@ -116,7 +113,7 @@ def _order(input: str | Path, name: str | None, keys: dict[str, Any]) -> Start:
 
 
 def _warm_tagger(model: str | Path | Model, order: Start) -> tagging.Tagger:
-    settings, model = order.settings, _loaded(model)
+    settings, model = order.settings, load_model(model)
     Analysis(model).warm_up()
     return tagging.Tagger(
         model, source=order.source, silence_db=settings.silence_db, bpm_range=settings.bpm_range

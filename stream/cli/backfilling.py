@@ -208,7 +208,10 @@ def _turns(recordings: list[Recording]) -> list[Turn]:
 
 def _tag(name: str, settings: SourceSettings, oldest_clip: float | None, turn: Turn) -> Tagged:
     tagger = Tagger(
-        settings.model, source=name, silence_db=settings.silence_db, bpm_range=settings.bpm_range
+        Model.load(settings.model),
+        source=name,
+        silence_db=settings.silence_db,
+        bpm_range=settings.bpm_range,
     )
     clips = oldest_clip is not None and turn.own[-1].started >= oldest_clip
     return Shift(tagger, clips=clips).run(*turn)

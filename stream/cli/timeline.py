@@ -49,12 +49,14 @@ def timeline(
 ) -> None:
     """List the segments of a recording, at full speed."""
     from ..audio.opening import is_pipe_or_device, tagged_title
+    from ..manifold.model import Model
     from ..tagging import Tagger
 
     form = one_format(json=json, csv=csv, audacity=audacity, chapters=chapters, cue=cue)
     announce_compilation()
     prepare([model], no_fetch)
-    tagger = Tagger(model, source=printable(file.stem), **options.hearing(silence_db, bpm_range))
+    hearing = options.hearing(silence_db, bpm_range)
+    tagger = Tagger(Model.load(model), source=printable(file.stem), **hearing)
     title = None if is_pipe_or_device(file) else tagged_title(file)
     tagger.set_title(title)
     segments = _segments(file, tagger)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ..common.text import printable
 from ..errors import GenrestreamError
 from ..neural.weights import resolved
 
@@ -28,6 +29,11 @@ def model_path(name: str | Path) -> Path:
     if name in BUNDLED:
         return bundled_path(resolved(str(name)))
     return Path(os.path.expanduser(name))
+
+
+def short_name(name: str | Path) -> str:
+    """Return the name that answers and rows give a model: a bundled one's, or its file's."""
+    return printable(Path(resolved(name) if isinstance(name, str) else name).name)
 
 
 def bundled_path(name: str) -> Path:

@@ -1,6 +1,6 @@
 """A genre model: frozen once trained, and shared by every source that uses it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Self
@@ -12,7 +12,7 @@ from ..audio import Doubles, Floats, Integers
 from ..common.files import replacing
 from ..descriptors import Families
 from . import storage
-from .catalogue import model_content, model_path
+from .catalogue import model_content, model_path, short_name
 from .classifiers import KINDS, Classifier, MapClassifier
 from .confidence import Calibration, Extent, softmax
 from .genres import distinct_names
@@ -69,6 +69,7 @@ class Model:
     extent: Extent
     calibration: Calibration
     heritage: Heritage | None = None
+    name: str = ""  # a bundled model's, or its file's; empty unless it was loaded by `load`
 
     def __post_init__(self) -> None:
         numbers = [cloud.genre for cloud in self.clouds]
@@ -145,7 +146,8 @@ class Model:
     @classmethod
     def load(cls, name: str | Path) -> Self:
         """Load a bundled model by name, or a model file. Raises GenrestreamError."""
-        return cls.parse(model_content(name), str(model_path(name)))
+        model = cls.parse(model_content(name), str(model_path(name)))
+        return replace(model, name=short_name(name))
 
     @classmethod
     def parse(cls, content: bytes, origin: str) -> Self:

@@ -3,12 +3,10 @@
 import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 from typing import NamedTuple
 
-from ..common.text import printable
 from ..errors import GenrestreamError
-from ..manifold.catalogue import BUNDLED, model_content, model_path
+from ..manifold.catalogue import BUNDLED, model_content, model_path, short_name
 from ..neural.weights import resolved
 from ..store.lessons import Lessons
 from ..store.records import ModelName
@@ -70,7 +68,7 @@ async def tried(base: Base, taught: bytes | None, ask: Ask) -> LoadedModel:
 
 
 def model_name(name: str, content: bytes) -> ModelName:
-    return ModelName(printable(Path(resolved(name)).name), digest_of(content))
+    return ModelName(short_name(name), digest_of(content))
 
 
 def digest_of(content: bytes) -> str:

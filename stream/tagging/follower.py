@@ -8,7 +8,7 @@ from ..descriptors import LEAST_STEPS, TEXTURE_STEPS
 from ..descriptors.likeness import Likeness
 from ..events import State
 from ..manifold.gate import RECENT_STEPS, STATES
-from ..manifold.model import Model
+from ..manifold.model import Likelihood, Model
 from .analysis import Analysis, rounded
 from .steadiness import SteadyChoice, SteadyState
 from .track import Track
@@ -38,6 +38,17 @@ class Tags(NamedTuple):
     key: str | None = None
 
 
+class Reading(NamedTuple):
+    """What one step of music adds to the answer of its segment."""
+
+    model: Model
+    likelihood: Likelihood  # of the texture window
+    start: int  # of that window, as a count of the stream's steps
+    end: int
+    bpm: float | None
+    chroma: Floats  # of this step alone
+
+
 class Estimate(NamedTuple):
     """After one step."""
 
@@ -46,6 +57,7 @@ class Estimate(NamedTuple):
     track_start: int | None = None  # the count of steps before the track, in music
     scores: dict[str, float] | None = None
     embedding: list[float] | None = None
+    reading: Reading | None = None  # an estimate that stands for several steps repeats it
 
 
 class Follower:
@@ -162,7 +174,7 @@ class Follower:
     def _judge(self) -> Estimate:
         assert self._track
         analysis, track, model = self._analysis, self._track, self._analysis.model
-        posterior = track.judge()
+        likelihood, posterior = track.judge()
         number, sure = self._genre.follow((posterior.scores * posterior.familiarity).tolist())
         styles, shares = model.styles(posterior, number)
         if number != self._style_of:
@@ -183,7 +195,9 @@ class Follower:
             return self._judge()
         scores = dict(zip(model.genres, rounded(posterior.tempered, 3), strict=True))
         embedding = rounded(model.shown_part(posterior.embedding), 5)
-        return Estimate(tags, analysis.texture.steps, track.start, scores, embedding)
+        steps, end = analysis.texture.steps, analysis.step.count
+        reading = Reading(model, likelihood, end - steps, end, tags.bpm, self._chromas[-1])
+        return Estimate(tags, steps, track.start, scores, embedding, reading)
 
     def _is_mixed_out(self, track: Track, tags: Tags) -> bool:
         """A long crossfade hides a change, until the evidence has outgrown the old answer."""

@@ -16,6 +16,11 @@ LEAST_CHANCE = 0.12  # of the best of the 24: drums alone have no key
 NARROW_LEAD, ENOUGH_LEAD = 0.25, 2.0
 
 
+def best_key(mean_chroma: Floats) -> str | None:
+    chances = softmax(bundled_templates().log_odds(mean_chroma), 1.0)
+    return KEYS[chances.argmax()] if chances.max() >= LEAST_CHANCE else None
+
+
 class SteadyKey:
     def __init__(self) -> None:
         self.key: str | None = None
@@ -29,15 +34,14 @@ class SteadyKey:
     @property
     def best(self) -> str | None:
         """On all that was added, with no steadying."""
-        chances = softmax(self._log_odds(), 1.0)
-        return KEYS[chances.argmax()] if chances.max() >= LEAST_CHANCE else None
+        return best_key(self._mean())
 
     def follow(self, chroma: Floats) -> None:
         self.add(chroma)
         if self._steps % EVERY_STEPS or self._steps < LEAST_STEPS:
             return
         if self.key:
-            odds = self._log_odds()
+            odds = bundled_templates().log_odds(self._mean())
             lead = float(odds.max() - odds[KEYS.index(self.key)])
             self._against = max(self._against + lead - NARROW_LEAD, 0.0)
         if not self.key or self._against >= ENOUGH_LEAD:
@@ -45,5 +49,5 @@ class SteadyKey:
         self._notes *= MEMORY
         self._weight *= float(MEMORY)
 
-    def _log_odds(self) -> Floats:
-        return bundled_templates().log_odds(self._notes / np.float32(self._weight or 1))
+    def _mean(self) -> Floats:
+        return self._notes / np.float32(self._weight or 1)

@@ -67,10 +67,11 @@ def classify(blocks: Iterable[Floats], analysis: Analysis) -> Answer:
     if analysis.step.count < LEAST_STEPS:
         raise TooShortError
     if not tally.states.any():
-        return Answer("silence", None, 1.0, True, no_scores)
+        return Answer("silence", None, 1.0, True, no_scores, model=model.name)
     if (state := STATES[tally.states.argmax()]) != "music":
         confidence = float(tally.states.max() / tally.states.sum())
-        return Answer(state, None, round(confidence, 3), confidence >= 0.5, no_scores)
+        sure = confidence >= 0.5
+        return Answer(state, None, round(confidence, 3), sure, no_scores, model=model.name)
     if not (posterior := tally.posterior):
         raise TooShortError
     choice = model.choose(posterior)
@@ -84,4 +85,5 @@ def classify(blocks: Iterable[Floats], analysis: Analysis) -> Answer:
         style=choice.style,
         style_sure=choice.style_sure,
         key=tally.key.best,
+        model=model.name,
     )

@@ -11,7 +11,8 @@ from ..descriptors import STEP_S
 from ..events import Segment, State
 from ..manifold.gate import RECENT_STEPS, STATES
 from .clock import Moment
-from .follower import Estimate, Tags
+from .follower import Estimate, Reading, Tags
+from .summary import MusicSummary
 
 OPEN_STEPS = 100  # how far back a boundary can be placed
 # A new state ends a segment once it has held this many steps.
@@ -32,6 +33,7 @@ class Entry:
     tags: Tags
     title: str | None
     quiet: bool
+    reading: Reading | None
     chances: list[float] | None = None  # of STATES, in the 3 s around it
 
     def support(self, state: State) -> float:
@@ -45,10 +47,10 @@ class Stretch:
     """The segment that is still open. It has taken the steps that no boundary can part from it."""
 
     start: Moment
+    music: MusicSummary
     state: State = "warming"
     title: str | None = None  # one that has proved to name this track
     steps: int = 0
-    music: Tags | None = None  # the latest, which rests on all of its track until then
     titles: Counter[str | None] = field(default_factory=Counter)  # steps
     chances: list[float] = field(default_factory=lambda: [0.0] * len(STATES))  # summed
 
@@ -57,7 +59,7 @@ class Stretch:
 
     def take(self, entry: Entry) -> None:
         self.steps += 1
-        self.music = entry.tags if entry.tags.genre else self.music
+        self.music.add(_readings([entry]))
         self.chances = _with_chances(self.chances, [entry])
         self.titles[entry.title] += 1
         if len(self.titles) > MOST_TITLES:
@@ -76,6 +78,10 @@ class Stretch:
         shown[self.title] *= 2
         least = min(LEAST_TITLE_STEPS, (self.steps + len(entries)) / 2)
         return next((t for t, steps in shown.most_common() if t and steps >= least), None)
+
+
+def _readings(entries: list[Entry]) -> list[Reading]:
+    return [entry.reading for entry in entries if entry.reading]
 
 
 def _with_chances(sums: list[float], entries: list[Entry]) -> list[float]:
@@ -97,7 +103,7 @@ class Segmenter:
 
     def begin(self, start: Moment) -> None:
         """Audio starts, or starts again after `finish`."""
-        self._open = Stretch(start)
+        self._open = Stretch(start, MusicSummary(self._count))
 
     def add(
         self,
@@ -110,7 +116,9 @@ class Segmenter:
     ) -> list[Segment]:
         """Add the step that began at `start`."""
         assert self._open
-        self._last, self._count = Entry(start, estimate.tags, title, quiet), self._count + 1
+        self._count += 1
+        is_new = estimate.reading and estimate.reading.end == self._count
+        self._last = Entry(start, estimate.tags, title, quiet, estimate.reading if is_new else None)
         self._entries.append(self._last)
         if len(self._entries) > OPEN_STEPS:
             self._open.take(self._entries.popleft())
@@ -232,16 +240,21 @@ class Segmenter:
         segment = self._segment(entries, self._entries[entries].start)
         for _ in range(entries):
             self._entries.popleft()
-        self._open = Stretch(self._entries[0].start, self._open.state)
+        music = MusicSummary(self._count - len(self._entries))
+        self._open = Stretch(self._entries[0].start, music, self._open.state)
         return segment
+
+    def _live_answer(self, entries: list[Entry]) -> Tags | None:
+        """Return the first live answer with a genre, for a segment with no window of its own."""
+        tags = next((entry.tags for entry in entries if entry.tags.genre), None)
+        return tags and tags._replace(sure=tags.sure or tags.confidence >= self._threshold)
 
     def _segment(self, count: int, end: Moment) -> Segment:
         assert self._open
         stretch, everything = self._open, [*self._entries] or [*filter(None, [self._last])]
         entries = everything[: count or 1]
-        # A short segment may have been recognised only after its end.
-        own, later = ([entry.tags for entry in some] for some in (entries, everything[count:]))
-        music = next((f for f in (*reversed(own), stretch.music, *later) if f and f.genre), None)
+        summary = stretch.music.with_readings(_readings(entries))
+        music = summary.tags() or self._live_answer([*reversed(entries), *everything[count:]])
         support = stretch.support(entries)
         state = max(
             (s for s in support if music or s != "music"),
@@ -249,7 +262,7 @@ class Segmenter:
             default=stretch.state,
         )
         if music and "music" in (state, stretch.state):
-            tags = music._replace(sure=music.sure or music.confidence >= self._threshold)
+            tags = music
         else:
             tags = Tags(state, support[state], support[state] >= 0.5)
         return Segment(
@@ -261,5 +274,6 @@ class Segmenter:
             title=stretch.best_title(entries),
             id=stretch.id,
             advert=self.advert,
+            signature=summary.signature() if tags.genre else None,
             **tags._replace(confidence=round(tags.confidence, 3))._asdict(),
         )

@@ -15,6 +15,7 @@ from ..manifold.model import Model
 from .analysis import Analysis
 from .clock import Clock, Moment
 from .follower import Estimate, Follower
+from .loading import load_model
 from .segments import Segmenter
 from .titles import Titles
 
@@ -37,7 +38,7 @@ class Tagger:
         bpm_range: tuple[float, float] = defaults.BPM_RANGE,
         gate: Gate | None = None,
     ) -> None:
-        self.model = model if isinstance(model, Model) else Model.load(model)
+        self.model = load_model(model)
         self.source = source
         self._converter = Converter(sample_rate)
         self._analysis = Analysis(self.model, gate, silence_db, bpm_range, live=True)

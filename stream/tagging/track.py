@@ -33,8 +33,8 @@ class Track:
         self._likelihood: Likelihood | None = None  # of the texture window
         self._fresh_steps = 0  # in that window, and not yet in the evidence
 
-    def judge(self) -> Posterior:
-        """Take in the texture window, once a step."""
+    def judge(self) -> tuple[Likelihood, Posterior]:
+        """Take in the texture window. Returns its likelihood, and the whole track's posterior."""
         texture = self._analysis.texture
         values = texture.describe()
         if texture.steps >= LEAST_STEPS_BEFORE:
@@ -45,7 +45,7 @@ class Track:
         if self._fresh_steps == TEXTURE_STEPS:
             self._evidence.add(self._likelihood, self._fresh_steps)
             self._fresh_steps = 0
-        return posterior
+        return self._likelihood, posterior
 
     def close_window(self) -> None:
         """The texture window is about to start again."""

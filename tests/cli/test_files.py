@@ -77,6 +77,7 @@ def test_in_a_batch_each_bad_file_gets_a_line_and_the_others_an_answer(
         "style_sure",
         "key",
         "truncated",
+        "model",
     ]
     assert (music["state"], music["bpm"]) == ("music", pytest.approx(128, abs=0.5))
     assert music["truncated"] is False

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 from genrestream import Tagger
@@ -90,6 +91,24 @@ def test_a_tagger_never_downloads(machine, station, wheel):
     )
     assert result.stdout == "light\n" and "models get neural" in result.stderr
     assert station.requests == []
+
+
+@pytest.mark.parametrize(("model", "warnings"), [("", 1), (", 'light'", 0)])
+def test_python_warns_once_of_the_fallback_and_names_its_model(machine, beat_wav, model, warnings):
+    code = f"import sys, genrestream; print(genrestream.classify(sys.argv[1]{model}).model)\n" * 2
+    command = [sys.executable, "-W", "always::UserWarning", "-c", code, beat_wav]
+    result = subprocess.run(command, env=machine, capture_output=True, text=True)
+    assert result.stdout == "light\nlight\n"
+    assert result.stderr.count("using the model `light`") == warnings
+
+
+def test_a_slow_index_gets_the_timeout_that_pip_is_configured_with(machine, station, tmp_path):
+    (config := tmp_path / "pip.conf").write_text("[global]\ntimeout = 60\n")
+    offer(station, b"not the makers' wheel")
+    page = reply(f'<a href="/{weights.WHEEL}">wheel</a>', **{"Content-Type": "text/html"})
+    station.add("/musicnn/", lambda request: (time.sleep(6), page(request)))
+    genrestream("models", "get", "neural", env=machine | {"PIP_CONFIG_FILE": str(config)})
+    assert station.requests[-1].path == f"/{weights.WHEEL}"
 
 
 def test_with_the_weights_a_tagger_is_neural(installed):

@@ -82,6 +82,27 @@ def test_a_segment_has_the_label_of_all_of_its_song(clip, held_out_model, part):
     assert classify([audio], Analysis(Model.load(held_out_model))).genre == "metal"
 
 
+@pytest.mark.parametrize("titled", [False, True])
+@pytest.mark.parametrize("ending", ["jingle, talk", "jingle, song", "outro", "loud track"])
+def test_a_segments_answer_does_not_depend_on_how_it_ends(clip, corpus, ending, titled):
+    jingle, talk = read_file(clip("disco"))[: 6 * RATE], read_file(min(corpus.rglob("acomic.*")))
+    rest = {
+        "jingle, talk": [jingle, talk],
+        "jingle, song": [jingle, "Next", read_file(clip("hiphop"))],
+        "outro": [read_file(clip("classical"))[: 8 * RATE]],
+        "loud track": ["Next", (8 * read_file(clip("hiphop"))).clip(-1, 1)],
+    }[ending]
+    for genre in ("metal", "country", "reggae"):
+        song = np.tile(read_file(clip(genre, 1)), 4)
+        parts = [part for part in ("Song", song, *rest) if titled or not isinstance(part, str)]
+        alone, segment = (
+            max(tag(*own)[1], key=lambda s: s.end - s.start) for own in ([song], parts)
+        )
+        assert (label(segment), segment.key) == (label(alone), alone.key) and alone.key
+        assert segment.bpm == pytest.approx(alone.bpm, rel=0.01)
+        assert segment.confidence == pytest.approx(alone.confidence, abs=0.1)
+
+
 def test_no_segment_has_a_state_that_its_sound_does_not_support(gtzan, corpus):
     talk = read_file(min(corpus.rglob("acomic.*")))
     for rap in gtzan("valid", genre="hiphop")[::3]:

@@ -1,0 +1,69 @@
+"""Decides whether two plays sound like the same recording.
+
+A signature is a segment's mean chroma: how much each of the twelve notes sounds in each of five
+registers, as 60 signed bytes. Histories store signatures, so this layout must not change.
+`tools/measure_signatures.py` measures the rules below.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .audio import Floats
+
+REGISTERS, NOTES = 5, 12
+SAME_TEMPO_OCTAVES = 0.05  # 3.5%, since stations speed songs up by as much as 3%
+SPED_UP_OCTAVES = 0.01  # beyond this change of tempo, the notes may have moved by a semitone
+# Cosines between signatures. Different songs seldom reach the first, even in one key, and two
+# plays of one song seldom fall below the second.
+SAME_NOTES, OTHER_NOTES = 0.9, 0.75
+_PLACES = np.arange(REGISTERS * NOTES).reshape(REGISTERS, NOTES)
+_MOVED = {shift: np.roll(_PLACES, shift, axis=1).ravel() for shift in (-1, 0, 1)}
+
+
+class Sound(NamedTuple):
+    """What the history knows of how a segment sounded."""
+
+    bpm: float | None
+    key: str | None
+    genre: str | None  # the model's best guess
+    signature: bytes | None  # rows from before history version 3 have none
+
+
+def signature_of(mean_chroma: Floats) -> bytes:
+    levels = np.rint(127 * mean_chroma / (np.abs(mean_chroma).max() + 1e-9))
+    return bytes(levels.astype(np.int8))
+
+
+def sound_the_same(first: Sound, second: Sound) -> bool:
+    """Return True only if there is evidence that both are the same recording."""
+    if abs(change := _speed_change(first, second)) > SAME_TEMPO_OCTAVES:
+        return False
+    if first.signature and second.signature:
+        semitones = {0, int(math.copysign(abs(change) > SPED_UP_OCTAVES, change))}
+        return _similarity(first.signature, second.signature, semitones) >= SAME_NOTES
+    same_pulse = bool(first.bpm) == bool(second.bpm)
+    return (
+        bool(first.key) and first.key == second.key and first.genre == second.genre and same_pulse
+    )
+
+
+def sound_different(first: Sound, second: Sound) -> bool:
+    """Return True only if there is evidence that they are different recordings."""
+    if first.signature and second.signature:
+        return _similarity(first.signature, second.signature, {0, -1, 1}) < OTHER_NOTES
+    other_key = bool(first.key and second.key) and first.key != second.key
+    return other_key and abs(_speed_change(first, second)) > SAME_TEMPO_OCTAVES
+
+
+def _speed_change(first: Sound, second: Sound) -> float:
+    """Return the change of tempo in octaves. Half and double tempo count as no change."""
+    return math.remainder(math.log2(second.bpm / first.bpm), 1) if first.bpm and second.bpm else 0.0
+
+
+def _similarity(first: bytes, second: bytes, semitones: set[int]) -> float:
+    """Return the highest cosine between the second and the first, moved up by those semitones."""
+    ours, theirs = (np.frombuffer(own, np.int8).astype(np.float32) for own in (first, second))
+    product = max(ours[_MOVED[shift]] @ theirs for shift in semitones)
+    return float(product / math.sqrt((ours @ ours) * (theirs @ theirs) + 1e-9))
