@@ -2,7 +2,6 @@
 
 import sys
 import time
-from contextlib import closing
 from typing import Annotated
 
 import typer
@@ -10,11 +9,12 @@ from typer import Argument, Option
 
 from ..common.text import printable
 from ..errors import GenrestreamError
-from ..store import deleting, rows
+from ..store import forgetting, rows
 from ..store.calendars import Calendar, moment, stored_calendars
+from ..store.clips import Clips
 from ..store.connecting import reading
+from ..store.lessons import Lessons
 from ..store.schema import FOR_EVER
-from ..store.writing import Store
 from . import options, periods
 
 
@@ -33,24 +33,42 @@ def forget(
     """Delete a source, or a period, from the history."""
     if sources is None and day is None and since is None and until is None:
         raise GenrestreamError("say what to delete: a source, --day, --since or --until")
-    path = periods.history_path(file, config)
+    path = periods.history_path(file, config).resolve()
     _period(day, since, until, timezone)  # a mistake comes first, also in an empty history
     with reading(path) as history:
-        known, calendars = rows.sources(history), stored_calendars(history)
-        periods.check_sources(sources or [], known)
+        calendars = stored_calendars(history)
+        known = sorted({*rows.sources(history), *calendars, *Clips(path).sources()})
+        periods.check_sources(
+            [name for name in sources or [] if not forgetting.has_source(history, name)], known
+        )
         zones = {n: timezone or calendars.get(n, Calendar()).timezone for n in sources or known}
         spans = {name: _period(day, since, until, zone) for name, zone in zones.items()}
-        counts = {name: deleting.count(history, name, *span) for name, span in spans.items()}
+        counts = {name: forgetting.count_segments(history, name, spans[name]) for name in spans}
+        corrections = {
+            number
+            for name, span in spans.items()
+            for number in forgetting.correction_numbers(history, name, span)
+        }
     listed = ", ".join(f"{printable(name)} ({count:,})" for name, count in counts.items() if count)
     what = f"{sum(counts.values()):,} segments" + f": {listed}" * bool(listed)
     if not (yes or sys.stdin.isatty()):
         raise GenrestreamError(f"this would delete {what}; add --yes to do it")
+    _mention_taught_models(Lessons(path), corrections)
     if not yes:
         typer.confirm(f"Delete {what}?", abort=True)
-    with closing(Store(path.resolve())) as store:
-        for name, span in spans.items():
-            deleting.delete(store, name, *span)
+    remaining = forgetting.forget(path, spans)
     print(f"Deleted {what}.")
+    if remaining:
+        raise GenrestreamError(f"{remaining}, and run this again to erase every trace")
+
+
+def _mention_taught_models(lessons: Lessons, corrections: set[int]) -> None:
+    if count := lessons.count_taught_by(corrections) if corrections else 0:
+        print(
+            f"{count} of the taught models learned from corrections that this deletes, and will "
+            f"keep what they learned. To be rid of that, stop the daemon, delete {lessons.path}, "
+            f"and teach the model again."
+        )
 
 
 def _period(

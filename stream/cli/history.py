@@ -104,7 +104,9 @@ def history(
         return
     if plays is not None:
         list(read())
-        _print_titles(most_played(plays, TITLES), form)
+        with reading(path) as store:
+            songs = most_played(store, plays, TITLES)
+        _print_titles(songs, form)
     elif form == "csv":
         _print_csv(read(), by_period=bool(by), shares=shares)
     else:

@@ -23,5 +23,9 @@ def new_id(started: float) -> str:
     return id_prefix(started) + secrets.token_hex(6)
 
 
+def time_of_id(id: str) -> float:
+    return int(id[:11], 16) / 1000
+
+
 def id_prefix(time: float) -> str:
     return f"{min(max(int(time * 1000), 0), 16**11 - 1):011x}"

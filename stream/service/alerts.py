@@ -12,6 +12,7 @@ from ..common.timing import new_id
 from ..errors import GenrestreamError
 from ..events import SOUND_IS_BACK, Alert, Event, Status, Trouble
 from ..outputs.output import Output
+from ..store.forgetting import Forgotten
 from .archive import Archive
 from .board import Board, Station
 from .formats import compliance
@@ -71,6 +72,19 @@ class Alerts(Output):
         for source in sources:
             self._close(source)
         self._cases = {key: case for key, case in self._cases.items() if key[0] not in sources}
+
+    def forget(self, period: Forgotten) -> None:
+        """Drop the period's alerts. Trouble that still lasts gets a new one, which is not sent."""
+        for key, case in list(self._cases.items()):
+            old = case.alert
+            if period.holds(old.source, old.started.timestamp()):
+                del self._cases[key]
+                if not old.ended:
+                    since = period.until + 1e-3  # an id holds its time in whole milliseconds
+                    started = datetime.fromtimestamp(since, UTC)
+                    alert = replace(old, id=new_id(since), started=started, times=1)
+                    self._cases[key] = case
+                    self._change(case, alert, news=False)
 
     def sources_changed(self) -> None:
         for station in self.board.stations.values():

@@ -80,10 +80,11 @@ class Archive:
                 lambda history: ([*rows_between(history, *span)], outages_between(history, *span)),
                 lane,
             )
+            stored = [row for row in stored if not row.superseded]
             rows = {row.id: row for row in stored}
             newest = stored[-1].started if stored else 0.0
             fresh = [segment for segment in fresh if segment.started.timestamp() >= newest]
-        for row in map(_row, fresh):
+        for row in (_row(s).within(*span) for s in fresh for span in station.remembered(s)):
             known = rows.get(row.id)
             rows[row.id] = known._replace(ended=row.ended) if known and known.corrected else row
         return [row for row in rows.values() if row.ended > now - seconds], outages

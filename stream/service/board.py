@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
+from ..common.timing import time_of_id
 from ..events import (
     Alert,
     Condition,
@@ -20,6 +21,8 @@ from ..events import (
 )
 from ..outputs.outbox import Outbox
 from ..sources.source import SourceSettings
+from ..store.forgetting import Forgotten
+from ..store.placing import Span, outside_all, source_hash
 from ..store.records import Clip, Outage
 from ..worker import messages
 from .complaints import Complaints
@@ -50,6 +53,7 @@ class Station:
     turn: datetime | None = None  # where within that another track may have begun
     troubled_since: datetime | None = None
     segments: deque[Segment] = field(default_factory=lambda: deque(maxlen=KEPT_SEGMENTS))
+    forgotten: list[Span] = field(default_factory=list)  # while this station was running
     failed: bool = False  # it has ended, and not because its audio did
     predictions: int = 0
     predicted_at: float = 0.0  # Unix time
@@ -91,6 +95,11 @@ class Station:
     @property
     def style(self) -> str | None:
         return sure_style(self.prediction)
+
+    def remembered(self, segment: Segment) -> list[Span]:
+        """Return the parts of a segment's time that were not forgotten."""
+        span = (segment.started.timestamp(), segment.ended.timestamp())
+        return outside_all([span], self.forgotten)
 
     def now(self) -> dict[str, object]:
         return {
@@ -159,6 +168,21 @@ class Board:
         if len(self.alerts) > KEPT_ALERTS:
             self.alerts.pop(next((id for id, old in self.alerts.items() if old.ended), ""), None)
 
+    def forget(self, period: Forgotten) -> None:
+        """Drop what is held in memory of a period that was deleted from the history."""
+        for station in self.stations.values():
+            if source_hash(station.name) == period.source_hash:
+                station.forgotten.append((period.since, period.until))
+        self.alerts = {
+            id: alert
+            for id, alert in self.alerts.items()
+            if not period.holds(alert.source, alert.started.timestamp())
+        }
+        for outbox in self.outboxes.values():
+            for message in outbox.oldest():
+                if period.holds(message.source, time_of_id(message.id)):
+                    outbox.remove(message.id)
+
     def lost(self, output: str) -> int:
         waited = (outbox.lost for outbox in self.outboxes.values() if outbox.kind == output)
         return self.losses[output] + sum(waited)
@@ -183,9 +207,10 @@ class Board:
 
     def _finish(self, segment: Segment) -> None:
         station = self.stations[segment.source]
-        station.segments.append(segment)
         station.heard_until = segment.ended.timestamp()
-        self.on_event(segment)
+        if station.remembered(segment):  # it may have ended just before `forget` ran
+            station.segments.append(segment)
+            self.on_event(segment)
 
     def _change(self, status: Status) -> None:
         station = self.stations[status.source]

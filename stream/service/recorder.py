@@ -11,13 +11,13 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
-from ..common.timing import GAP_S
 from ..errors import GenrestreamError
 from ..events import Alert, Event, Segment
 from ..outputs.outbox import Outbox, message_of
 from ..outputs.output import Output
-from ..store import alerts
+from ..store import alerts, forgetting
 from ..store.calendars import Calendar, store_calendar
+from ..store.forgetting import Forgotten
 from ..store.records import Batch, Clip, Message, Outage
 from ..store.writing import Store
 from .alerts import MEMORY_S
@@ -29,6 +29,7 @@ GATHER_S = 1  # a finished segment waits this long for others
 CHECKPOINT_S = 20  # of open segments: seldom enough for an SD card, and a crash loses under 30 s
 MOST_WAITING = 100_000  # segments, while the disk is full; beyond this, the oldest is dropped
 MOST_WAITING_CLIPS = 1_000
+FORGET_POLL_S = 0.5  # between two looks at what `genrestream forget` has deleted
 
 log = logging.getLogger("genrestream")
 Result = TypeVar("Result")
@@ -140,6 +141,25 @@ class Recorder(Output):
             await self._tend()
             self._close()
 
+    async def follow_forgetting(self, on_forgotten: Callable[[Forgotten], None]) -> None:
+        """Call `on_forgotten` for each period that is forgotten, then let `forget` go on."""
+        store, latest = self._store, 0
+        while True:
+            await asyncio.sleep(FORGET_POLL_S)
+            async with self._writing:
+                store, latest = self._store, latest if self._store is store else 0
+                if not store:
+                    continue
+                with suppress(GenrestreamError):  # `write` reports a history that fails
+                    periods = await self._in_thread(
+                        partial(forgetting.periods_after, store, latest)
+                    )
+                    for period in periods:
+                        on_forgotten(period)
+                        latest = period.number
+                    if periods:
+                        await self._in_thread(partial(forgetting.mark_applied, store, periods))
+
     async def write(self) -> None:
         async with self._writing:
             batch = self._gather()
@@ -213,13 +233,13 @@ class Recorder(Output):
         return batch
 
     def _save(self, store: Store, batch: Batch) -> None:
-        late = bool(batch) and store.save(batch) > GAP_S
-        if late and not self._warned_of_clock:
+        overlaps = bool(batch) and store.save(batch)
+        if overlaps and not self._warned_of_clock:
             log.warning(
-                "the history already has segments for this time, so new ones are stored after "
-                "them: was the clock set back?"
+                "the history already has segments for this time: was the clock set back? The "
+                "older segments stay in the log, and reports count the new ones"
             )
-        self._warned_of_clock = late if batch.segments else self._warned_of_clock
+        self._warned_of_clock = overlaps if batch.segments else self._warned_of_clock
 
     def _give_up(self) -> None:
         if lost := len(self._unsaved.segments) + len(self._unsaved.outages):

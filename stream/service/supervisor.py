@@ -18,6 +18,7 @@ from ..outputs.output import Output
 from ..outputs.text_file import TextFileSettings
 from ..sources.kinds import make_source
 from ..sources.source import SourceSettings
+from ..store.forgetting import Forgotten
 from ..store.lessons import Lessons
 from ..store.locks import SharedLock
 from ..store.stations import Stations
@@ -93,7 +94,10 @@ class Supervisor:
                 plan = await self._plan_from_files(self.current.config)
                 self._catch_signals()
                 self._use_history(plan.config)
-                helpers += map(self._start, (self._recorder.run(), systemd.keep_watchdog()))
+                forgetting = self._recorder.follow_forgetting(self._forget)
+                helpers += map(
+                    self._start, (forgetting, self._recorder.run(), systemd.keep_watchdog())
+                )
                 for output in (
                     self._alerts,
                     TitleFiles(self.board, self.retitle),
@@ -287,6 +291,10 @@ class Supervisor:
             output.publish(event)
         if isinstance(event, Status) and event.status == "ended" and event.reason != "stopped":
             self._requests.put_nowait("a source has ended")
+
+    def _forget(self, period: Forgotten) -> None:
+        self.board.forget(period)
+        self._alerts.forget(period)
 
     def _on_alert(self, alert: Alert, news: bool) -> None:
         self._recorder.note_alert(alert)

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ..common.timing import id_prefix
+from .connecting import has_room
 from .records import Clip
 from .side_files import SideFile
 
 VERSION = 1
 DELETED_AT_ONCE = 10  # a transaction needs as much room as it frees
+JOURNAL_BYTES = 2_000_000  # is ample for that many
 # Clips stop growing while less than this is free, so that they never cost the history its room.
 SPARED_BYTES, SPARED_SHARE = 1_000_000_000, 0.2
 # A journal is deleted after each change, so the file alone is all that the cap has to count.
@@ -58,9 +60,25 @@ class Clips:
             _shrink(connection, most_bytes, id_prefix(before))
 
     def delete(self, source: str, since: float, until: float) -> None:
-        query = "DELETE FROM clips WHERE source = ? AND ended > ? AND started < ?"
+        """This also works on a disk that is completely full."""
+        query = f"""
+            DELETE FROM clips WHERE rowid IN (
+                SELECT rowid FROM clips WHERE source = ? AND ended > ? AND started < ?
+                LIMIT {DELETED_AT_ONCE}
+            )
+        """
         with _FILE.opened(self.path) as connection:
-            connection.execute(query, (source, since, until))
+            while True:
+                # A journal in memory would not outlast a crash, so it is the last resort.
+                journal = "DELETE" if has_room(self.path.parent, JOURNAL_BYTES) else "MEMORY"
+                connection.execute(f"PRAGMA journal_mode = {journal}")
+                with connection:
+                    if not connection.execute(query, (source, since, until)).rowcount:
+                        return
+
+    def sources(self) -> list[str]:
+        with _FILE.opened(self.path) as connection:
+            return [name for (name,) in connection.execute("SELECT DISTINCT source FROM clips")]
 
     def audio(self, id: str) -> bytes | None:
         return self._column("audio", [id]).get(id)

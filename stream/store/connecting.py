@@ -1,9 +1,10 @@
 """Opens a history, and refuses a file that is not one that we understand."""
 
 import os
+import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from sqlite3 import Connection
 
@@ -12,8 +13,10 @@ from ..errors import GenrestreamError
 from . import schema
 
 PATIENCE_S = 10  # with another writer
+FIRST_PRIVATE_VERSION = 3  # earlier histories were made readable by every user
 LARGEST_CHECKED_BYTES = 250_000_000  # checking every page of more would hold up a start
 KEPT_LOG_BYTES = 8_000_000  # SQLite's write-ahead log shrinks back to this
+LOG_BYTES = 100_000  # that log and its index need this much room, even when they are empty
 REMEDIES = {
     sqlite3.SQLITE_BUSY: "close the program that holds it",
     sqlite3.SQLITE_CORRUPT: "restore a backup, or move it away to start a new one",
@@ -30,16 +33,20 @@ def reading(path: Path) -> Iterator[Connection]:
     """One unchanging view of the history, which never holds up a writer."""
     require(path)
     # SQLite needs to make its log even to read, unless it is told that nothing is writing.
-    idle = not (os.access(path.parent, os.W_OK) or any(_logs(path)))
+    idle = not ((os.access(path.parent, os.W_OK) and has_room(path, LOG_BYTES)) or any(_logs(path)))
     address = f"{path.absolute().as_uri()}?mode=rw&immutable={int(idle)}"
     with explained("read", path), closing(_connect(address)) as connection:
         version = _version(connection, path)
         if not version:
             raise _not_ours(path)
-        if version == 1:
-            connection.executescript(schema.VERSION_1_AS_PRESENT)
+        connection.executescript(schema.AS_PRESENT_VERSION.get(version, ""))
         connection.execute("BEGIN")
         yield connection
+
+
+def has_room(path: Path, size: float) -> bool:
+    """Return whether the disk that holds this file has that many bytes free."""
+    return shutil.disk_usage(path).free >= size
 
 
 def require(path: Path) -> None:
@@ -55,14 +62,20 @@ def open_for_writing(path: Path) -> Connection:
         if os.path.exists(path) and not os.path.isfile(path):
             raise _not_ours(path)
         path.parent.mkdir(parents=True, exist_ok=True)
+        if not os.path.exists(path):
+            path.touch(0o600)
         connection = undo.enter_context(closing(_connect(path.absolute().as_uri())))
-        _version(connection, path)
+        is_new = not _version(connection, path)
         if path.stat().st_size < LARGEST_CHECKED_BYTES:
             _check_pages(connection, path)
+        if is_new:  # so that `forget` can give space back, even on a full disk
+            connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
         connection.execute("PRAGMA journal_mode = WAL")  # in which readers never block a write
         connection.execute(f"PRAGMA journal_size_limit = {KEPT_LOG_BYTES}")
         with transaction(connection, path) as version:
             schema.migrate(connection, version)
+        if version < FIRST_PRIVATE_VERSION:
+            _make_private(path)
         connection.execute("PRAGMA foreign_keys = ON")
         undo.pop_all()
         return connection
@@ -91,6 +104,28 @@ def transaction(connection: Connection, path: Path) -> Iterator[int]:
         yield _version(connection, path)
 
 
+def checkpoint(connection: Connection, path: Path) -> None:
+    """Copy the write-ahead log into the file, for whoever renames or copies it without its log.
+
+    Before version 3.51.3, SQLite can corrupt the file if one connection starts a checkpoint just
+    as another commits (the "WAL-reset bug"). So automatic checkpoints are off, and this one runs
+    while a second connection holds the write lock. If another writer holds that lock, the log
+    keeps everything until the next attempt.
+    """
+    address = f"{path.absolute().as_uri()}?mode=rw"
+    with suppress(sqlite3.Error), closing(_connect(address, patience_s=0)) as lock:
+        lock.execute("BEGIN IMMEDIATE")
+        connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+
+def empty_log(connection: Connection, path: Path) -> bool:
+    """Leave nothing of earlier versions of rows in the log. Returns False if a reader needs it."""
+    checkpoint(connection, path)
+    # Unlike a passive checkpoint, this kind takes the write lock itself.
+    is_busy, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+    return not is_busy
+
+
 @contextmanager
 def explained(verb: str, path: Path) -> Iterator[None]:
     try:
@@ -103,10 +138,21 @@ def explained(verb: str, path: Path) -> Iterator[None]:
         ) from error
 
 
-def _connect(address: str) -> Connection:
-    return sqlite3.connect(
-        address, timeout=PATIENCE_S, isolation_level=None, check_same_thread=False, uri=True
+def _connect(address: str, patience_s: float = PATIENCE_S) -> Connection:
+    connection = sqlite3.connect(
+        address, timeout=patience_s, isolation_level=None, check_same_thread=False, uri=True
     )
+    connection.execute("PRAGMA wal_autocheckpoint = 0")  # see `checkpoint`
+    connection.execute("PRAGMA secure_delete = ON")
+    return connection
+
+
+def _make_private(path: Path) -> None:
+    """Keep other users out, unless the owner has already chosen who may read the history."""
+    for file in (path, Path(f"{path}-wal"), Path(f"{path}-shm")):
+        with suppress(OSError):
+            if (mode := file.stat().st_mode) & 0o004:
+                file.chmod(mode & 0o700)
 
 
 def _logs(path: Path) -> Iterator[bool]:

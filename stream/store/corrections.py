@@ -1,6 +1,7 @@
 """The owner's word on segments. What the model said is never overwritten."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from sqlite3 import Connection
@@ -9,19 +10,16 @@ from typing import NamedTuple
 from ..common.timing import new_id
 from ..errors import GenrestreamError
 from ..events import State, sure_style
+from ..signatures import Sound, sound_the_same
 from .clips import Clips
 from .records import Clip
 from .rows import Finder, Row, identifies_a_song
+from .song_corrections import song_corrections
 from .songs import LEAST_PLAY_S
 
 DOUBTS_PER_ROW = 20  # that are looked at, since many are plays of one song
 MOST_EXAMPLES = 20_000  # the newest
-# The last word on each segment and each song, where that is a genre and the sound was kept.
-TEACHING = """
-    FROM corrections WHERE genre IS NOT NULL AND length(descriptors) AND number IN (
-        SELECT max(number) FROM corrections GROUP BY coalesce(song, segment, number) COLLATE NOCASE
-    )
-"""
+MOST_SOUNDS = 20  # that are compared under one title, since a placeholder can have thousands
 
 
 class Label(NamedTuple):
@@ -48,10 +46,12 @@ def correct(connection: Connection, clips: Clips, ids: Sequence[str], label: Lab
     for row in rows:
         if not row:
             raise GenrestreamError("one of those segments is not in the history: reload the list")
-        song = row.title if identifies_a_song(row) else None
+        was_music = (row.original or row).state == "music"
+        song = row.title if was_music and identifies_a_song(row) else None
         said = label or Label(row.state, row.genre, sure_style(row))
         connection.execute(
-            "INSERT INTO corrections VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, "
+            "INSERT INTO corrections (change, segment, source, aired, state, genre, style, song, "
+            "descriptors) VALUES (?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, "
             "(SELECT max(descriptors) FROM corrections WHERE segment = ?)))",
             (change, row.id, row.source, row.started, *said, song, descriptors.get(row.id), row.id),
         )
@@ -71,12 +71,27 @@ def keep_descriptors(connection: Connection, clips: Iterable[Clip]) -> None:
 
 
 def examples(connection: Connection) -> list[Example]:
-    query = f"SELECT number, genre, style, song, descriptors {TEACHING} ORDER BY 1 DESC LIMIT ?"
-    return [Example(*row) for row in connection.execute(query, [MOST_EXAMPLES])][::-1]
+    """Return the corrections that can teach, oldest first."""
+    query = "SELECT number, genre, style, song, descriptors FROM corrections WHERE number = ?"
+    numbers = _teaching_numbers(connection)[:MOST_EXAMPLES][::-1]
+    return [Example(*connection.execute(query, [number]).fetchone()) for number in numbers]
 
 
 def count_examples(connection: Connection) -> int:
-    return int(connection.execute(f"SELECT count(*) {TEACHING}").fetchone()[0])
+    return len(_teaching_numbers(connection))
+
+
+def _teaching_numbers(connection: Connection) -> list[int]:
+    """Return the latest correction of each segment and of each song, if it has descriptors."""
+    numbers, later = [], defaultdict[str, list[Sound]](list)
+    for correction in song_corrections(connection):
+        same_title = later[correction.song.casefold()] if correction.song else []
+        if any(sound_the_same(sound, correction.sound) for sound in same_title[:MOST_SOUNDS]):
+            continue
+        same_title.append(correction.sound)
+        if correction.has_descriptors:
+            numbers.append(correction.number)
+    return numbers
 
 
 def own_labels(connection: Connection) -> list[tuple[str, str | None]]:
@@ -101,11 +116,16 @@ def most_doubtful(
         for source, span in spans.items()
         for doubt in connection.execute(query, (source, *span, *limits))
     )
-    finder, chosen = Finder(connection), dict[str | None, Row]()
+    finder, chosen = Finder(connection), list[Row]()
     for _, _, id in islice(doubts, count * DOUBTS_PER_ROW):
-        if (row := finder.find(id)) and not row.corrected:
-            key = (row.title or "").casefold() if identifies_a_song(row) else row.id
-            chosen.setdefault(key, row)
+        row = finder.find(id)
+        if row and not row.corrected and not any(_same_song(row, other) for other in chosen):
+            chosen.append(row)
         if len(chosen) == count:
             break
-    return list(chosen.values())
+    return chosen
+
+
+def _same_song(first: Row, second: Row) -> bool:
+    same_title = (first.title or "").casefold() == (second.title or "").casefold()
+    return same_title and identifies_a_song(first) and sound_the_same(first.sound, second.sound)

@@ -68,9 +68,11 @@ def pack_days(connection: Connection, now: float, budget_s: float) -> bool:
 def _summarise(connection: Connection, source: str, day: int) -> Day:
     opens, closes = day * DAY_S, (day + 1) * DAY_S
     rows = rows_of_day(connection, source, day)
-    # Later ones are painted over earlier ones: audio over an outage, and of two rows the first.
+    # Each span is painted over those before it. Audio covers an outage, a row covers one that it
+    # has superseded, and otherwise the first of two overlapping rows covers the second.
+    painted = sorted(rows, key=lambda row: (not row.superseded, -row.started))
     spans = [(o.started, o.ended, DOWN) for o in outages_between(connection, source, opens, closes)]
-    spans += [(r.started, r.ended, (r.state, label(r), sure_style(r))) for r in reversed(rows)]
+    spans += [(r.started, r.ended, (r.state, label(r), sure_style(r))) for r in painted]
     times = np.array([span[:2] for span in spans], TIME).clip(opens, closes)
     starts = np.unique(np.append(times, [opens, closes]))
     codes, kinds = np.zeros(len(starts), CODE), {UNSEEN: 0}

@@ -69,6 +69,13 @@ class Lessons:
                 for digest, in_use, lesson in connection.execute(query, [pupil])
             ]
 
+    def count_taught_by(self, corrections: set[int]) -> int:
+        """Return how many of the models have learned from any of those corrections."""
+        with _FILE.opened(self.path) as connection:
+            rows = connection.execute("SELECT lesson FROM lessons")
+            lessons = [msgspec.msgpack.decode(lesson, type=Lesson) for (lesson,) in rows]
+        return sum(not corrections.isdisjoint(lesson.learned) for lesson in lessons)
+
     def content(self, pupil: str, digest: str | None = None) -> bytes | None:
         """Without a digest, of the one in use."""
         query = "SELECT content FROM lessons WHERE pupil = ? AND coalesce(digest = ?, in_use)"

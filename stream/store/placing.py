@@ -1,13 +1,8 @@
 """Where in a source's time a record may be stored."""
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Iterable
 from sqlite3 import Connection
-
-from ..common.timing import pace
-from .schema import FOR_EVER, overlapping
-
-SMALLEST_HOLE_S = 1.0  # between stored rows, that is worth filling
-_ROWS = overlapping("segments", "started, ended, id")
 
 Span = tuple[float, float]
 
@@ -17,32 +12,31 @@ def part_id(id: str, number: int) -> str:
     return f"{id}.{number}" if number else id
 
 
-def free_time(connection: Connection, source: str, id: str, wanted: Span) -> Iterator[Span]:
-    """The wanted time or, where a clock that has since gone back used some, the next that is free.
+def free_start(connection: Connection, source: str, id: str, started: float) -> float:
+    """Return that start, or a moment later if another segment has it. Starts must be unique."""
+    query = "SELECT 1 FROM segments WHERE source = ? AND started = ? AND id IS NOT ?"
+    while connection.execute(query, (source, started, id)).fetchone():
+        started += 1e-3
+    return started
 
-    What is stored is never moved: nobody can say which of the two clocks was right.
-    """
-    start, end = wanted
-    late_s = 0.0
-    period = {"source": source, "since": start, "until": FOR_EVER}
-    for taken, until, other in connection.execute(_ROWS, period):
-        if taken >= end:
-            break
-        free = max(until, taken + 1e-3)  # version 1 could store a row of no length
-        if str(other).partition(".")[0] == id or free <= start:
-            continue
-        if taken - start >= SMALLEST_HOLE_S:
-            yield start, taken
-            start = taken
-        left_s = (end - start) / pace(-late_s)
-        late_s += free - start
-        start, end = free, free + left_s * pace(-late_s)
-    yield start, end
+
+def source_hash(source: str) -> str:
+    """The table of forgotten periods holds this in place of the source's name."""
+    return hashlib.sha256(source.encode()).hexdigest()[:16]
 
 
 def unforgotten(connection: Connection, source: str, spans: list[Span]) -> list[Span]:
-    query = "SELECT since, until FROM forgotten WHERE source = ?"
-    for period in connection.execute(query, [source]):
+    query = "SELECT since, until FROM forgotten WHERE source_hash = ?"
+    return outside_all(spans, connection.execute(query, [source_hash(source)]))
+
+
+def is_forgotten(connection: Connection, source: str, time: float) -> bool:
+    query = "SELECT 1 FROM forgotten WHERE source_hash = ?1 AND since <= ?2 AND ?2 < until"
+    return bool(connection.execute(query, (source_hash(source), time)).fetchone())
+
+
+def outside_all(spans: list[Span], periods: Iterable[Span]) -> list[Span]:
+    for period in periods:
         spans = [part for span in spans for part in outside(span, period)]
     return spans
 

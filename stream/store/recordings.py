@@ -19,21 +19,6 @@ LONGEST_OVERLAP_S = 60.0  # loggers repeat a little at each cut, so as to lose n
 OVERLAP_SHARE = 0.25  # of the shorter file, where that is less
 EXACT_S = 1e-3  # more than the rounding of a Unix time
 
-# `recordings` tells files apart only by their size, which all of a logger's hours may share.
-_TABLE = """
-CREATE TABLE IF NOT EXISTS recording_files (  -- in the order of rowid
-    source TEXT NOT NULL,
-    started REAL NOT NULL,
-    bytes INTEGER NOT NULL,
-    name TEXT NOT NULL,  -- the end of its path, as far as it gives the time
-    digest TEXT NOT NULL,
-    timezone TEXT,  -- in which its name was read, if one was given
-    since REAL,  -- from the first segment that it gave to the last; null if it gave none
-    until REAL,
-    UNIQUE (source, started, bytes, name, digest),
-    FOREIGN KEY (source, started, bytes) REFERENCES recordings ON DELETE CASCADE
-)"""
-
 
 class LoggedFile(NamedTuple):
     """A file that is to be backfilled."""
@@ -87,7 +72,6 @@ def note(
     `heard` ends with the file. It begins later than the file if another had that time already.
     """
     first, ended = heard
-    connection.execute(_TABLE)
     key = (source, file.started, file.size)
     connection.execute(
         "INSERT INTO recordings VALUES (?, ?, ?, ?) "
@@ -109,7 +93,6 @@ class KnownFiles:
 
     def __init__(self, connection: Connection, source: str) -> None:
         """Also deletes the notes of files whose segments have all been deleted."""
-        connection.execute(_TABLE)
         query = """
             SELECT started, ended, bytes, name, digest, timezone, since, until
             FROM recordings LEFT JOIN recording_files USING (source, started, bytes)

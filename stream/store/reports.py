@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, islice
 from sqlite3 import Connection
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ import numpy as np
 from ..audio import Doubles
 from .calendars import Division, Period
 from .days import CODE, NOT_MONITORED, TIME, UNSEEN, Kind, days_between
+from .rows import is_placeholder
 
 LEAST_S = 1e-3
 
@@ -94,12 +95,13 @@ def together(sheets: Iterable[Sheet]) -> Sheet:
     return Sheet([*periods.values()], kinds, seconds)
 
 
-def most_played(plays: Counter[str], count: int) -> list[tuple[str, int]]:
-    """Spellings that differ only in case are one title."""
+def most_played(connection: Connection, plays: Counter[str], count: int) -> list[tuple[str, int]]:
+    """Spellings that differ only in case are one title, and placeholders are left out."""
     merged, spelling = Counter[str](), dict[str, str]()
     for title, times in plays.items():
         merged[spelling.setdefault(title.casefold(), title)] += times
-    return merged.most_common(count)
+    songs = (entry for entry in merged.most_common() if not is_placeholder(connection, entry[0]))
+    return list(islice(songs, count))
 
 
 def _longest_first(seconds: dict[str, float]) -> dict[str, float]:

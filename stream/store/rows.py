@@ -1,19 +1,24 @@
 """A source's segments as people see them: with the owner's corrections."""
 
 from collections.abc import Iterator
+from functools import cache, partial
+from itertools import groupby
+from operator import attrgetter
 from sqlite3 import Connection
 from typing import Literal, NamedTuple, cast
 
 from ..events import ADVERT, State
+from ..signatures import Sound, sound_the_same
 from .records import Outage
 from .schema import CONTEXT_S, DAY_S, overlapping
-from .songs import names_its_artist, slogans
+from .song_corrections import song_corrections
+from .songs import LEAST_PLAY_S, has_one_sound, names_its_artist, plays, slogans
 
-_CORRECTION = """
+COMPARED_ROWS = 12  # of one title, to tell a song from a placeholder
+# The number of a row's own latest correction, and whether any correction has its title.
+_CORRECTIONS = """
     (SELECT max(number) FROM corrections WHERE segment = segments.id),
-    (SELECT max(number) FROM corrections AS own
-     WHERE song = segments.title AND aired <= segments.started AND genre IS NOT NULL AND NOT EXISTS
-        (SELECT 1 FROM corrections WHERE segment = own.segment AND number > own.number))
+    EXISTS (SELECT 1 FROM corrections WHERE song = segments.title)
 """
 
 
@@ -33,6 +38,8 @@ class Row(NamedTuple):
     bpm: float | None = None
     key: str | None = None
     advert: bool = False
+    signature: bytes | None = None
+    superseded: bool = False  # the clock was set back, and a newer row has its time too
     slogan: bool = False  # its title names no song
     corrected: Literal["owner", "song"] | None = None  # itself, or an earlier play of its song
     change: str | None = None  # of that correction
@@ -42,6 +49,10 @@ class Row(NamedTuple):
     def seconds(self) -> float:
         return self.ended - self.started
 
+    @property
+    def sound(self) -> Sound:
+        return Sound(self.bpm, self.key, (self.original or self).genre, self.signature)
+
     def as_marked(self) -> "Row":
         """An advert counts as neither music nor talk, whatever it sounded like."""
         if not self.advert:
@@ -49,7 +60,9 @@ class Row(NamedTuple):
         marked = Row(
             self.source, self.started, self.ended, cast(State, ADVERT), None, 1, True, None
         )
-        return marked._replace(id=self.id, model=self.model, advert=True)
+        return marked._replace(
+            id=self.id, model=self.model, advert=True, superseded=self.superseded
+        )
 
     def within(self, since: float, until: float) -> "Row":
         start = max(self.started, since)
@@ -58,7 +71,7 @@ class Row(NamedTuple):
 
 
 _STORED = Row._fields[: Row._fields.index("slogan")]
-_ROWS = overlapping("segments", ", ".join([*_STORED, _CORRECTION]))
+_ROWS = overlapping("segments", ", ".join([*_STORED, _CORRECTIONS]))
 
 
 def sources(connection: Connection) -> list[str]:
@@ -87,19 +100,39 @@ def rows_of_day(connection: Connection, source: str, day: int) -> list[Row]:
     found = connection.execute(_ROWS, period).fetchall()
     heard = [Row(*cells[:-2]).as_marked() for cells in found]
     no_songs, rows = slogans(heard), []
+    corrections_of = cache(partial(song_corrections, connection))
     for row, cells in zip(heard, found, strict=True):
         if row.title and row.title.casefold() in no_songs:
             row = row._replace(slogan=True)
         if own := cells[-2]:
             row = _corrected(connection, row, own, "owner")
-        elif (earlier := cells[-1]) and row.state == "music" and identifies_a_song(row):
-            row = _corrected(connection, row, earlier, "song")
+        elif cells[-1] and row.state == "music" and identifies_a_song(row):
+            for earlier in corrections_of(row.title):
+                if earlier.aired <= row.started and sound_the_same(earlier.sound, row.sound):
+                    row = _corrected(connection, row, earlier.number, "song")
+                    break
         rows.append(row)
     return rows
 
 
+def is_placeholder(connection: Connection, title: str) -> bool:
+    """Return whether the latest plays of a title, on any station, sound like different songs."""
+    query = f"""
+        SELECT {", ".join(_STORED)} FROM segments
+        WHERE title = ? COLLATE NOCASE AND state = 'music' AND advert IS NOT 1
+            AND ended - started >= {LEAST_PLAY_S}
+        ORDER BY started DESC LIMIT {COMPARED_ROWS}
+    """
+    rows = sorted(
+        (Row(*cells) for cells in connection.execute(query, [title])),
+        key=attrgetter("source", "started"),
+    )
+    by_source = groupby(rows, key=attrgetter("source"))
+    return not has_one_sound([p for _, own in by_source for p in plays(own)[title.casefold()]])
+
+
 def identifies_a_song(row: Row) -> bool:
-    """Well enough to know it again on any station."""
+    """Return whether the row's title names a song well enough to look for it on any station."""
     return not row.slogan and names_its_artist(row.title or "")
 
 

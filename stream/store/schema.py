@@ -138,21 +138,66 @@ CREATE TABLE forgotten (  -- so that a running daemon does not write it again
 )
 """
 
-STEPS = (_TO_VERSION_1, _TO_VERSION_2)
+_TO_VERSION_3 = """
+ALTER TABLE segments ADD COLUMN signature BLOB;
+ALTER TABLE segments ADD COLUMN superseded INTEGER;
+ALTER TABLE corrections ADD COLUMN heard_bpm REAL;
+ALTER TABLE corrections ADD COLUMN heard_key TEXT;
+ALTER TABLE corrections ADD COLUMN heard_genre TEXT;
+ALTER TABLE corrections ADD COLUMN signature BLOB;
+UPDATE days SET packed = NULL;
+
+CREATE TABLE recording_files (  -- in the order of rowid. A logger's hours may all share one size
+    source TEXT NOT NULL,
+    started REAL NOT NULL,
+    bytes INTEGER NOT NULL,
+    name TEXT NOT NULL,  -- the end of its path, as far as it gives the time
+    digest TEXT NOT NULL,
+    timezone TEXT,  -- in which its name was read, if one was given
+    since REAL,  -- from the first segment that it gave to the last; null if it gave none
+    until REAL,
+    UNIQUE (source, started, bytes, name, digest),
+    FOREIGN KEY (source, started, bytes) REFERENCES recordings ON DELETE CASCADE
+);
+
+DROP TABLE forgotten;
+CREATE TABLE forgotten (  -- so that a running daemon lets go of it, and does not write it again
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    source_hash TEXT NOT NULL,
+    since REAL NOT NULL,
+    until REAL NOT NULL,
+    applied INTEGER NOT NULL DEFAULT 0  -- by the daemon that records the source
+)
+"""
+
+STEPS = (_TO_VERSION_1, _TO_VERSION_2, _TO_VERSION_3)
 VERSION = len(STEPS)
 
 # Reading changes no file, so an older one is only made to look like the present version.
-VERSION_1_AS_PRESENT = """
-CREATE TEMP VIEW segments AS SELECT *, NULL AS id, NULL AS model, NULL AS model_digest,
-    NULL AS style, NULL AS style_sure, NULL AS key, NULL AS bpm, NULL AS advert
-    FROM main.segments;
-CREATE TEMP TABLE outages (id, source, started, ended, reason);
-CREATE TEMP TABLE corrections (number, change, segment, aired, state, genre, style, song,
-    descriptors);
-CREATE TEMP TABLE alerts (id, source, kind, started, ended, reason, times, recovered);
-CREATE TEMP TABLE calendars (source, timezone, dayparts);
-CREATE TEMP TABLE days (source, day, packed)
+_NO_CACHES = """
+CREATE TEMP TABLE days (source, day, packed);
+CREATE TEMP TABLE forgotten (source_hash, since, until);
 """
+AS_PRESENT_VERSION = {
+    1: f"""{_NO_CACHES}
+        CREATE TEMP VIEW segments AS SELECT *, NULL AS id, NULL AS model, NULL AS model_digest,
+            NULL AS style, NULL AS style_sure, NULL AS key, NULL AS bpm, NULL AS advert,
+            NULL AS signature, NULL AS superseded FROM main.segments;
+        CREATE TEMP TABLE outages (id, source, started, ended, reason);
+        CREATE TEMP TABLE corrections (number, change, segment, source, aired, state, genre, style,
+            song, descriptors, heard_bpm, heard_key, heard_genre, signature);
+        CREATE TEMP TABLE alerts (id, source, kind, started, ended, reason, times, recovered);
+        CREATE TEMP TABLE calendars (source, timezone, dayparts);
+        CREATE TEMP TABLE recordings (source, started, bytes, ended);
+        CREATE TEMP TABLE outbox (destination, id, source, payload);
+    """,
+    2: f"""{_NO_CACHES}
+        CREATE TEMP VIEW segments AS SELECT *, NULL AS signature, NULL AS superseded
+            FROM main.segments;
+        CREATE TEMP VIEW corrections AS SELECT *, NULL AS heard_bpm, NULL AS heard_key,
+            NULL AS heard_genre, NULL AS signature FROM main.corrections;
+    """,
+}
 
 
 def migrate(connection: sqlite3.Connection, version: int) -> None:

@@ -39,6 +39,7 @@ class SideFile(NamedTuple):
             ) from error
 
     def _prepare(self, connection: sqlite3.Connection, path: Path) -> None:
+        connection.execute("PRAGMA secure_delete = ON")
         (found,) = connection.execute("PRAGMA user_version").fetchone()
         if found > self.version:
             raise GenrestreamError(

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from ..signatures import sound_different
+
 if TYPE_CHECKING:
     from .rows import Row
 
@@ -16,6 +18,12 @@ LONGEST_SONG_S = 720  # but for one that was heard as a single track
 SOONEST_REPEAT_S = 1200  # from a play's end; the tightest rotations take an hour
 MOST_GENRES = 2  # that the model is sure of, over all the plays of one song
 WEB_ADDRESS = re.compile(r"www\.|https?://|\w\.(com|net|org|fm)\b")
+# A title made only of these words is a placeholder. Others are found by `has_one_sound`.
+PLACEHOLDER_WORDS = {
+    *("air", "artist", "artists", "audio", "auto", "autodj", "default", "dj", "empty", "live"),
+    *("n/a", "name", "no", "none", "null", "on", "song", "stream", "title", "track"),
+    *("undefined", "unknown", "untitled", "va", "various"),
+}
 ARTIST_AND_TITLE = re.compile(r"\w.*( [-–—/|·] |: | by ).*\w")
 
 
@@ -31,6 +39,7 @@ class Play:
     other_s: float = 0.0
     tracks: int = 0
     genres: set[str | None] = field(default_factory=set)
+    longest: "Row | None" = None  # of its music
 
 
 def plays(rows: Iterable["Row"]) -> dict[str, list[Play]]:
@@ -54,6 +63,9 @@ def plays(rows: Iterable["Row"]) -> dict[str, list[Play]]:
         if is_music:
             play.music_s, play.tracks = play.music_s + seconds, play.tracks + 1
             play.genres.update([row.genre] * row.sure)
+            play.longest = (
+                row if not play.longest or seconds > play.longest.seconds else play.longest
+            )
         else:
             play.other_s += seconds
     return found
@@ -62,6 +74,14 @@ def plays(rows: Iterable["Row"]) -> dict[str, list[Play]]:
 def slogans(rows: Iterable["Row"]) -> set[str]:
     """In lower case."""
     return {title for title, own in plays(rows).items() if _is_slogan(title, own)}
+
+
+def has_one_sound(plays_of_title: list[Play]) -> bool:
+    """Return whether most of a title's plays could be one recording, as a song's plays are."""
+    sounds = [play.longest.sound for play in plays_of_title if play.longest]
+    return not sounds or any(
+        2 * sum(sound_different(sound, other) for other in sounds) < len(sounds) for sound in sounds
+    )
 
 
 def names_its_artist(title: str) -> bool:
@@ -75,6 +95,8 @@ def artist_in(title: str | None) -> str:
 
 
 def _is_slogan(title: str, own: list[Play]) -> bool:
+    if (words := set(re.findall(r"n/a|[^\W\d_]+", title))) and words <= PLACEHOLDER_WORDS:
+        return True
     last, genres, music_s, other_s = None, set[str | None](), 0.0, 0.0
     for play in own:
         if play.tracks > 1 and play.music_s > LONGEST_SONG_S:

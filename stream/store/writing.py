@@ -5,18 +5,21 @@ from collections.abc import Iterator, Set
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from sqlite3 import Connection, Error
+from typing import Any
 
+from ..common.timing import GAP_S, JITTER_S, time_of_id
 from ..errors import GenrestreamError
 from ..events import Segment
 from . import alerts
 from .claims import Claims
-from .connecting import explained, open_for_writing, transaction
-from .placing import Span, free_time, part_id, unforgotten
+from .connecting import checkpoint, explained, open_for_writing, transaction
+from .placing import Span, free_start, is_forgotten, part_id, source_hash, unforgotten
 from .records import Batch, Message, ModelName, Outage
+from .schema import overlapping
 
 _WRITTEN = (
     *("source", "started", "ended", "state", "genre", "confidence", "sure", "title"),
-    *("id", "model", "model_digest", "style", "style_sure", "bpm", "key", "advert"),
+    *("id", "model", "model_digest", "style", "style_sure", "bpm", "key", "advert", "signature"),
 )
 # REPLACE would delete the row first, and its corrections with it.
 _SAVE_SEGMENT = f"""
@@ -49,59 +52,66 @@ class Store:
                 f"stop it, give this source another name, or use --no-history"
             )
         with self.transaction() as connection:  # no record of theirs is open any more
-            new = [[source] for source in sources - before - taken]
-            connection.executemany("DELETE FROM forgotten WHERE source = ?", new)
+            new = [[source_hash(source)] for source in sources - before - taken]
+            connection.executemany("DELETE FROM forgotten WHERE source_hash = ?", new)
         return taken
 
-    def save(self, batch: Batch) -> float:
-        """Write all of it or nothing. Returns the most that a segment was moved, in seconds."""
+    def save(self, batch: Batch) -> bool:
+        """Write all of it or nothing. Returns whether a segment was stored over older ones."""
         with self.transaction() as connection:
-            moves = [_save_segment(connection, *record) for record in batch.segments.values()]
+            overlaps = [_save_segment(connection, *record) for record in batch.segments.values()]
             for outage in batch.outages.values():
                 _save_outage(connection, outage)
             for alert in batch.alerts.values():
-                alerts.save(connection, alert)
+                if not is_forgotten(connection, alert.source, alert.started.timestamp()):
+                    alerts.save(connection, alert)
             for key, message in batch.messages.items():
                 connection.execute("DELETE FROM outbox WHERE destination = ? AND id = ?", key)
-                if message:
+                if message and not is_forgotten(connection, message.source, time_of_id(message.id)):
                     connection.execute("INSERT INTO outbox VALUES (?, ?, ?, ?)", (key[0], *message))
-        return max(moves, default=0.0)
+        return any(overlaps)
 
     def heard_until(self, source: str, now: float) -> float:
         """Where the source's latest segment ends, leaving aside any from a clock that ran ahead."""
         query = "SELECT ended FROM segments WHERE source = ? AND started <= ? ORDER BY started DESC"
-        with explained("read", self.path):
-            latest = self._connection.execute(f"{query} LIMIT 1", (source, now)).fetchone()
+        with self.reading() as connection:
+            latest = connection.execute(f"{query} LIMIT 1", (source, now)).fetchone()
         return float(latest[0]) if latest else 0.0
 
     def undelivered(self, destination: str) -> list[Message]:
         """What waits for a destination, but for the sources that another process records."""
         query = "SELECT id, source, payload FROM outbox WHERE destination = ? ORDER BY rowid"
+        with self.reading() as connection:
+            messages = [Message(*row) for row in connection.execute(query, [destination])]
+        taken = set(filter(self.is_recorded_elsewhere, {message.source for message in messages}))
+        return [message for message in messages if message.source not in taken]
+
+    def is_recorded_elsewhere(self, source: str) -> bool:
         with explained("read", self.path):
-            messages = [Message(*row) for row in self._connection.execute(query, [destination])]
             before = set(self.claims.held)
-            free = set(filter(self.claims.take, {message.source for message in messages}))
+            is_free = self.claims.take(source)
             self.claims.keep_only(before)
-        return [message for message in messages if message.source in free]
+        return not is_free
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with explained("read", self.path):
+            yield self._connection
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
         if _identity(self.path) != self._identity:  # writes to a deleted file succeed, for nobody
-            self._checkpoint("TRUNCATE")
+            with suppress(Error):  # empty the log into the file, wherever that is now
+                self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             self._connection.close()
             self._open()
         with transaction(self._connection, self.path):
             yield self._connection
-        self._checkpoint("PASSIVE")
+        checkpoint(self._connection, self.path)
 
     def close(self) -> None:
         self._connection.close()
         self.claims.close()
-
-    def _checkpoint(self, mode: str) -> None:
-        """Bring the file itself up to date, for whoever renames or copies it without its log."""
-        with suppress(Error):  # the log keeps it all until a later attempt
-            self._connection.execute(f"PRAGMA wal_checkpoint({mode})")
 
     def _open(self) -> None:
         self._identity: object = "closed"
@@ -121,12 +131,29 @@ def insert_segment(
     connection.execute(_SAVE_SEGMENT, row | part)
 
 
-def _save_segment(connection: Connection, segment: Segment, model: ModelName) -> float:
-    wanted = (segment.started.timestamp(), segment.ended.timestamp())
-    free = list(free_time(connection, segment.source, segment.id, wanted))
-    for part in _parts(connection, "segments", segment.source, segment.id, free):
+def _save_segment(connection: Connection, segment: Segment, model: ModelName) -> bool:
+    """Store a segment at the time that the clock gave it. Returns whether it overlaps older rows.
+
+    That happens after the clock is set back. The older rows stay as they are, but are marked as
+    superseded, so that reports count the newer ones for that time.
+    """
+    source, started, ended = segment.source, segment.started.timestamp(), segment.ended.timestamp()
+    period = {"source": source, "since": started, "until": ended}
+    query = overlapping("segments", "id, started, ended, superseded")
+    older = []
+    for id, other_start, other_end, superseded in connection.execute(query, period).fetchall():
+        if str(id).partition(".")[0] == segment.id:
+            continue
+        if not superseded and other_start < started < other_end < min(started + GAP_S, ended):
+            started = other_end  # two runs dated the same moment a little differently
+        elif min(other_end, ended) - max(other_start, started) > JITTER_S:
+            older.append([id])
+    mark = "UPDATE segments SET superseded = 1 WHERE id = ? AND superseded IS NULL"
+    connection.executemany(mark, older)
+    for part in _parts(connection, "segments", source, segment.id, [(started, ended)]):
+        part["started"] = free_start(connection, source, part["id"], part["started"])
         insert_segment(connection, segment, model, part)
-    return free[-1][1] - wanted[1]
+    return bool(older)
 
 
 def _save_outage(connection: Connection, outage: Outage) -> None:
@@ -140,7 +167,7 @@ def _save_outage(connection: Connection, outage: Outage) -> None:
 
 def _parts(
     connection: Connection, table: str, source: str, id: str, spans: list[Span]
-) -> list[dict[str, object]]:
+) -> list[dict[str, Any]]:
     """The id and times of each row to write for a record, once its other rows are cleared away."""
     spans = unforgotten(connection, source, spans)
     first = f"{id}." if spans else id  # "/" follows "."

@@ -36,8 +36,9 @@ async def report(request: Request) -> Response:
         if query.get("format") == "csv":
             return csv(_lines(sheets, question), "report")
         if query.get("format") == "titles":
-            return csv([[TITLE_COLUMNS, *most_played(plays, LISTED_TITLES)]], "titles")
-        return json(_summary(sheets, question) | {"titles": most_played(plays, SHOWN_TITLES)})
+            return csv([[TITLE_COLUMNS, *most_played(history, plays, LISTED_TITLES)]], "titles")
+        titles = most_played(history, plays, SHOWN_TITLES)
+        return json(_summary(sheets, question) | {"titles": titles})
 
     return await archive_of(request).read(answer, Lane.REPORT)
 

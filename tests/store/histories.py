@@ -1,6 +1,7 @@
 """Histories as users have them, and a clock that can be set."""
 
 import os
+import random
 import sqlite3
 from contextlib import closing
 from datetime import datetime
@@ -14,6 +15,15 @@ from tests.support import sql
 DAY_S = 86_400
 # As version 1 was first written. It stands for users' stores, and is never rewritten.
 VERSION_1 = Path(__file__).with_name("history-1.sql")
+
+# Release 0.2.0 wrote this one. It has corrections of placeholders, of talk and of an advert.
+VERSION_2 = Path(__file__).with_name("history-2.sql")
+
+
+def version_2(path):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript(VERSION_2.read_text("utf-8"))
+    return path
 
 
 def version_1(path, spans=None):
@@ -33,10 +43,10 @@ def at(time):
 
 
 def history_of(path, *rows):
-    """Each row is (source, start, minutes, label) and perhaps a title and a confidence.
+    """Each row is (source, start, minutes, label) and perhaps a title, a confidence and a sound.
 
     A start of None follows the row before. A label with a question mark is unsure, and one with
-    a slash has a style. Ids count from `s0`.
+    a slash has a style. Ids count from `s0`. A sound is any name, and by default the title.
     """
     with closing(Store(path)) as store, store.transaction() as connection:
         (first,), end = connection.execute("SELECT count(*) FROM segments").fetchone(), None
@@ -49,10 +59,14 @@ def history_of(path, *rows):
                 continue
             sure, (genre, _, style) = "?" not in label, label.rstrip("?").partition("/")
             kind = (label, None) if label in ("speech", "noise", "silence") else ("music", genre)
-            title, confidence = [*more, *(None, 0.9 if sure else 0.4)[len(more) :]]
+            title, confidence, sound = [*more, *(None, 0.9 if sure else 0.4, None)[len(more) :]]
+            signature = random.Random((sound or title or "").casefold()).randbytes(60)
             connection.execute(
-                f"INSERT INTO segments VALUES ({9 * '?, '} 'm', '', ?, ?, NULL, NULL, 0)",
-                (*span, *kind, confidence, sure, title, f"s{number}", style or None, bool(style)),
+                f"INSERT INTO segments VALUES ({9 * '?, '} 'm', '', ?, ?, NULL, NULL, 0, ?, NULL)",
+                (
+                    *(*span, *kind, confidence, sure, title, f"s{number}"),
+                    *(style or None, bool(style), signature if title and kind[1] else None),
+                ),
             )
     return path
 

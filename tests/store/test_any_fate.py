@@ -10,7 +10,7 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 from genrestream import Tagger
-from genrestream.common.timing import GAP_S, MOST_CORRECTION
+from genrestream.common.timing import GAP_S, JITTER_S
 from genrestream.events import Status
 from genrestream.manifold.model import Model
 from genrestream.service import recorder
@@ -23,7 +23,7 @@ from genrestream.store.calendars import Calendar
 from genrestream.store.records import ModelName
 from genrestream.worker.analyst import Analyst, Decoded
 from genrestream.worker.bursts import Arrival
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tests.store.histories import stored
@@ -146,9 +146,9 @@ def parts(beat):
     return Model.load("light"), show
 
 
-@settings(max_examples=120)
+@settings(max_examples=120, phases=[Phase.generate])  # shrinking a failure takes minutes
 @given(st.lists(MISHAPS, min_size=4, max_size=16))
-def test_stored_segments_never_overlap_have_length_and_add_up(parts, tmp_path_factory, mishaps):
+def test_stored_segments_keep_their_times_and_add_up(parts, tmp_path_factory, mishaps):
     world = World(*parts, tmp_path_factory.mktemp("fate") / "history.sqlite")
 
     async def live_through():
@@ -161,13 +161,19 @@ def test_stored_segments_never_overlap_have_length_and_add_up(parts, tmp_path_fa
     with patch.object(recorder, "time", world):
         asyncio.run(live_through())
     rows = stored(world.path)
-    ids = {id.partition(".")[0] for (id,) in sql(world.path, "SELECT id FROM segments")}
-    assert ids == {segment.id for segment in world.segments}
+    assert len(rows) == len(world.segments)
     assert all(started < ended for started, ended in rows)
-    assert all(a[1] <= b[0] for a, b in pairwise(rows))
-    # Only after a clock has gone back over stored rows are new ones hurried, to catch up with it.
-    set_back = any(name == "set_clock" and rest[0] < 0 for name, *rest in mishaps)
-    total = sum(ended - started for started, ended in rows)
-    assert total == pytest.approx(world.analysed_s, rel=MOST_CORRECTION if set_back else 0.002)
+    by_id = {id: span for id, *span in sql(world.path, "SELECT id, started, ended FROM segments")}
+    for segment in world.segments:
+        started, ended = by_id[segment.id]
+        assert 0 <= started - segment.started.timestamp() < GAP_S
+        assert ended == segment.ended.timestamp()
+    counted = sql(world.path, "SELECT started, ended FROM segments WHERE superseded IS NULL")
+    if any(name == "set_clock" and rest[0] < 0 for name, *rest in mishaps):
+        assert all(min(a[1], b[1]) <= b[0] + JITTER_S for a, b in pairwise(counted))
+    else:
+        assert counted == rows and all(a[1] <= b[0] for a, b in pairwise(rows))
+    total = sum((s.ended - s.started).total_seconds() for s in world.segments)
+    assert total == pytest.approx(world.analysed_s, rel=0.002)
     if not any(name == "set_clock" for name, *_ in mishaps):
         assert rows[-1][1] == pytest.approx(world.time(), abs=GAP_S + 1)

@@ -1,20 +1,26 @@
 import json
 import time
 from contextlib import closing
+from datetime import UTC, datetime
 
+import numpy as np
 import pytest
+from genrestream import Tagger
+from genrestream.audio.conversion import Converter
+from genrestream.audio.decoding import read_file
 from genrestream.events import long_label
 from genrestream.store import corrections, deleting
 from genrestream.store.clips import Clips
 from genrestream.store.connecting import changing, reading
 from genrestream.store.corrections import Label
 from genrestream.store.days import pack_days
-from genrestream.store.records import Clip
+from genrestream.store.records import Batch, Clip, ModelName
 from genrestream.store.rows import rows_between
 from genrestream.store.writing import Store
+from genrestream.training.augmentation import on_the_air
 
-from tests.store.histories import at, history_of
-from tests.support import genrestream, sql
+from tests.store.histories import at, history_of, version_2
+from tests.support import RATE, genrestream, sql
 
 SONG, SLOGAN = "A Band - A Song", "Hit Radio - Only the best"
 START, BLUES = "2026-01-05T10:00Z", Label("music", "blues")
@@ -109,6 +115,83 @@ def test_a_slogan_that_shows_itself_only_later_takes_nothing(tmp_path):
     correct(store, ["s0"])
     history_of(store, *[("fm", at(START) + 240 * n, 4, "pop", SLOGAN) for n in range(1, 5)])
     assert labels(store) == ["blues", *4 * ["pop"]]
+
+
+def teaching(store):
+    with reading(store) as history:
+        return [(example.genre, example.song) for example in corrections.examples(history)]
+
+
+def broadcast(store, source, start, title, audio):
+    """Store what a daemon would, and return the id of the longest segment."""
+    tagger = Tagger("light", source=source)
+    tagger.set_title(title)
+    end = datetime.fromtimestamp(start + len(audio) / RATE, UTC)
+    segments = [e for e in tagger.feed(audio, time=end) + tagger.flush() if e.type == "segment"]
+    with closing(Store(store)) as opened:
+        opened.save(Batch({s.id: (s, ModelName("light", "")) for s in segments}))
+    return max(segments, key=lambda s: s.end - s.start).id
+
+
+@pytest.mark.parametrize("title", [SONG, "Unknown - Unknown", "Radio Nova - Nachtprogramm"])
+def test_a_correction_passes_only_to_plays_that_sound_the_same(tmp_path, gtzan, title):
+    store, rng = tmp_path / "h", np.random.default_rng(0)
+    song, *others = (np.tile(read_file(c.path), 2) for c in gtzan("valid", genre="disco")[:9])
+    first = broadcast(store, "fm", at(START), title, song)
+    replays = [on_the_air(song, rng)[5 * RATE :], Converter(RATE * 102 // 100).convert(song)]
+    for day, audio in enumerate(replays if title == SONG else [], 1):
+        broadcast(store, "replays", at(START) + day * 86_400, title, audio)
+    for day, audio in enumerate(others[: 1 if title == SONG else None], 3):
+        broadcast(store, "others", at(START) + day * 86_400, title, audio)
+    correct(store, [first], Label("music", "polka"))
+    assert "polka" not in labels(store, "others")
+    assert labels(store, "replays") == ["polka", "polka"] * (title == SONG)
+    assert [own["title"] for own in ask(store, "--titles")] == [SONG] * (title == SONG)
+
+
+@pytest.mark.parametrize("label", [None, Label("music", "jazz"), Label("speech")])
+@pytest.mark.parametrize(
+    "stale",
+    [(0.7, "pop", SONG, 0.9, "an advert"), (1, "speech", SONG), (0.2, "rock", SONG)],
+    ids=["an advert", "talk", "the last seconds"],
+)
+def test_only_a_songs_own_play_speaks_for_it(tmp_path, stale, label):
+    later = ("am", "2026-01-07T10:00Z", 3, "rock", SONG)
+    store = history_of(tmp_path / "h", ("fm", START, 3, "rock", SONG), ("fm", None, *stale), later)
+    Clips(store).add([Clip("s0", "fm", 0, 0, b"sound", b"values")], 1e9)
+    correct(store, ["s1"], label)
+    assert labels(store, "am") == ["rock"]
+    correct(store, ["s0"])
+    correct(store, ["s1"], label)
+    assert (labels(store, "am"), teaching(store)) == (["blues"], [("blues", SONG)])
+
+
+def test_only_the_latest_correction_of_a_song_teaches(plays):
+    Clips(plays).add([Clip(id, "fm", 0, 0, b"sound", b"values") for id in ("s1", "s3")], 1e9)
+    correct(plays, ["s1"])
+    correct(plays, ["s3"], Label("music", "folk"))
+    assert teaching(plays) == [("folk", SONG)]
+
+
+@pytest.mark.parametrize("migrated", [False, True])
+def test_the_corrections_of_history_version_2_read_rightly(tmp_path, migrated):
+    store = version_2(tmp_path / "h")
+    if migrated:
+        Store(store).close()
+    reports = {report["source"]: report for report in ask(store)}
+    passed_on = [
+        (source, row["title"], row["label"])
+        for source, report in reports.items()
+        for row in report["segments"]
+        if row["corrected"] == "song"
+    ]
+    assert passed_on == [("b", SONG, "blues")]
+    assert [source for source, report in reports.items() if "jazz" in report["shares"]] == ["a"]
+    assert {own["title"]: own["plays"] for own in ask(store, "--titles")} == {
+        SONG: 2,
+        "B Band - B Song": 2,
+    }
+    assert ("blues", SONG) in teaching(store) and len(teaching(store)) == 6
 
 
 def test_a_play_counts_once_however_it_was_cut(tmp_path):

@@ -1,14 +1,13 @@
 import time
 from contextlib import closing
-from datetime import UTC, datetime
 
 import pytest
 from genrestream.store.deleting import expire
 from genrestream.store.writing import Store
 
-from tests.servers import live, reply
+from tests.servers import live
 from tests.store.histories import DAY_S, FakeClock, stored, version_1
-from tests.support import assert_refused, genrestream, sql, wait_for
+from tests.support import genrestream, sql
 
 TWO_YEARS_S = 730 * DAY_S
 
@@ -68,47 +67,3 @@ def test_a_leap_is_believed_only_once_enough_has_been_recorded(tmp_path, recorde
     with closing(Store(store)) as opened:
         expire(opened, "fm", 7, ahead + 4 * DAY_S)
     assert sum(started < ahead for started, _ in stored(store)) == left
-
-
-def test_forget_deletes_a_source_once_it_is_confirmed(tmp_path):
-    store = version_1(tmp_path / "h")
-    assert_refused(genrestream("forget", "fm", "--file", store, input=""), "5 segments", "--yes")
-    assert len(stored(store)) == 5
-    assert "Deleted 5 segments" in genrestream("forget", "fm", "--file", store, "--yes").stdout
-    assert sql(store, "SELECT source FROM segments") == [("web",)]
-
-
-def test_forget_deletes_a_period_and_nothing_beyond_it(tmp_path):
-    spans = [("fm", 0, 50), ("fm", 50, 70), ("fm", 70, 80), ("fm", 110, 130), ("web", 0, 9000)]
-    store = version_1(tmp_path / "h", spans)
-    period = ("--since", "1970-01-01T00:01Z", "--until", "1970-01-01T00:02Z")
-    assert genrestream("forget", *period, "--file", store, "--yes").returncode == 0
-    assert stored(store) == [(0, 50), (50, 60), (120, 130)]
-    assert stored(store, "web") == [(0, 60), (120, 9000)]
-
-
-@pytest.mark.parametrize(
-    ("options", "words"),
-    [([], "say what"), (["am"], "no source"), (["--until", ""], "not a date"), ([""], "no source")],
-)
-def test_forget_takes_no_mistake_for_everything(tmp_path, options, words):
-    store = version_1(tmp_path / "h")
-    assert_refused(genrestream("forget", *options, "--file", store, "--yes"), words)
-    assert len(stored(store)) == 5
-
-
-def test_a_running_daemon_does_not_bring_back_what_was_forgotten(
-    listen, station, beat_mp3, tmp_path
-):
-    store = tmp_path / "data/history.sqlite"
-    daemon = listen(f"fm={station.add('/', live(beat_mp3))}", f"am={station.add('/am', reply())}")
-    ((started, _),) = wait_for(lambda: stored(store))
-    hole = [round(started) + 6, round(started) + 8]
-    wait_for(lambda: time.time() > hole[1] + 1)
-    since, until = (datetime.fromtimestamp(edge, UTC).isoformat() for edge in hole)
-    genrestream("forget", "--since", since, "--until", until, "--file", store, "--yes")
-    assert daemon.stop() == 0
-    ended = datetime.fromisoformat(daemon.expect("segment")["ended"]).timestamp()
-    assert [*sum(stored(store), ())] == pytest.approx([started, *hole, ended], abs=0.01)
-    before, after = sql(store, "SELECT started, ended FROM outages ORDER BY 1")
-    assert [before[1], after[0]] == hole

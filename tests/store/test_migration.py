@@ -7,7 +7,7 @@ import pytest
 from genrestream.store.writing import Store
 
 from tests.servers import running
-from tests.store.histories import version_1
+from tests.store.histories import version_1, version_2
 from tests.support import sql, wait_for
 
 COLUMNS = "source, started, ended, state, genre, confidence, sure, title"
@@ -32,6 +32,22 @@ def test_version_1_keeps_its_rows_and_its_columns_and_gains_ids(tmp_path):
     assert sql(store, tables) == sql(tmp_path / "new", tables)
 
 
+def test_version_2_keeps_every_row_and_becomes_private(tmp_path):
+    store = version_2(tmp_path / "h")
+    store.chmod(0o644)
+    before = {table: sql(store, f"SELECT * FROM {table}") for table in ("segments", "corrections")}
+    Store(store).close()
+    for table, rows in before.items():
+        assert [row[: len(rows[0])] for row in sql(store, f"SELECT * FROM {table}")] == rows
+    Store(tmp_path / "new").close()
+    schema = "SELECT name, sql FROM sqlite_master ORDER BY 1"
+    assert sql(store, schema) == sql(tmp_path / "new", schema)
+    assert [file.stat().st_mode & 0o077 for file in (store, tmp_path / "new")] == [0, 0]
+    store.chmod(0o644)  # the owner may share it again
+    Store(store).close()
+    assert store.stat().st_mode & 0o777 == 0o644
+
+
 def test_a_million_rows_migrate_whole_though_the_first_attempt_is_killed(tmp_path):
     spans = ((f"s{n % 50}", 1.7e9 + 4 * n, 1.7e9 + 4 * n + n % 200) for n in range(1_000_000))
     store = version_1(tmp_path / "h", spans)
@@ -41,13 +57,14 @@ def test_a_million_rows_migrate_whole_though_the_first_attempt_is_killed(tmp_pat
         wait_for(lambda: os.path.exists(log) and log.stat().st_size > store.stat().st_size / 4)
     assert (sql(store, "PRAGMA user_version"), digest(store)) == ([(1,)], before)
     Store(store).close()
-    assert (sql(store, "PRAGMA user_version"), digest(store)) == ([(2,)], before)
+    assert (sql(store, "PRAGMA user_version"), digest(store)) == ([(3,)], before)
     assert sql(store, "SELECT count(DISTINCT id) FROM segments") == [(1_000_000,)]
 
 
 def test_a_correction_needs_its_segment_and_goes_with_it(tmp_path):
     correct = (
-        "INSERT INTO corrections VALUES (NULL, 'a', ?, 'fm', 0, 'speech', NULL, NULL, NULL, NULL)"
+        "INSERT INTO corrections (change, segment, source, aired, state) "
+        "VALUES ('a', ?, 'fm', 0, 'speech')"
     )
     with closing(Store(version_1(tmp_path / "h"))) as store, store.transaction() as connection:
         connection.executemany(correct, connection.execute("SELECT id FROM segments").fetchall())

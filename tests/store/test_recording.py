@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 from tests.servers import broadcast, live, reply
-from tests.store.histories import FakeClock, stored, version_1
+from tests.store.histories import FakeClock, history_of, stored, version_1
 from tests.support import (
     GENRESTREAM,
     RATE,
@@ -176,21 +176,20 @@ def test_a_reload_away_from_a_history_that_fails(listen, fm, tmp_path, change, s
     assert status or len(stored(tmp_path / "new")) == len(daemon.seen("segment"))
 
 
-def test_a_row_from_a_clock_that_was_ahead_displaces_no_more_than_its_length(listen, fm, store):
+def test_after_a_fast_clock_is_corrected_new_rows_keep_their_true_time(listen, fm, store):
+    now = time.time()
+    history_of(store, *[("fm", now - 590 + 180 * n, 3, "jazz") for n in range(23)])
+    ahead = stored(store)
     daemon = listen(fm)
-    ((started, _),) = wait_for(lambda: stored(store))
-    soon, columns = time.time() + 2, "source, started, ended, state, confidence, sure"
-    sql(
-        store,
-        f"INSERT INTO segments ({columns}) VALUES ('fm', ?, ?, 'noise', 1, 1)",
-        soon,
-        soon + 2,
-    )
-    wait_for(lambda: time.time() > soon + 5)
+    hear_more(daemon, 4)
     daemon.stop()
-    ended = datetime.fromisoformat(daemon.expect("segment")["ended"]).timestamp()
-    expected = [started, soon, soon, soon + 2, soon + 2, ended + 2]
-    assert [*sum(stored(store), ())] == pytest.approx(expected, abs=0.05)
+    (new,) = set(stored(store)) - set(ahead)
+    assert now - 30 < new[0] < new[1] < time.time()
+    assert len(stored(store)) == len(ahead) + 1
+    assert daemon.logged("was the clock set back?")
+    report = answer(store)
+    assert [row["genre"] for row in report["segments"]] == [*4 * ["jazz"], "electronic"]
+    assert report["shares"]["electronic"]["seconds"] == pytest.approx(new[1] - new[0], abs=0.1)
 
 
 @pytest.mark.parametrize("step_s", [8 * 3600, -3600])
