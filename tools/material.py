@@ -17,6 +17,7 @@ from genrestream.training.grouping import lead_artist
 
 # Shares of the artists and speakers outside GTZAN, which has a partition of its own.
 SPLITS = ["test"] * 3 + ["valid"] * 2 + ["train"] * 5
+WHOLE_SONG_S = 100
 LEFT_OUT = ("folk",)  # in the folds, it was right under half the times that it was sure
 
 
@@ -38,10 +39,10 @@ class Clip(Track):
         return read_file(self.path)
 
 
-def folder():
-    if not os.environ.get("GENRESTREAM_CORPUS"):
-        sys.exit("Set GENRESTREAM_CORPUS to the corpus folder: see docs/development.md.")
-    return Path(os.environ["GENRESTREAM_CORPUS"]).resolve()
+def folder(variable="GENRESTREAM_CORPUS"):
+    if not os.environ.get(variable):
+        sys.exit(f"Set {variable} to its folder: see docs/development.md.")
+    return Path(os.environ[variable]).resolve()
 
 
 def rows(name):
@@ -95,6 +96,15 @@ def whole_songs(*, dev):
     """Choices are made on the `dev` songs, and on Jamendo's."""
     own = [row for row in rows("recent-songs.csv") if (row["split"] == "dev") == dev]
     return [folder() / row["path"] for row in own + rows("songs.csv") * dev]
+
+
+def full_songs(split):
+    """Return the whole songs among the full recordings."""
+    return [
+        Clip(folder("GENRESTREAM_RECORDINGS") / row["path"], row["label"], row["artist"])
+        for row in rows("full.csv")
+        if (row["kind"], row["split"]) == ("music", split) and int(row["seconds"]) >= WHOLE_SONG_S
+    ]
 
 
 def dataset(recipe, some):
