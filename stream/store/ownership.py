@@ -21,13 +21,18 @@ def give_to_owner(path: Path, model: Path) -> None:
             return
 
 
+def try_giving_to_owner(path: Path, model: Path) -> None:
+    """The same for a file that root goes on using. In a container, root may lack that right."""
+    with suppress(OSError):
+        give_to_owner(path, model)
+
+
 def make_folders(folder: Path) -> None:
     """Make a folder and its missing parents, for the owner of the folder that they are made in."""
     for missing in reversed([folder, *folder.parents]):
         if not os.path.exists(missing):
             missing.mkdir(exist_ok=True)
-            with suppress(OSError):  # root may lack that right in a container
-                give_to_owner(missing, missing)
+            try_giving_to_owner(missing, missing)
 
 
 def open_lock_file(path: Path, history: Path) -> int:
@@ -36,6 +41,5 @@ def open_lock_file(path: Path, history: Path) -> int:
         file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
     except FileExistsError:
         return os.open(path, os.O_RDWR)
-    with suppress(OSError):
-        give_to_owner(path, history)
+    try_giving_to_owner(path, history)
     return file

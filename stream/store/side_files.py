@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ..errors import GenrestreamError
 from .connecting import PATIENCE_S
+from .ownership import try_giving_to_owner
 
 
 class SideFile(NamedTuple):
@@ -28,6 +29,7 @@ class SideFile(NamedTuple):
         try:
             if make and not os.path.exists(path):
                 path.touch(0o600)
+                try_giving_to_owner(path, path)
             address = path if os.path.exists(path) else ":memory:"
             with closing(sqlite3.connect(address, timeout=PATIENCE_S)) as connection, connection:
                 self._prepare(connection, path)

@@ -12,6 +12,8 @@ import zipfile
 from contextlib import closing, contextmanager
 
 import pytest
+from genrestream.errors import GenrestreamError
+from genrestream.store import backups, snapshots
 from genrestream.store.clips import Clips
 from genrestream.store.records import Clip
 from genrestream.web.access import owner_token_path, push_token_path, token_path
@@ -161,9 +163,6 @@ def test_a_disk_that_fills_meanwhile_keeps_the_earlier_backup(history, target, s
 
 
 def test_a_backup_does_not_take_the_room_that_a_daemons_clips_need(history, target, monkeypatch):
-    from genrestream.errors import GenrestreamError
-    from genrestream.store import backups
-
     monkeypatch.setattr(backups, "SPARED_BYTES", 1e18)
     monkeypatch.setattr(backups, "SPARED_SHARE", 1)
     with subprocess.Popen(
@@ -199,7 +198,6 @@ def test_side_files_that_a_crash_left_empty_are_no_obstacle(history, target, tmp
 
 def test_a_writer_gets_its_turns_while_the_clips_are_copied(history, target, monkeypatch):
     """The backup's disk stalls at the first clip, and the writer does not wait for it."""
-    from genrestream.store import backups, snapshots
 
     def add_a_clip(statement):
         if statement.startswith("INSERT INTO clips") and not added:

@@ -18,6 +18,7 @@ from pathlib import Path
 import pytest
 from genrestream.errors import GenrestreamError
 from genrestream.store import schema
+from genrestream.store.backup_format import unpack
 from genrestream.store.stations import Stations
 from genrestream.store.writing import Store
 
@@ -254,8 +255,6 @@ def test_a_bad_backup_is_refused_before_anything_changes(backup, present, tmp_pa
 
 
 def test_any_changed_byte_is_refused_or_harmless(backup, tmp_path):
-    from genrestream.store.backup_format import unpack
-
     def unpacked(content):
         (tmp_path / "bad").write_bytes(content)
         shutil.rmtree(folder := tmp_path / "out", ignore_errors=True)
@@ -359,6 +358,14 @@ def test_root_leaves_files_that_the_folders_owner_can_write(backup, tmp_path, is
     succeed(folder, "backup", tmp_path / "again.zip")
     assert {(path.stat().st_uid, path.stat().st_gid) for path in folder.iterdir()} == {(8740, 8741)}
     assert {*TOKENS, "history.sqlite-claims"} < {path.name for path in folder.iterdir()}
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
+def test_side_files_that_root_starts_belong_to_the_folders_owner(tmp_path):
+    """Or a backfill by root would lock a service out of its clips."""
+    os.chown(tmp_path, 8740, 8741)
+    history = data_folder(tmp_path)
+    assert [Path(f"{history}{suffix}").stat().st_uid for suffix in SUFFIXES[1:]] == [8740] * 3
 
 
 @pytest.mark.parametrize("names_config", [True, False])
