@@ -53,7 +53,7 @@ def test_classify_says_what_is_wrong(tmp_path):
 
 
 def test_listen_comes_back_to_a_station_that_refuses_and_hangs_up(station, beat_mp3):
-    answers = iter([reply(status=503)])
+    answers = iter([reply(status=503), reply(beat_mp3[:80_000])])
     url = station.add("/live", lambda request: next(answers, reply(beat_mp3[:90_000]))(request))
 
     def statuses(events):

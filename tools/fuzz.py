@@ -20,7 +20,7 @@ with atheris.instrument_imports(
     from genrestream import GenrestreamError
     from genrestream.audio import ogg
     from genrestream.sources.inlet import Title
-    from genrestream.sources.radio import dash, hls, playlists, segmented, titles
+    from genrestream.sources.radio import dash, hls, part_decoder, playlists, titles
     from genrestream.sources.radio.mpeg import MpegDecoder
     from genrestream.sources.radio.ogg import OggDecoder
 
@@ -49,8 +49,10 @@ def icy(data):
 
 
 def title(data):
-    check(titles.clean_title(data.decode(errors="replace")))
-    for tag in (data, *segmented._event_boxes(data)):
+    for charset in (None, "cp1251", "shift_jis"):
+        check(titles.clean_title(data.decode(errors="replace"), charset))
+    packed = (tag for _, tag in part_decoder._without_tags(data)[1])
+    for tag in (data, *part_decoder._event_boxes(data), *packed):
         check(titles.id3_title(tag))
 
 

@@ -76,6 +76,11 @@ def week():
     material.table(("Day", "Drift of `position` in s", *HEADER), rows)
 
 
+def never_the_same(body):
+    """A station that sent the very same bytes again would not be decoded."""
+    return lambda request: broadcast(body + os.urandom(8), hang_up=True)(request)
+
+
 def reconnects():
     """Twenty stations of five kinds hang up after a moment, and are tried again without delay."""
     mp3 = b"".join(stations.programme()[:200])
@@ -91,7 +96,7 @@ def reconnects():
         Path(folder, "sitecustomize.py").write_text(IMPATIENT)
         paths = os.pathsep.join([folder, *os.environ.get("PYTHONPATH", "").split()])
         env = os.environ | {"PYTHONPATH": paths, "GENRESTREAM_DATA": folder}
-        urls = [server.add(f"/{n}", broadcast(bodies[n % 5], hang_up=True)) for n in range(20)]
+        urls = [server.add(f"/{n}", never_the_same(bodies[n % 5])) for n in range(20)]
         with running(*GENRESTREAM, "listen", *urls, *LIGHT, "--port", 0, env=env) as process:
             for count in (1_000, 4_000, 8_000, 12_000, 16_000):
                 wait_for(lambda count=count: len(server.requests) >= count, 900)

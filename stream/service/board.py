@@ -44,6 +44,7 @@ class Station:
     status: Status
     on_air: bool = True
     added: bool = False  # through the API
+    recorded: bool = False  # in a history
     clips: bool = False
     titles: dict[str, str] = field(default_factory=dict)  # by who has given them, the latest last
     prediction: Prediction | None = None  # None unless audio flows

@@ -243,6 +243,7 @@ class Supervisor:
             plan.models[settings.model],
             Status(name, datetime.now(UTC), "connecting"),
             on_air=make_source(settings).on_air,
+            recorded=plan.config.history.enabled,
             clips=_keeps_clips(settings, plan),
             heard_until=self._recorder.heard_until.get(name, 0.0),
         )

@@ -65,6 +65,7 @@ class Worker:
                 station.position,
                 station.clips,
                 station.title,
+                station.recorded,
             )
         )
 

@@ -83,6 +83,12 @@ class Source:
     def check(self) -> None:
         """Raise GenrestreamError if the source is plainly not there."""
 
+    async def recall(self, name: str, *, has_played: bool) -> None:
+        """Keep a record of what is played under this name, for later workers and daemons.
+
+        If the name `has_played` before, go on from the record that was kept then.
+        """
+
     async def wait(self, seconds: float) -> None:
         """Until it is worth trying again."""
         await asyncio.sleep(seconds)

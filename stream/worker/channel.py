@@ -35,6 +35,7 @@ class Channel:
         self._name, self._settings = order.source, order.settings
         self._scheduler, self._send, self._start_s = scheduler, send, order.position
         self.source = make_source(order.settings)
+        self._recorded, self._has_played = order.recorded, bool(order.heard_until or order.position)
         self.tagger = tagger
         self.analyst = Analyst(
             self.tagger,
@@ -62,6 +63,8 @@ class Channel:
         """
         delay = FIRST_RETRY_S
         try:
+            if self._recorded:
+                await self.source.recall(self._name, has_played=self._has_played)
             if self.source.awaited:
                 self._set_status("connecting", self.source.awaited)
                 await self.source.wait(0)

@@ -50,6 +50,7 @@ class Start(Message, frozen=True):
     position: float = 0.0  # where an earlier worker left off
     clips: bool = False
     title: str | None = None
+    recorded: bool = False  # without a history, nothing about the source is written to disk
 
 
 class Switch(Message, frozen=True):

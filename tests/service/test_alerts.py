@@ -98,7 +98,10 @@ def test_an_outage_is_told_once_everywhere_also_across_a_restart(
 
 
 def test_a_station_that_keeps_hanging_up_floods_nobody(listen, station, beat_mp3):
-    route, hook = broadcast(beat_mp3[:200_000], hang_up=True), station.add("/hook", reply())
+    def route(request):
+        broadcast(beat_mp3[1_000 * len(station.requests) :][:200_000], hang_up=True)(request)
+
+    hook = station.add("/hook", reply())
     daemon = listen(f"fm={station.add('/live', route)}", "--webhook", hook)
     wait_for(lambda: len(daemon.seen("status", status="stalled")) >= 4)
     daemon.stop()

@@ -1,6 +1,18 @@
 """What stations send, for tests and as the fuzzer's seeds."""
 
 RECORD = 'song_spot="{}" MediaBaseId="11" itunesTrackId="0" amgArtworkURL="" length="00:03:30"'
+DALET = (
+    '<?xml version="1.0" encoding="utf-8"?><RadioInfo><Table><DB_ALBUM_NAME>An Album'
+    "</DB_ALBUM_NAME>{}</Table><AnimadorInfo><TITLE>A Show</TITLE></AnimadorInfo></RadioInfo>"
+)
+DALET_NAMES = (
+    "<DB_DALET_ARTIST_NAME>ANN E BO</DB_DALET_ARTIST_NAME>"
+    "<DB_DALET_TITLE_NAME>CANCAO</DB_DALET_TITLE_NAME>"
+)
+DALET_SONG = (
+    "<DB_LEAD_ARTIST_NAME>Ann &amp; Bo</DB_LEAD_ARTIST_NAME>"
+    "<DB_SONG_NAME>Canção &lt;3</DB_SONG_NAME>"
+)
 ADVERT = (None, 600)
 TITLES = {  # each with its text, and any advert's seconds
     f'A Band - text="A Song" {RECORD.format("M")}': ("A Band - A Song", 0),
@@ -14,6 +26,14 @@ TITLES = {  # each with its text, and any advert's seconds
     'title="",artist="",url="song_spot=\\"T\\" adContext=\\"aGk=\\""': ADVERT,
     "ADWTAG_120000 - THIS STATION WILL CONTINUE AFTER THIS BREAK": ADVERT,
     "Live365 - Advertisement": ADVERT,
+    "Live365 - 120 Second Ad Break": (None, 120),
+    "2 minute commercial break": (None, 120),
+    "A Band - 30 Second Ad Break": ("A Band - 30 Second Ad Break", 0),
+    DALET.format(DALET_NAMES + DALET_SONG): ("Ann & Bo - Canção <3", 0),
+    DALET.format(DALET_NAMES + "<DB_SONG_NAME> </DB_SONG_NAME>"): ("ANN E BO - CANCAO", 0),
+    DALET.format(DALET_NAMES + DALET_SONG).partition("&lt;")[0]: ("Ann & Bo - CANCAO", 0),
+    DALET.format("\n<DB_SONG_NAME><![CDATA[R & B]]></DB_SONG_NAME>\n"): ("R & B", 0),
+    DALET.format(""): (None, 0),
     "The Adverts - Commercial Break": ("The Adverts - Commercial Break", 0),
     'A Band - E="mc2"': ('A Band - E="mc2"', 0),
 }

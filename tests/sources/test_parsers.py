@@ -117,6 +117,37 @@ def test_a_station_can_be_given_its_charset_and_still_send_utf_8(encoding):
     assert titles("StreamTitle='Новини';".encode(encoding), "cp1251") == ["Новини"]
 
 
+@pytest.mark.parametrize("relay", ["latin-1", "sloppy-windows-1252", "entities"])
+@pytest.mark.parametrize(
+    ("title", "charset"),
+    [
+        ("Кино – Группа крови", "cp1251"),
+        ("Би-2 - Live", "cp1251"),
+        ("Ёлка - Її пісня", "cp1251"),
+        ("Ελλάδα", "cp1253"),
+        ("夜曲 - 周杰伦", "gbk"),
+    ],
+)
+def test_a_charset_that_a_relay_took_for_latin_1(title, charset, relay):
+    misread = title.encode(charset).decode(relay.replace("entities", "latin-1"))
+    sent = misread.encode("ascii" if relay == "entities" else "utf-8", "xmlcharrefreplace")
+    assert titles(b"StreamTitle='" + sent + b"';", charset) == [title]
+
+
+@pytest.mark.parametrize(
+    "title", ["Beyoncé - Déjà Vu", "Ágætis byrjun", "Voyage à Paris", "Hyvää yötä", "Ночь"]
+)
+def test_a_charset_leaves_alone_what_is_right_in_utf_8_or_was_encoded_twice(title):
+    for sent in (title.encode(), title.encode().decode("latin-1").encode()):
+        assert titles(b"StreamTitle='" + sent + b"';", "cp1251") == [title]
+
+
+@given(st.text("абвгдеёжзийклмнопрстуфхцчшщыэюя", min_size=4, max_size=12))
+def test_any_russian_word_survives_a_relay(word):
+    misread = f"DJ - {word.title()}".encode("cp1251").decode("latin-1")
+    assert titles(f"StreamTitle='{misread}';".encode(), "cp1251") == [f"DJ - {word.title()}"]
+
+
 @pytest.mark.parametrize(("record", "meant"), samples.TITLES.items())
 def test_a_playout_systems_record_gives_its_title_or_an_advert(record, meant):
     assert clean_title(record) == meant

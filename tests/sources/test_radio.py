@@ -133,7 +133,9 @@ def test_a_reconnect_starts_from_the_configured_url_and_is_a_break(listen, stati
     tokens = itertools.count()
 
     def sign(request):
-        once = station.add(f"/{next(tokens)}", broadcast(beat_mp3[:80_000], hang_up=True))
+        token = next(tokens)
+        audio = beat_mp3[80_000 * token :][:80_000]
+        once = station.add(f"/{token}", broadcast(audio, hang_up=True))
         reply(status=302, Location=once)(request)
 
     daemon = listen(station.add("/go", sign))

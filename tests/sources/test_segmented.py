@@ -14,6 +14,9 @@ from genrestream.sources.inlet import Inlet, Title
 from genrestream.sources.radio import dash, hls
 from genrestream.sources.radio.following import Follower
 from genrestream.sources.radio.manifest import Key, Link
+from genrestream.sources.radio.part_decoder import DecodedPart
+from genrestream.sources.radio.played import Played
+from genrestream.sources.radio.repeated_parts import RepeatedParts
 from genrestream.sources.radio.segmented import PartTitles
 
 from tests.servers import reply, running
@@ -107,6 +110,19 @@ def test_timed_id3_in_mpeg_ts_and_in_event_boxes(station, second, beat_wav, tmp_
     (tmp_path / "list").write_text(playlist("a.ts", '#EXT-X-MAP:URI="init"', "b"))
     serve_folder(station, tmp_path)
     assert [title for _, title in tune_in(f"{station.url}/list", 1.5)] == ["Ann - Über", "Bo - Two"]
+
+
+@pytest.mark.parametrize("form", ["adts", "mp3 -id3v2_version 0 -write_xing 0"])
+@pytest.mark.parametrize("first", [b"", samples.id3("Ann", "One")], ids=["bare", "tagged"])
+def test_id3_in_the_middle_of_packed_audio(station, beat_wav, form, first):
+    half = encoded(beat_wav, f"-t 0.9 -ar 48000 -f {form}")
+    misread = "Кино".encode("cp1251").decode("latin-1")
+    station.add("/a", reply(first + half + samples.id3(misread, "Two", bytes(3000)) + half))
+    url = station.add("/list", reply(playlist("a")))
+    assert tune_in(url, 1.8, charset="cp1251") == [
+        *[(0, "Ann - One")] * bool(first),
+        (pytest.approx(0.93, abs=0.05), "Кино - Two"),
+    ]
 
 
 def test_a_cookie_the_default_sound_and_a_reload_that_fails_and_then_moves(station, second):
@@ -266,7 +282,11 @@ class Simulated:
             self.missing.add(part.order)
             await asyncio.sleep(999 * (part.order % 500 == 249))  # some of them hang
             raise GenrestreamError("HTTP 404")
-        return [np.broadcast_to(np.float32(part.order), self.part_s * RATE)]
+        sound = np.broadcast_to(np.float32(part.order), self.part_s * RATE)
+        return DecodedPart([sound], str(part.order))
+
+    async def digest(self, part, base):
+        return (await self.load(part, base)).digest
 
 
 @pytest.mark.parametrize(
@@ -295,7 +315,8 @@ def test_a_simulated_station_never_stalls_and_loses_only_what_is_missing(
     async def listen():
         inlet.put = put
         async with asyncio.timeout(3600 * hours):
-            await Follower(simulated, inlet).run(await simulated.reload())
+            follower = Follower(simulated, inlet, RepeatedParts(Played()))
+            await follower.run(await simulated.reload())
 
     with pytest.raises(TimeoutError):
         loop.run_until_complete(listen())

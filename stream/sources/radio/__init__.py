@@ -3,10 +3,12 @@
 import hashlib
 from typing import TYPE_CHECKING
 
+from ...common.files import data_folder
 from ...common.urls import split_url
 from ...errors import GenrestreamError
 from ..inlet import Inlet
 from ..source import Source, SourceSettings
+from .played import Played
 
 if TYPE_CHECKING:
     from .tuner import Tuner
@@ -19,6 +21,7 @@ class Radio(Source):
         super().__init__(settings)
         self._url = split_url(settings.input)
         self._tuner: Tuner | None = None
+        self._played = Played()
         try:
             b"text".decode(settings.charset or "ascii", "replace")
         except (LookupError, ValueError) as error:
@@ -36,8 +39,14 @@ class Radio(Source):
         rest = f"{self._url.port} {self._url.path} {self._url.query}"
         return f"{(self._url.hostname or '')[-55:]}-{hashlib.sha256(rest.encode()).hexdigest()[:6]}"
 
+    async def recall(self, name: str, *, has_played: bool) -> None:
+        key = f"{name} {self.settings.input.partition('?')[0]}".encode(errors="replace")
+        self._played = Played(data_folder() / "played" / hashlib.sha256(key).hexdigest()[:32])
+        if has_played:
+            await self._played.load()
+
     async def run(self, inlet: Inlet, start_s: float = 0.0) -> None:
         from .tuner import Tuner
 
-        self._tuner = self._tuner or Tuner(self.settings)
+        self._tuner = self._tuner or Tuner(self.settings, self._played)
         await self._tuner.play(inlet)

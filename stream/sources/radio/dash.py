@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import islice
@@ -12,13 +12,21 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from ...common.http_client import Span
+from ...common.urls import LONGEST_URL
 from ...errors import GenrestreamError
 from . import playlists
 from .manifest import DRM, LONGEST_PART_S, Link, Manifest, Part
 
-MOST_PARTS = 50_000
+MOST_PARTS = 50_000  # any further ones are left out
 MOST_PERIODS = 200
-LIVE_WINDOW_S = 180  # that is listed, where the clock says which parts there are
+MOST_URL_CHARACTERS = 20_000_000  # of all the parts together, each of which repeats the base URL
+LARGEST_NUMBER = 2**64  # as in the standard's schema
+MOST_VARIABLES = 16  # in a template
+LIVE_WINDOW_S = 180  # of a live presentation, only the newest parts are listed
+# An XML parser copies entities, default attributes and namespaces into every element using them.
+MULTIPLYING = re.compile(
+    r"""<!(?:ENTITY|ATTLIST)|\sxmlns[^\s=]*+\s*+=\s*+(?:"[^"]{200}|'[^']{200})"""
+)
 DURATION = re.compile(
     r"P(?:0Y)?(?:0M)?(?:(\d+)D)?(?:T(?:([\d.]+)H)?(?:([\d.]+)M)?(?:([\d.]+)S)?)?", re.ASCII
 )
@@ -28,19 +36,22 @@ VARIABLE = re.compile(r"\$(RepresentationID|Number|Time|Bandwidth|)(?:%0(\d\d?)d
 class Sound(NamedTuple):
     """The audio of one period."""
 
-    levels: list[Element]  # from the manifest down to the representation: each inherits
+    levels: list[Element]  # from the period down to the representation: each inherits
+    base: str
     start: float
     seconds: float
 
-    @property
-    def base(self) -> str:
-        base = ""
-        for level in self.levels:
-            base = urljoin(base, level.findtext("{*}BaseURL", "").strip())
-        return base
-
     def all(self, tag: str) -> list[Element]:
         return [found for level in self.levels for found in level.iterfind(f"{{*}}{tag}")]
+
+
+class Run(NamedTuple):
+    """Parts of one length that follow each other. Times are in the units of the timescale."""
+
+    first_index: int
+    time: int
+    length: int
+    parts: int
 
 
 def is_manifest(text: str) -> bool:
@@ -63,7 +74,35 @@ def parse(text: str, base: str, now: float) -> Manifest:
             began = datetime.fromisoformat(root.attrib["availabilityStartTime"])
             age = now - began.replace(tzinfo=began.tzinfo or UTC).timestamp()
         parts = (part for sound in _sounds(root) for part in _parts(sound, age))
-        return Manifest(base, list(islice(parts, MOST_PARTS)), not live)
+        delay_s = _seconds(root.get("suggestedPresentationDelay"), 0.0)
+        kept_s = _seconds(root.get("timeShiftBufferDepth"), math.inf)
+        return Manifest(base, list(_limited(parts)), not live, min(delay_s, kept_s))
+
+
+def _limited(parts: Iterator[Part]) -> Iterator[Part]:
+    characters = 0
+    for part in islice(parts, MOST_PARTS):
+        characters += len(part.link.reference) if part.link else 0
+        if characters > MOST_URL_CHARACTERS:
+            raise GenrestreamError(
+                f"the URLs in the station's DASH manifest add up to more than "
+                f"{MOST_URL_CHARACTERS:,} characters"
+            )
+        yield part
+
+
+def _short(url: str) -> str:
+    if len(url) > LONGEST_URL:
+        raise GenrestreamError(
+            f"the station's DASH manifest has a URL of more than {LONGEST_URL:,} characters"
+        )
+    return url
+
+
+def _base(base: str, levels: list[Element]) -> str:
+    for level in levels:
+        base = _short(urljoin(base, level.findtext("{*}BaseURL", "").strip()))
+    return base
 
 
 @contextmanager
@@ -75,13 +114,14 @@ def _explained() -> Iterator[None]:
 
 
 def _root(text: str) -> Element:
-    if "<!ENTITY" in text:
+    if MULTIPLYING.search(text):
         raise ValueError
     return ElementTree.fromstring(text.strip())
 
 
 def _sounds(root: Element) -> list[Sound]:
     sounds, start, periods = [], 0.0, root.findall("{*}Period")[-MOST_PERIODS:]
+    base = _base("", [root])
     for period, following in zip(periods, [*periods[1:], None], strict=False):
         start = _seconds(period.get("start"), start)
         ends = (
@@ -89,11 +129,12 @@ def _sounds(root: Element) -> list[Sound]:
         )
         seconds = _seconds(period.get("duration"), _seconds(ends, math.inf) - start)
         if choice := _audio_in(period):
-            sounds.append(Sound([root, period, *choice], start, seconds))
+            levels = [period, *choice]
+            sounds.append(Sound(levels, _base(base, levels), start, seconds))
         start += seconds
     if not sounds:
         raise GenrestreamError("the station's DASH manifest lists no audio")
-    if any(sound.all("ContentProtection") for sound in sounds):
+    if root.findall("{*}ContentProtection") or any(s.all("ContentProtection") for s in sounds):
         raise GenrestreamError(DRM)
     return sounds
 
@@ -118,54 +159,76 @@ def _parts(sound: Sound, age: float | None) -> Iterator[Part]:
     timeline = [run for own in descriptions for run in own.iterfind("{*}SegmentTimeline/{*}S")]
     until = scale * min(sound.seconds, math.inf if age is None else age - sound.start)
     if timeline:
-        times = _timeline(timeline, zero + until)
+        runs = list(_timeline(timeline, zero + until, live=age is not None))
     else:
         length = int(facts["duration"])
         count = len(listed) or (math.ceil if age is None else math.floor)(until / length)
-        first = 0 if age is None or listed else max(count - LIVE_WINDOW_S * scale // length, 0)
-        times = ((n, zero + n * length, length) for n in range(first, count))
-    base, representation = sound.base, sound.levels[-1]
-
-    def filled(template: str, **values: int) -> Link:
-        known = {"RepresentationID": representation.get("id"), "": "$", **values}
-        known["Bandwidth"] = representation.get("bandwidth")
-        name = VARIABLE.sub(lambda v: str(known[v[1]]).zfill(int(v[2] or 0)), template[:4_096])
-        return Link(urljoin(base, name))
+        runs = [Run(0, zero, length, max(count, 0))]
+    if not all(0 < run.length / scale <= LONGEST_PART_S for run in runs):
+        raise ValueError
+    end = runs[-1].time + runs[-1].length * runs[-1].parts
+    since = None if age is None or listed else end - LIVE_WINDOW_S * scale
+    first_number = int(facts.get("startNumber", 1))
 
     def named(element: Element, url: str, span: str) -> Link:
-        return Link(urljoin(base, element.get(url, "")), _span(element.get(span)))
+        return Link(_short(urljoin(sound.base, element.get(url, ""))), _span(element.get(span)))
 
-    inits = [
-        named(own, "sourceURL", "range")
-        for d in descriptions
-        for own in d.iterfind("{*}Initialization")
-    ]
-    init = filled(facts["initialization"]) if "initialization" in facts else next(iter(inits), None)
-    for index, time, length in islice(times, len(listed) or None):
-        if listed:
-            link = named(listed[index], "media", "mediaRange")
-        else:
-            link = filled(
-                facts["media"], Number=int(facts.get("startNumber", 1)) + index, Time=time
-            )
-        if not 0 < length / scale <= LONGEST_PART_S:
-            raise ValueError
+    inits = [own for d in descriptions for own in d.iterfind("{*}Initialization")]
+    init = named(inits[0], "sourceURL", "range") if inits else None
+    if "initialization" in facts:
+        init = _template(facts["initialization"], sound)(first_number, zero)
+    media = None if listed else _template(facts["media"], sound)
+    for index, time, length in islice(_times(runs, since), len(listed) or None):
+        number = first_number + index
+        link = media(number, time) if media else named(listed[index], "media", "mediaRange")
         sliding = listed and not timeline  # such a list's own times start anew at each reload
-        order = int(facts.get("startNumber", 1)) + index if sliding else (time - zero) / scale
+        order = number if sliding else (time - zero) / scale
         yield Part(sound.start + order, length / scale, link, init)
 
 
-def _timeline(runs: list[Element], until: float) -> Iterator[tuple[int, int, int]]:
-    """Each part's index, start and length. A run may repeat until the next, or the end."""
+def _template(template: str, sound: Sound) -> Callable[[int, int], Link]:
+    """Return a function from a part's number and time to its link."""
+    attributes = sound.levels[-1].attrib
+    fixed = {"RepresentationID": attributes.get("id"), "Bandwidth": attributes.get("bandwidth")}
+
+    def escaped(text: str) -> str:
+        return text.replace("{", "{{").replace("}", "}}")
+
+    def field(variable: re.Match[str]) -> str:
+        name, width = variable[1], int(variable[2] or 1)
+        if name in fixed:
+            return escaped(_short(str(fixed[name]))).zfill(width)
+        return f"{{{name}:0{width}d}}" if name else "$"
+
+    pattern, variables = VARIABLE.subn(field, escaped(_short(template)))
+    if variables > MOST_VARIABLES:
+        raise ValueError
+    pattern = urljoin(escaped(sound.base), pattern)
+    return lambda number, time: Link(_short(pattern.format(Number=number, Time=time)))
+
+
+def _timeline(entries: list[Element], until: float, *, live: bool) -> Iterator[Run]:
+    """With `r="-1"`, an entry repeats until the next entry, or else `until` that time."""
     index = time = 0
-    for run, following in zip(runs, [*runs[1:], None], strict=True):
-        time, length, repeats = int(run.get("t", time)), int(run.attrib["d"]), int(run.get("r", 0))
-        if repeats < 0:
+    for entry, following in zip(entries, [*entries[1:], None], strict=True):
+        time, length = int(entry.get("t", time)), int(entry.attrib["d"])
+        if max(abs(time), index) > LARGEST_NUMBER:
+            raise ValueError
+        if (count := int(entry.get("r", 0)) + 1) <= 0:
             end = until if following is None else int(following.attrib["t"])
-            repeats = int((end - time) // length) - 1
-        for _ in range(repeats + 1):
-            yield index, time, length
-            index, time = index + 1, time + length
+            # At the live edge, a part that has begun is not yet there to fetch.
+            rounded = math.floor if live and following is None else math.ceil
+            count = max(rounded((end - time) / length), 0)
+        yield Run(index, time, length, count)
+        index, time = index + count, time + count * length
+
+
+def _times(runs: list[Run], since: int | None) -> Iterator[tuple[int, int, int]]:
+    """Yield each part's index, start and length, without counting through those before `since`."""
+    for run in runs:
+        skipped = 0 if since is None else max((since - run.time) // run.length, 0)
+        for n in range(skipped, run.parts):
+            yield run.first_index + n, run.time + n * run.length, run.length
 
 
 def _span(text: str | None) -> Span | None:

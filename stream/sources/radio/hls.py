@@ -18,6 +18,7 @@ USED_TAG = re.compile(
 MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)  # from m3u8
 SHORTEST_PART_S = 0.1
 IV_BYTES = 16
+LONGEST_NUMBER = 64  # characters; an IV, a range or a cue is read anew for each part that it covers
 MOST_AUDIO_BITS_PER_S = 700_000
 OTHER_KEY = re.compile(r'#EXT-X-KEY:.*KEYFORMAT="(?!identity)')
 OPEN_KEY = re.compile(
@@ -85,6 +86,7 @@ def _read(text: str) -> Any:
 
 def _parts(data: Any) -> Iterator[Part]:
     offset = 0
+    _short(str(data["media_sequence"]))
     listed = (segment for segment in data["segments"] if "uri" in segment)
     for number, segment in enumerate(listed, data["media_sequence"]):
         span = _span(segment.get("byterange"), offset)
@@ -102,10 +104,16 @@ def _parts(data: Any) -> Iterator[Part]:
         )
 
 
+def _short(number: str) -> str:
+    if len(number) > LONGEST_NUMBER:
+        raise ValueError
+    return number
+
+
 def _span(text: str | None, follows: int) -> Span | None:
     if not text:
         return None
-    length, _, offset = text.partition("@")
+    length, _, offset = _short(text).partition("@")
     return int(offset or follows), int(length)
 
 
@@ -114,12 +122,12 @@ def _key(key: dict[str, str] | None, number: int) -> Key | None:
         return None
     if key.get("method") != "AES-128" or key.get("keyformat", "identity") != "identity":
         raise GenrestreamError(DRM)
-    iv = int(key["iv"], 16) if "iv" in key else number
+    iv = int(_short(key["iv"]), 16) if "iv" in key else number
     return Key(Link(key["uri"]), iv.to_bytes(IV_BYTES))
 
 
 def _break_s(segment: dict[str, Any], seconds: float) -> float:
     if not segment["cue_out_start"]:
         return seconds if segment["cue_out"] else 0.0  # as when joining in mid-break
-    length = re.search(r"\d{1,4}(\.\d+)?", str(segment["scte35_duration"]))
+    length = re.search(r"\d{1,4}(\.\d+)?", str(segment["scte35_duration"])[:LONGEST_NUMBER])
     return min(float(length[0]) if length else 0, LONGEST_ADVERTS_S) or LONGEST_ADVERTS_S

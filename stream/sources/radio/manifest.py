@@ -12,6 +12,11 @@ class Link(NamedTuple):
     reference: str  # from the manifest's `base`
     span: Span | None = None
 
+    @property
+    def name(self) -> tuple[str, Span | None]:
+        """The link without its folders and its query, in which tokens change."""
+        return self.reference.partition("?")[0].rpartition("/")[2], self.span
+
 
 class Key(NamedTuple):
     """For AES-128."""
@@ -35,3 +40,4 @@ class Manifest(NamedTuple):
     base: str
     parts: list[Part]
     ended: bool
+    delay_s: float = 0.0  # how far behind the live edge the station asks players to stay

@@ -4,8 +4,9 @@ import asyncio
 import re
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
 
+from ...audio import Floats
 from ...common.http_client import Client, Response
 from ...common.urls import resolve, split_url
 from ...errors import GenrestreamError
@@ -16,7 +17,10 @@ from . import dash, hls, playlists
 from .following import Follower
 from .mpeg import MpegDecoder
 from .ogg import OggDecoder
+from .played import Played
 from .remote_file import decode_remote, takes_ranges
+from .repeated_bodies import Body, StreamBody, unplayed
+from .repeated_parts import RepeatedParts
 from .segmented import Segmented
 from .titles import IcySplitter
 
@@ -33,19 +37,22 @@ CONTAINER = re.compile(
     rb"RIFF|fLaC|FORM|FLV|0&\xb2u|\x0bw|\x1aE\xdf\xa3|....ftyp|.{0,187}(G.{187}){2}G", re.S
 )
 
+Split = Callable[[bytes], list[bytes | Title]]
+
 
 class Tuner:
-    def __init__(self, settings: SourceSettings) -> None:
-        self._settings = settings
+    def __init__(self, settings: SourceSettings, played: Played) -> None:
+        self._settings, self._played = settings, played
         self._stuck: deque[str] = deque(maxlen=playlists.MOST_ENTRIES)
 
     async def play(self, inlet: Inlet) -> None:
         """Always from the configured URL: where it led last time may have expired."""
         self._requests = 0
         async with Client() as self._client:
-            await self._open(self._settings.input, inlet, depth=0)
+            await self._open(self._settings.input, inlet, depth=0, route="")
 
-    async def _open(self, url: str, inlet: Inlet, depth: int) -> None:
+    async def _open(self, url: str, inlet: Inlet, depth: int, route: str) -> None:
+        """`route` names the entries and the variant that led here, whatever their tokens."""
         self._requests += 1
         async with self._client.get(url, {"Icy-MetaData": "1"}) as response:
             head, text = await _start_of(response)
@@ -56,14 +63,16 @@ class Tuner:
         whole_files = dash.whole_files(text, base) if is_dash else []
         if hls.is_media_playlist(text) or (is_dash and not whole_files):
             parse = dash.parse if is_dash else hls.parse
-            station = Segmented(self._client, base, parse, self._locate)
-            return await Follower(station, inlet).run(await station.read(text, base))
+            station = Segmented(self._client, base, parse, self._locate, self._settings.charset)
+            follower = Follower(station, inlet, RepeatedParts(self._played, route))
+            return await follower.run(await station.read(text, base))
         if depth == MOST_DEPTH:
             raise GenrestreamError(f"playlists are nested more than {MOST_DEPTH} deep")
-        urls = whole_files or hls.variants(text, base) or playlists.entries(text, base)
+        variants = hls.variants(text, base)
+        urls = whole_files or variants or playlists.entries(text, base)
         if not urls and split_url(base).path in STATUS_PAGES:
             return await self._try_shoutcast(resolve(base, "/;"), inlet)
-        return await self._try_each(urls, inlet, depth)
+        return await self._try_each(urls, inlet, depth, route + ("#" if variants else "/"))
 
     async def _locate(self) -> str:
         """The manifest to which the configured URL first leads by now."""
@@ -81,11 +90,11 @@ class Tuner:
         """Its root is a page about the stream."""
         received = inlet.arrival
         try:
-            await self._open(url, inlet, MOST_DEPTH)
+            await self._open(url, inlet, MOST_DEPTH, "")
         except GenrestreamError as error:
             raise error if inlet.arrival != received else GenrestreamError(NO_STREAM) from None
 
-    async def _try_each(self, urls: list[str], inlet: Inlet, depth: int) -> None:
+    async def _try_each(self, urls: list[str], inlet: Inlet, depth: int, route: str) -> None:
         failure = GenrestreamError(NO_STREAM)
         # An entry that hung or sent garbage used up a whole attempt, so now the others go first.
         places = {url: place for place, url in enumerate(self._stuck)}
@@ -94,7 +103,7 @@ class Tuner:
                 break
             received = inlet.arrival
             try:
-                await self._open(url, inlet, depth + 1)
+                await self._open(url, inlet, depth + 1, f"{route}{urls.index(url)}")
                 failure = GenrestreamError("the stream has ended")  # a jingle may come first
             except asyncio.CancelledError:
                 self._stuck.append(url.partition("?")[0])
@@ -111,27 +120,33 @@ class Tuner:
             split = IcySplitter(int(interval), self._settings.charset).split
         else:
             split = _whole
-        is_file = response.length is not None and response.length < LONGEST_FILE_BYTES
-        if head.startswith(b"OggS") and not is_file:
-            return await _pass_on(response, head, split, OggDecoder(), inlet)
-        if not is_file and not CONTAINER.match(head):
-            return await _pass_on(response, head, split, MpegDecoder(), inlet)
-        if is_file and head[4:8] == b"ftyp" and await takes_ranges(self._client, response.url):
-            remote = decode_remote(self._client, response.url, response.length or 0)
-            return await play(remote, inlet, LIVE_SPEED, lead_s=CATCH_UP_S)
+        if response.length is not None and response.length < LONGEST_FILE_BYTES:
+            if head[4:8] == b"ftyp" and await takes_ranges(self._client, response.url):
+                blocks = decode_remote(self._client, response.url, response.length)
+            else:
+                blocks = _decode_container(Body(response, head), split, inlet)
+            blocks = unplayed(blocks, response.length, self._played, inlet)
+            return await play(blocks, inlet, LIVE_SPEED, lead_s=CATCH_UP_S)
+        async with StreamBody(response, head, self._played) as body:
+            if head.startswith(b"OggS"):
+                return await _pass_on(body, split, OggDecoder(self._settings.charset), inlet)
+            if not CONTAINER.match(head):
+                return await _pass_on(body, split, MpegDecoder(), inlet)
+            blocks = _decode_container(body, split, inlet)
+            return await play(blocks, inlet, LIVE_SPEED, lead_s=CATCH_UP_S)
 
-        async def read() -> bytes:
-            nonlocal head
-            while data := head or await response.read():
-                head, parts = b"", split(data)
-                for title in (part for part in parts if isinstance(part, Title)):
-                    inlet.put(title)
-                if audio := b"".join(part for part in parts if isinstance(part, bytes)):
-                    return audio
-            return b""
 
-        blocks = decode_stream(read, f"{response.host} sends data that is not audio")
-        return await play(blocks, inlet, LIVE_SPEED, lead_s=CATCH_UP_S)
+def _decode_container(body: Body, split: Split, inlet: Inlet) -> AsyncGenerator[Floats, None]:
+    async def read() -> bytes:
+        while data := await body.read():
+            parts = split(data)
+            for title in (part for part in parts if isinstance(part, Title)):
+                inlet.put(title)
+            if audio := b"".join(part for part in parts if isinstance(part, bytes)):
+                return audio
+        return b""
+
+    return decode_stream(read, f"{body.response.host} sends data that is not audio")
 
 
 async def _start_of(response: Response) -> tuple[bytes, str | None]:
@@ -152,14 +167,9 @@ def _whole(data: bytes) -> list[bytes | Title]:
     return [data]
 
 
-async def _pass_on(
-    response: Response,
-    data: bytes,
-    split: Callable[[bytes], list[bytes | Title]],
-    decoder: Decoder,
-    inlet: Inlet,
-) -> None:
+async def _pass_on(body: Body, split: Split, decoder: Decoder, inlet: Inlet) -> None:
     started, skipped_s = time.monotonic(), 0.0
+    data = await body.read()
     while data:
         for part in split(data):
             inlet.put(Encoded(decoder, part) if isinstance(part, bytes) else part)
@@ -172,7 +182,5 @@ async def _pass_on(
         if ahead > 0:  # slowly, not at a standstill, which would look like a stall
             await asyncio.sleep(0.5)
         elif len(data) < BURST_BYTES and (rest_s := inlet.rest_s) > 0:
-            await response.rest(rest_s)
-        data = await response.read(
-            int(0.4 * decoder.size / decoder.seconds) + 1 if ahead > 0 else None
-        )
+            await body.response.rest(rest_s)
+        data = await body.read(int(0.4 * decoder.size / decoder.seconds) + 1 if ahead > 0 else None)
