@@ -11,6 +11,7 @@ from sqlite3 import Connection
 from ..common.files import data_folder
 from ..errors import GenrestreamError
 from . import schema
+from .ownership import try_giving_to_owner
 
 PATIENCE_S = 10  # with another writer
 FIRST_PRIVATE_VERSION = 3  # earlier histories were made readable by every user
@@ -64,6 +65,7 @@ def open_for_writing(path: Path) -> Connection:
         path.parent.mkdir(parents=True, exist_ok=True)
         if not os.path.exists(path):
             path.touch(0o600)
+            try_giving_to_owner(path, path)
         connection = undo.enter_context(closing(_connect(path.absolute().as_uri())))
         is_new = not _version(connection, path)
         if path.stat().st_size < LARGEST_CHECKED_BYTES:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Set
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from sqlite3 import Connection, Error
 from typing import Any
@@ -13,6 +13,7 @@ from ..events import Segment
 from . import alerts
 from .claims import Claims
 from .connecting import checkpoint, explained, open_for_writing, transaction
+from .locks import SharedLock
 from .placing import Span, free_start, is_forgotten, part_id, source_hash, unforgotten
 from .records import Batch, Message, ModelName, Outage
 from .schema import overlapping
@@ -33,9 +34,10 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._open()
-        with explained("write", path):
-            self.claims = Claims(path)
+        with closing(SharedLock(path)):  # from here on, the claims keep a restore away
+            self._open()
+            with explained("write", path):
+                self.claims = Claims(path)
 
     def claim(self, sources: set[str], optional: Set[str] = frozenset()) -> frozenset[str]:
         """Become the only process that records these sources: all of them, or none.
