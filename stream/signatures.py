@@ -18,6 +18,7 @@ SPED_UP_OCTAVES = 0.01  # beyond this change of tempo, the notes may have moved 
 # Cosines between signatures. Different songs seldom reach the first, even in one key, and two
 # plays of one song seldom fall below the second.
 SAME_NOTES, OTHER_NOTES = 0.9, 0.75
+IDENTICAL_NOTES = 0.98  # is enough without the tempo, which is unsteady in some music
 _PLACES = np.arange(REGISTERS * NOTES).reshape(REGISTERS, NOTES)
 _MOVED = {shift: np.roll(_PLACES, shift, axis=1).ravel() for shift in (-1, 0, 1)}
 
@@ -38,23 +39,28 @@ def signature_of(mean_chroma: Floats) -> bytes:
 
 def sound_the_same(first: Sound, second: Sound) -> bool:
     """Return True only if there is evidence that both are the same recording."""
-    if abs(change := _speed_change(first, second)) > SAME_TEMPO_OCTAVES:
-        return False
+    change = _speed_change(first, second)
+    same_tempo = abs(change) <= SAME_TEMPO_OCTAVES
     if first.signature and second.signature:
-        semitones = {0, int(math.copysign(abs(change) > SPED_UP_OCTAVES, change))}
-        return _similarity(first.signature, second.signature, semitones) >= SAME_NOTES
-    same_pulse = bool(first.bpm) == bool(second.bpm)
+        semitones = {0, int(math.copysign(same_tempo and abs(change) > SPED_UP_OCTAVES, change))}
+        similarity = _similarity(first.signature, second.signature, semitones)
+        return similarity >= (SAME_NOTES if same_tempo else IDENTICAL_NOTES)
+    same_pulse = same_tempo and bool(first.bpm) == bool(second.bpm)
     return (
         bool(first.key) and first.key == second.key and first.genre == second.genre and same_pulse
     )
 
 
-def sound_different(first: Sound, second: Sound) -> bool:
-    """Return True only if there is evidence that they are different recordings."""
+def sound_different(first: Sound, second: Sound, *, on_a_hint: bool = False) -> bool:
+    """Return True only if there is evidence that they are different recordings.
+
+    Without signatures, both key and tempo must differ, or with `on_a_hint` either of them.
+    """
     if first.signature and second.signature:
         return _similarity(first.signature, second.signature, {0, -1, 1}) < OTHER_NOTES
     other_key = bool(first.key and second.key) and first.key != second.key
-    return other_key and abs(_speed_change(first, second)) > SAME_TEMPO_OCTAVES
+    other_tempo = abs(_speed_change(first, second)) > SAME_TEMPO_OCTAVES
+    return (other_key or other_tempo) if on_a_hint else (other_key and other_tempo)
 
 
 def _speed_change(first: Sound, second: Sound) -> float:

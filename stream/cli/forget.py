@@ -14,6 +14,7 @@ from ..store.calendars import Calendar, moment, stored_calendars
 from ..store.clips import Clips
 from ..store.connecting import reading
 from ..store.lessons import Lessons
+from ..store.restoring import folders_set_aside
 from ..store.schema import FOR_EVER
 from . import options, periods
 
@@ -58,6 +59,8 @@ def forget(
         typer.confirm(f"Delete {what}?", abort=True)
     remaining = forgetting.forget(path, spans)
     print(f"Deleted {what}.")
+    for folder in folders_set_aside(path):
+        print(f"`restore` has kept an earlier copy of the history in {folder}: delete that too.")
     if remaining:
         raise GenrestreamError(f"{remaining}, and run this again to erase every trace")
 

@@ -174,6 +174,8 @@ class Board:
         for station in self.stations.values():
             if source_hash(station.name) == period.source_hash:
                 station.forgotten.append((period.since, period.until))
+                kept = filter(station.remembered, station.segments)
+                station.segments = deque(kept, KEPT_SEGMENTS)
         self.alerts = {
             id: alert
             for id, alert in self.alerts.items()
@@ -183,6 +185,12 @@ class Board:
             for message in outbox.oldest():
                 if period.holds(message.source, time_of_id(message.id)):
                     outbox.remove(message.id)
+
+    def reopen(self, period: Forgotten) -> None:
+        """The clock was set back, so a forgotten period is being heard anew."""
+        span = (period.since, period.until)
+        for station in self.stations.values():
+            station.forgotten = [other for other in station.forgotten if other != span]
 
     def lost(self, output: str) -> int:
         waited = (outbox.lost for outbox in self.outboxes.values() if outbox.kind == output)
@@ -209,9 +217,9 @@ class Board:
     def _finish(self, segment: Segment) -> None:
         station = self.stations[segment.source]
         station.heard_until = segment.ended.timestamp()
-        if station.remembered(segment):  # it may have ended just before `forget` ran
+        if station.remembered(segment):
             station.segments.append(segment)
-            self.on_event(segment)
+        self.on_event(segment)
 
     def _change(self, status: Status) -> None:
         station = self.stations[status.source]

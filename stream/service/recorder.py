@@ -15,13 +15,14 @@ from ..errors import GenrestreamError
 from ..events import Alert, Event, Segment
 from ..outputs.outbox import Outbox, message_of
 from ..outputs.output import Output
-from ..store import alerts, forgetting
+from ..store import alerts
 from ..store.calendars import Calendar, store_calendar
 from ..store.forgetting import Forgotten
 from ..store.records import Batch, Clip, Message, Outage
 from ..store.writing import Store
 from .alerts import MEMORY_S
 from .board import Board
+from .forget_watch import POLL_S, ForgetWatch
 from .history import HistorySettings
 from .upkeep import Upkeep
 
@@ -29,7 +30,6 @@ GATHER_S = 1  # a finished segment waits this long for others
 CHECKPOINT_S = 20  # of open segments: seldom enough for an SD card, and a crash loses under 30 s
 MOST_WAITING = 100_000  # segments, while the disk is full; beyond this, the oldest is dropped
 MOST_WAITING_CLIPS = 1_000
-FORGET_POLL_S = 0.5  # between two looks at what `genrestream forget` has deleted
 
 log = logging.getLogger("genrestream")
 Result = TypeVar("Result")
@@ -111,6 +111,9 @@ class Recorder(Output):
         if isinstance(event, Segment):
             self._queue(event)
             self._finished.set()
+            if not self.board.stations[event.source].remembered(event):
+                # It is not sent, so the copy that waits in case of a crash must go.
+                self._unsaved.messages |= {(name, event.id): None for name in self.board.outboxes}
             if self.board.stations[event.source].on_air:
                 self.heard_until[event.source] = event.ended.timestamp()
 
@@ -142,23 +145,13 @@ class Recorder(Output):
             self._close()
 
     async def follow_forgetting(self, on_forgotten: Callable[[Forgotten], None]) -> None:
-        """Call `on_forgotten` for each period that is forgotten, then let `forget` go on."""
-        store, latest = self._store, 0
+        """Call `on_forgotten` for each period that `genrestream forget` deletes."""
+        watch = ForgetWatch(self.board, on_forgotten, self._in_thread)
         while True:
-            await asyncio.sleep(FORGET_POLL_S)
+            await asyncio.sleep(POLL_S)
             async with self._writing:
-                store, latest = self._store, latest if self._store is store else 0
-                if not store:
-                    continue
                 with suppress(GenrestreamError):  # `write` reports a history that fails
-                    periods = await self._in_thread(
-                        partial(forgetting.periods_after, store, latest)
-                    )
-                    for period in periods:
-                        on_forgotten(period)
-                        latest = period.number
-                    if periods:
-                        await self._in_thread(partial(forgetting.mark_applied, store, periods))
+                    await watch.look(self._store)
 
     async def write(self) -> None:
         async with self._writing:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ..common.redaction import without_secrets
 from ..errors import GenrestreamError
-from ..events import Alert, Event, Status
+from ..events import Alert, Event, Segment, Status
 from ..outputs.notices import notice
 from ..outputs.output import Output
 from ..outputs.text_file import TextFileSettings
@@ -288,6 +288,8 @@ class Supervisor:
 
     def _publish(self, event: Event) -> None:
         self._recorder.publish(event)
+        if isinstance(event, Segment) and not self.board.stations[event.source].remembered(event):
+            return  # it ended just before `forget` ran
         for output in self.outputs:
             output.publish(event)
         if isinstance(event, Status) and event.status == "ended" and event.reason != "stopped":

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 
 from ..errors import GenrestreamError
+from ..store import alerts
 from ..store.clips import Clips
 from ..store.corrections import keep_descriptors
 from ..store.days import pack_days
@@ -15,6 +16,7 @@ from ..store.writing import Store
 from .history import HistorySettings
 
 EXPIRY_S = 3600  # between two rounds of deleting
+ABANDONED_S = 3600  # until then, another daemon that shares the history may be restarting
 PACKING_S = 0.15  # at a time, so that segments and corrections get their turns
 
 log = logging.getLogger("genrestream")
@@ -36,6 +38,7 @@ class Upkeep:
         if time.monotonic() >= self._expiry_due:
             self._expiry_due = time.monotonic() + EXPIRY_S
             self._try("expiry", lambda: self._expire(store))
+            self._try("alerts", lambda: self._end_abandoned_alerts(store))
         return self._try("packing", lambda: self._pack(store))
 
     def _try(self, name: str, chore: Callable[[], bool | None]) -> bool:
@@ -71,6 +74,14 @@ class Upkeep:
         with store.transaction() as connection:
             newest = max((present(connection, name, time.time()) for name in sources), default=0)
         Clips(store.path).expire(newest - settings.clips_s, settings.clips_bytes)
+
+    def _end_abandoned_alerts(self, store: Store) -> None:
+        """Their sources were taken out of the configuration while the daemon was stopped."""
+        with store.transaction() as connection:
+            for alert in alerts.abandoned(connection, time.time() - ABANDONED_S):
+                is_ours = alert.source in store.claims.held
+                if not (is_ours or store.is_recorded_elsewhere(alert.source)):
+                    alerts.save(connection, alert)
 
     def _pack(self, store: Store) -> bool:
         with store.transaction() as connection:

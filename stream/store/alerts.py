@@ -27,6 +27,22 @@ def newest(connection: Connection, source: str | None, before: str, count: int) 
     return list(map(_alert, connection.execute(f"{query} LIMIT ?3", (before, source, count))))
 
 
+def abandoned(connection: Connection, before: float) -> list[Alert]:
+    """Return the standing alerts of sources that nobody has watched since then.
+
+    Each is given the end that it should have: the last moment at which its source was watched.
+    """
+    query = """
+        SELECT id, source, kind, started, max(
+            started,
+            ifnull((SELECT ended FROM segments WHERE source = own.source ORDER BY started DESC), 0),
+            ifnull((SELECT ended FROM outages WHERE source = own.source ORDER BY started DESC), 0)
+        ) AS watched_until, reason, times, 0
+        FROM alerts AS own WHERE ended IS NULL AND watched_until < ?
+    """
+    return list(map(_alert, connection.execute(query, [before])))
+
+
 def _alert(row: tuple[Any, ...]) -> Alert:
     id, source, kind, started, ended, reason, times, recovered = row
     end = datetime.fromtimestamp(ended, UTC) if ended else None

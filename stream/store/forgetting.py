@@ -87,6 +87,12 @@ def mark_applied(store: Store, periods: list[Forgotten]) -> None:
             connection.executemany("UPDATE forgotten SET applied = 1 WHERE number = ?", numbers)
 
 
+def reopen(store: Store, period: Forgotten) -> None:
+    """Let rows be stored in a forgotten period again."""
+    with store.transaction() as connection:
+        connection.execute("DELETE FROM forgotten WHERE number = ?", [period.number])
+
+
 def _announce(store: Store, source: str, span: Span) -> int | None:
     row = (source_hash(source), span[0], min(span[1], time.time()))
     with store.transaction() as connection:

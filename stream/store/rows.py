@@ -101,6 +101,7 @@ def rows_of_day(connection: Connection, source: str, day: int) -> list[Row]:
     heard = [Row(*cells[:-2]).as_marked() for cells in found]
     no_songs, rows = slogans(heard), []
     corrections_of = cache(partial(song_corrections, connection))
+    names_many_songs = cache(partial(is_placeholder, connection))
     for row, cells in zip(heard, found, strict=True):
         if row.title and row.title.casefold() in no_songs:
             row = row._replace(slogan=True)
@@ -109,7 +110,10 @@ def rows_of_day(connection: Connection, source: str, day: int) -> list[Row]:
         elif cells[-1] and row.state == "music" and identifies_a_song(row):
             for earlier in corrections_of(row.title):
                 if earlier.aired <= row.started and sound_the_same(earlier.sound, row.sound):
-                    row = _corrected(connection, row, earlier.number, "song")
+                    # Tempo and key alone are too little under a title that many songs share.
+                    has_signatures = earlier.sound.signature and row.signature
+                    if has_signatures or not names_many_songs(row.title):
+                        row = _corrected(connection, row, earlier.number, "song")
                     break
         rows.append(row)
     return rows

@@ -4,9 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
-from ..signatures import sound_different
+from ..signatures import sound_different, sound_the_same
 
 if TYPE_CHECKING:
     from .rows import Row
@@ -79,8 +80,10 @@ def slogans(rows: Iterable["Row"]) -> set[str]:
 def has_one_sound(plays_of_title: list[Play]) -> bool:
     """Return whether most of a title's plays could be one recording, as a song's plays are."""
     sounds = [play.longest.sound for play in plays_of_title if play.longest]
+    # Among several plays, one key or tempo that was misread is outvoted.
+    differ = partial(sound_different, on_a_hint=len(sounds) > 2)
     return not sounds or any(
-        2 * sum(sound_different(sound, other) for other in sounds) < len(sounds) for sound in sounds
+        2 * sum(differ(sound, other) for other in sounds) < len(sounds) for sound in sounds
     )
 
 
@@ -101,9 +104,16 @@ def _is_slogan(title: str, own: list[Play]) -> bool:
     for play in own:
         if play.tracks > 1 and play.music_s > LONGEST_SONG_S:
             return True
-        if last and play.started - last.ended < SOONEST_REPEAT_S:
+        if last and play.started - last.ended < SOONEST_REPEAT_S and not _is_replay(last, play):
             return True
         last, genres = play, genres | play.genres
         # A song's title often stays up through the news, but not twice as long as the song.
         music_s, other_s = music_s + play.music_s, other_s + min(play.other_s, LONGEST_PAUSE_S / 2)
     return len(genres) > MOST_GENRES or other_s > 2 * music_s or bool(WEB_ADDRESS.search(title))
+
+
+def _is_replay(first: Play, second: Play) -> bool:
+    """Return whether both are one song, which is longer than a jingle under a slogan."""
+    if not (first.longest and second.longest and first.music_s >= OTHER_SONG_S):
+        return False
+    return sound_the_same(first.longest.sound, second.longest.sound)

@@ -7,7 +7,7 @@ from pathlib import Path
 from sqlite3 import Connection, Error
 from typing import Any
 
-from ..common.timing import GAP_S, JITTER_S, time_of_id
+from ..common.timing import GAP_S, JITTER_S
 from ..errors import GenrestreamError
 from ..events import Segment
 from . import alerts
@@ -69,7 +69,7 @@ class Store:
                     alerts.save(connection, alert)
             for key, message in batch.messages.items():
                 connection.execute("DELETE FROM outbox WHERE destination = ? AND id = ?", key)
-                if message and not is_forgotten(connection, message.source, time_of_id(message.id)):
+                if message:
                     connection.execute("INSERT INTO outbox VALUES (?, ?, ?, ?)", (key[0], *message))
         return any(overlaps)
 

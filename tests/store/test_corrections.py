@@ -90,7 +90,7 @@ def test_the_newest_word_holds_and_a_segments_own_beats_its_songs(plays):
     [
         [(4, genre, SLOGAN) for genre in ("pop?", "pop?", "pop?", "pop?")],
         [(3, genre, SLOGAN) for genre in ("pop", "rock", "jazz")],
-        [(3, "pop?", SLOGAN), (3, "rock", SONG), (3, "pop?", SLOGAN)],
+        [(3, "pop?", SLOGAN), (3, "rock", SONG), (3, "pop?", SLOGAN, 0.4, "another song")],
         [(1, "pop?", SLOGAN), (5, "speech", SLOGAN), (60, "jazz", None), (1, "pop?", SLOGAN)],
         [
             (3, "pop?", "Hits - www.radio.example"),
@@ -164,6 +164,38 @@ def test_only_a_songs_own_play_speaks_for_it(tmp_path, stale, label):
     correct(store, ["s0"])
     correct(store, ["s1"], label)
     assert (labels(store, "am"), teaching(store)) == (["blues"], [("blues", SONG)])
+
+
+def test_rows_without_signatures_take_nothing_under_a_title_that_many_songs_share(tmp_path):
+    sounds = [
+        (128, "A minor"),
+        (128, "A minor"),
+        (128, "C minor"),
+        (126, "F minor"),
+        (127, "G major"),
+    ]
+    rows = [(f"s{n}", at(START) + 3600 * n, 3, "electronic", SLOGAN) for n in range(len(sounds))]
+    store = history_of(tmp_path / "h", *rows)
+    for n, sound in enumerate(sounds):
+        sql(
+            store,
+            "UPDATE segments SET bpm = ?, key = ?, signature = NULL WHERE id = ?",
+            *sound,
+            f"s{n}",
+        )
+    correct(store, ["s0"])
+    assert (labels(store, "s1"), ask(store, "--titles")) == (["electronic"], [])
+
+
+def test_the_same_notes_outweigh_an_unsteady_tempo_and_an_early_repeat_is_a_song(tmp_path):
+    rows = [(3, "jazz?", SONG), (3, "rock", "B - Other"), (3, "jazz?", SONG)]
+    store = history_of(
+        tmp_path / "h", *[("fm", None if n else START, *r) for n, r in enumerate(rows)]
+    )
+    sql(store, "UPDATE segments SET bpm = iif(id = 's0', 113, 61.8)")
+    correct(store, ["s0"])
+    assert labels(store) == ["blues", "rock", "blues"]
+    assert ask(store, "--titles")[0]["plays"] == 2
 
 
 def test_only_the_latest_correction_of_a_song_teaches(plays):

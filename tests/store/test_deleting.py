@@ -6,7 +6,7 @@ from genrestream.store.deleting import expire
 from genrestream.store.writing import Store
 
 from tests.servers import live
-from tests.store.histories import DAY_S, FakeClock, stored, version_1
+from tests.store.histories import DAY_S, FakeClock, history_of, stored, version_1
 from tests.support import genrestream, sql
 
 TWO_YEARS_S = 730 * DAY_S
@@ -47,6 +47,25 @@ def test_keep_days_deletes_only_its_own_sources_past_and_says_so(listen, config,
     assert (len(stored(store)), len(stored(store, "other"))) == (7 + 1, 10)
     assert daemon.logged("fm: deleted 3 segments")
     assert "fm, " in genrestream("history", "--config", config).stdout
+
+
+def test_the_alert_of_a_source_that_was_taken_out_ends_where_it_was_last_watched(
+    listen, config, tmp_path
+):
+    long_ago, just_now = time.time() - DAY_S, time.time() - 120
+    rows = [("gone", long_ago, 1, "off air"), ("restarting", just_now, 1, "off air")]
+    store = history_of(tmp_path / "h.sqlite", *rows)
+    for source, start, *_ in rows:
+        sql(
+            store,
+            "INSERT INTO alerts VALUES (?, ?, 'down', ?, NULL, '', 1, 0)",
+            source,
+            source,
+            start,
+        )
+    listen_briefly(listen, "--config", config)
+    ends = dict(sql(store, "SELECT source, ended FROM alerts"))
+    assert ends == {"gone": pytest.approx(long_ago + 60, abs=0.01, rel=0), "restarting": None}
 
 
 def test_a_clock_that_is_two_years_ahead_deletes_nothing(listen, config, tmp_path):

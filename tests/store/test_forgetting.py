@@ -1,4 +1,5 @@
 import json
+import os
 import sqlite3
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from genrestream.store.lessons import Lesson, Lessons
 from genrestream.store.records import Clip, Comparison
 
 from tests.servers import live, reply
-from tests.store.histories import at, history_of, stored, version_1, version_2
+from tests.store.histories import FakeClock, at, history_of, stored, version_1, version_2
 from tests.support import assert_refused, genrestream, program, sql, wait_for
 
 SECRET = "A Secret - Not for anyone"
@@ -23,7 +24,8 @@ def forget(store, *arguments):
 
 
 def files_with(folder, text):
-    return [file.name for file in folder.iterdir() if text.encode() in file.read_bytes()]
+    files = filter(os.path.isfile, folder.rglob("*"))
+    return [file.name for file in files if text.encode() in file.read_bytes()]
 
 
 def test_forget_deletes_a_source_once_it_is_confirmed(tmp_path):
@@ -103,6 +105,45 @@ def test_the_timeline_of_a_station_that_plays_on_starts_again(listen, station, b
     assert forget(tmp_path / "data/history.sqlite", "fm").returncode == 0
     for segment in wait_for(lambda: daemon.json("/timeline?source=fm")["segments"]):
         assert datetime.fromisoformat(segment["started"]).timestamp() > forgotten - 1
+
+
+def test_a_source_is_stored_again_when_the_clock_goes_back_over_what_was_forgotten(
+    listen, station, beat_mp3, tmp_path
+):
+    store, clock = tmp_path / "data/history.sqlite", FakeClock(tmp_path, 3600)
+    daemon = listen(f"fm={station.add('/', live(beat_mp3))}", env=clock.env)
+    wait_for(lambda: stored(store))
+    genrestream("forget", "fm", "--file", store, "--yes", env=os.environ | clock.env)
+    clock.set(0)
+    corrected = time.time()
+    wait_for(lambda: sql(store, "SELECT count(*) FROM forgotten") == [(0,)])
+    daemon.stop()
+    assert stored(store)[0] == pytest.approx((corrected, time.time()), abs=4, rel=0)
+
+
+def test_the_song_before_does_not_come_back_and_the_one_that_plays_on_is_still_sent(
+    listen, station, beat_mp3, tmp_path
+):
+    store, hook = tmp_path / "data/history.sqlite", station.add("/hook", reply(status=503))
+    daemon = listen(f"fm={station.add('/', live(beat_mp3))}", "--webhook", hook)
+    daemon.send("PUT", "/api/sources/fm/title", {"title": SECRET})
+    daemon.expect(state="music", title=SECRET)
+    wait_for(lambda: daemon.seen()[-1]["position"] > 25)
+    daemon.send("PUT", "/api/sources/fm/title", {"title": "A Band - The next"})
+    daemon.expect(title="A Band - The next")
+    assert forget(store, "fm").returncode == 0
+    wait_for(lambda: stored(store))  # of the open segment, which still has the old title
+    assert daemon.stop() == 0
+    assert sql(store, "SELECT title, superseded FROM segments") == [("A Band - The next", None)]
+    waiting = [json.loads(text)["title"] for (text,) in sql(store, "SELECT payload FROM outbox")]
+    assert waiting == ["A Band - The next"]
+
+
+def test_it_mentions_the_copy_that_a_restore_has_set_aside(tmp_path):
+    store = version_2(tmp_path / "h")
+    genrestream("backup", tmp_path / "b.zip", "--file", store)
+    genrestream("restore", tmp_path / "b.zip", "--file", store, "--yes")
+    assert f"{store}-replaced-" in forget(store, "a").stdout
 
 
 def test_no_text_is_left_in_the_files_and_they_shrink(tmp_path):
