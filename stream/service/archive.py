@@ -15,7 +15,7 @@ from ..store.connecting import changing, reading
 from ..store.records import Outage
 from ..store.rows import Row, outages_between, rows_between
 from .board import Station
-from .lanes import Lane, Lanes
+from .read_queues import Lane, Lanes
 
 # How often a query checks whether it is still wanted, in instructions of SQLite's virtual machine.
 # That is about once for each day of segments. Each check has to wait for Python's global lock.

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from ..manifold.genres import distinct_names
-from ..service.lanes import Lane
+from ..service.read_queues import Lane
 from ..store.corrections import Label, correct, undo
 from .context import archive_of, body_of
 from .replies import json

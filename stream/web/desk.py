@@ -14,7 +14,7 @@ from starlette.routing import Route
 
 from ..events import fields_of, guess, label, sure_style
 from ..service.board import Board, Station
-from ..service.lanes import Lane
+from ..service.read_queues import Lane
 from ..sources.push import Push
 from ..store import corrections
 from ..store.calendars import Calendar, divide

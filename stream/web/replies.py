@@ -17,7 +17,7 @@ from ..common.redaction import without_secrets
 from ..common.spreadsheets import write_csv
 from ..service.additions import ConflictError
 from ..service.archive import NoHistoryError
-from ..service.lanes import BusyError
+from ..service.read_queues import BusyError
 from .pages import web_file
 
 STATUSES: dict[type, int] = {ConflictError: 409, NoHistoryError: 404, BusyError: 503}

@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ..service.lanes import Lane
+from ..service.read_queues import Lane
 from ..store.calendars import DIVISIONS, divide
 from ..store.reports import Sheet, most_played, tally, together
 from ..store.tables import PERIOD_COLUMNS, TITLE_COLUMNS, figures, period_rows, report_object

@@ -3,7 +3,7 @@
 from starlette.requests import Request
 
 from ..manifold.catalogue import bundled_labels
-from ..service.lanes import Lane
+from ..service.read_queues import Lane
 from ..store.corrections import own_labels
 from .context import archive_of, board_of
 
