@@ -116,5 +116,9 @@ def _warm_tagger(model: str | Path | Model, order: Start) -> tagging.Tagger:
     settings, model = order.settings, load_model(model)
     Analysis(model).warm_up()
     return tagging.Tagger(
-        model, source=order.source, silence_db=settings.silence_db, bpm_range=settings.bpm_range
+        model,
+        source=order.source,
+        silence_db=settings.silence_db,
+        bpm_range=settings.bpm_range,
+        defer_encoder=True,
     )

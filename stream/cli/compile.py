@@ -11,7 +11,7 @@ def compile() -> None:
     from ..manifold.model import Model
     from ..tagging.analysis import Analysis
 
-    for name in ("light", "paper"):  # `neural` has no kernel of its own
+    for name in ("light", "paper"):  # the encoders have no kernels of their own
         Analysis(Model.load(name)).warm_up()
     noise = Converter(48_000).convert(np.random.default_rng(0).normal(0, 0.1, 3 * 48_000))
     list((extractor := Extractor(SETS["gain-ratio"])).sounding_steps([noise], to_the_end=True))

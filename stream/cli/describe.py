@@ -33,7 +33,7 @@ class Describing(NamedTuple):
 def describe(
     paths: Annotated[list[Path], Argument(metavar="FILE...", help="Files, or folders of them.")],
     name: Annotated[
-        str, Option("--set", metavar="SET", help="gain-ratio, paper, light or neural.")
+        str, Option("--set", metavar="SET", help="gain-ratio, paper, light, neural or deep.")
     ] = "gain-ratio",
     json: options.Json = False,
     csv: options.Csv = False,

@@ -28,7 +28,9 @@ def learn(
         str, Option("--for", metavar="6h", help="How long to listen in all, earlier runs included.")
     ] = "6h",
     extend: options.Extend = None,
-    recipe: Annotated[str | None, Option(metavar="R", help="default, neural or light.")] = None,
+    recipe: Annotated[
+        str | None, Option(metavar="R", help="default, deep, neural or light.")
+    ] = None,
     json: options.Json = False,
     no_fetch: options.NoFetch = False,
 ) -> None:

@@ -88,7 +88,7 @@ def _recipe(notebook: Notebook, extend: str | None, name: str | None, no_fetch: 
         name = first if not extend and name in (None, "default") else name
     recipe = choose_recipe(name, extend, False, no_fetch)
     if not recipe.base:
-        raise GenrestreamError("`learn` takes the recipe default, neural or light")
+        raise GenrestreamError("`learn` takes the recipe default, deep, neural or light")
     if first not in (None, recipe.name):
         raise GenrestreamError(
             f"{notebook.path} was heard as `{first}`: keep to that, or choose another name"

@@ -19,12 +19,13 @@ from ..outputs.output import Output
 from ..service import systemd
 from ..service.config import Overrides, load_config
 from ..service.supervisor import Supervisor
+from ..sources.kinds import make_source
 from ..sources.push import Push
 from ..web.access import Key
 from ..web.server import Server
 from ..web.tokens import hide_from_others, token_path
 from . import lines
-from .fetching import prepare
+from .fetching import prepare, prepare_default_in_background
 from .logs import LogHandler
 from .view import View
 
@@ -49,7 +50,12 @@ def run(
 
     read = partial(load_config, path, Overrides(**overrides))
     config = read()
-    supervisor = Supervisor(config, read if path else None, partial(prepare, no_fetch=no_fetch))
+    # A run that only plays files waits for the weights, so that all of each gets the same model.
+    is_live = path or made_up or any(make_source(s).on_air for s in config.sources.values())
+    in_background = prepare_default_in_background if is_live and not no_fetch else None
+    supervisor = Supervisor(
+        config, read if path else None, partial(prepare, no_fetch=no_fetch), in_background
+    )
     server, board = Server(config.server, supervisor), supervisor.board
     if made_up:
         _make_up(config.history.file)

@@ -49,7 +49,7 @@ Folder = Annotated[
     Path | None, Option(metavar="DIR", help="Where to look for a library's missing files.")
 ]
 Recipe = Annotated[
-    str | None, Option(metavar="R", help="default, neural, light, paper or gain-ratio.")
+    str | None, Option(metavar="R", help="default, deep, neural, light, paper or gain-ratio.")
 ]
 Extend = Annotated[
     str | None, Option(metavar="M", help="Add to this model's genres, such as `default`.")

@@ -3,8 +3,8 @@
 from ..audio import STEP_S
 from .extractor import LEAST_STEPS, Extractor
 from .families.acoustic import Acoustic
+from .families.encoded import Musicnn, Whisper
 from .families.modulation import Modulation
-from .families.musicnn import Musicnn
 from .families.paper import Paper
 from .families.rhythm import Rhythm
 from .families.ripple import Ripple
@@ -23,6 +23,7 @@ __all__ = [
     "Step",
     "Texture",
     "qualified_names",
+    "without_costly",
 ]
 
 Families = tuple[type[Family], ...]
@@ -33,5 +34,11 @@ SETS: dict[str, Families] = {
     "paper": (Paper,),
     "gain-ratio": (Acoustic,),
     "neural": (*_LIGHT, Musicnn),
+    "deep": (*_LIGHT, Musicnn, Whisper),  # costly families come last
 }
 FAMILIES = {family.name: family for families in SETS.values() for family in families}
+
+
+def without_costly(descriptors: tuple[str, ...]) -> tuple[str, ...]:
+    """Return those of the descriptors that every window has."""
+    return tuple(name for name in descriptors if not FAMILIES[name.partition(".")[0]].is_costly)

@@ -22,14 +22,15 @@ class Extractor:
         silence_db: float = defaults.SILENCE_DB,
         *,
         eager_steps: float = math.inf,
+        deferred: bool = False,
     ) -> None:
-        """After the `eager_steps` of a new sound, costly families skip more and more of it."""
+        """`Family` explains `eager_steps` and `deferred`."""
         if not (math.isfinite(silence_db) and -120 < silence_db < 0):
             raise GenrestreamError(
                 f"a silence threshold of {silence_db:g} dB is not usable: "
                 f"give one between -120 and 0, such as {defaults.SILENCE_DB:g}"
             )
-        self.step, self.texture = Step(), Texture(families, eager_steps)
+        self.step, self.texture = Step(), Texture(families, eager_steps, deferred=deferred)
         self._silence_db = silence_db
         self._passed_over = False
 

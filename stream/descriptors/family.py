@@ -22,7 +22,10 @@ class Family(ABC):
     version: ClassVar[int]  # raise it whenever the values change: models record it
     names: ClassVar[tuple[str, ...]]
     width: ClassVar[int]  # of a row of sums
-    eager_steps = math.inf  # of a new sound; after them, a costly family may skip more and more
+    # A costly family cannot describe every window, and gives NaN for those that it has not heard.
+    is_costly: ClassVar[bool] = False
+    eager_steps = math.inf  # of a new sound; after them, an encoder may skip more and more of it
+    deferred = False  # a costly family then leaves its slow work to the stream's owner
 
     @abstractmethod
     def measure(self, step: Step, sums: Floats) -> None:
@@ -33,7 +36,7 @@ class Family(ABC):
         """Write the descriptors of the latest steps, whose rows add up to `sums`."""
 
     def attend(self, sums: Floats) -> None:  # noqa: B027
-        """The sound may be new. A costly family catches up, in the `sums` of the latest step."""
+        """The sound may be new. An encoder catches up, in the `sums` of the latest step."""
 
 
 @cache

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..audio import Doubles, Floats
 from ..common.jit import kernel
+from .families.encoded import Encoded
 from .family import Family, qualified_names
 from .steps import Step
 
@@ -19,23 +20,40 @@ SomeFamily = TypeVar("SomeFamily", bound=Family)
 class Texture:
     """Descriptors of the latest 30 s of a stream, or of any shorter stretch that ends now."""
 
-    def __init__(self, families: Iterable[type[Family]], eager_steps: float = math.inf) -> None:
-        self.families, self._eager_steps = tuple(families), eager_steps
+    def __init__(
+        self,
+        families: Iterable[type[Family]],
+        eager_steps: float = math.inf,
+        *,
+        deferred: bool = False,
+    ) -> None:
+        """`eager_steps` and `deferred` are passed on to the families."""
+        self._eager_steps, self._deferred = eager_steps, deferred
+        self._parts: list[tuple[Family, slice, slice]] = []
+        self._rows = np.zeros((TEXTURE_STEPS + 1, 0), np.float32)
+        self._newest = self.steps = 0
+        self.heard = 0  # steps that are still on record, in or out of the window
+        self.use(families)
+
+    def use(self, families: Iterable[type[Family]]) -> None:
+        """Go on with these families. Those that are new start with the next step."""
+        self.families = tuple(families)
         self.names = qualified_names(self.families)
         self._sums_at = _slices(kind.width for kind in self.families)
-        self._values_at = _slices(len(kind.names) for kind in self.families)
-        self._rows = np.zeros((TEXTURE_STEPS + 1, self._sums_at[-1].stop), np.float32)
-        self._total = np.zeros(self._rows.shape[1])
-        self._newest = 0
-        self.reset()
+        values_at = _slices(len(kind.names) for kind in self.families)
+        rows = np.zeros((TEXTURE_STEPS + 1, self._sums_at[-1].stop), np.float32)
+        known = {type(family): (family, self._rows[:, at]) for family, at, _ in self._parts}
+        self._parts = []
+        for kind, at, values in zip(self.families, self._sums_at, values_at, strict=True):
+            family, rows[:, at] = known.get(kind) or (self._new_family(kind), 0)
+            self._parts.append((family, at, values))
+        self._rows, self._total = rows, np.zeros(rows.shape[1])
+        self.resize(self.steps)
 
     def reset(self) -> None:
         """Forget everything heard so far."""
-        families = [kind() for kind in self.families]
-        for family in families:
-            family.eager_steps = self._eager_steps
-        self._parts = list(zip(families, self._sums_at, self._values_at, strict=True))
-        self.heard = 0  # steps that are still on record, in or out of the window
+        self._parts = [(self._new_family(type(old)), at, to) for old, at, to in self._parts]
+        self.heard = 0
         self.resize(0)
 
     def add(self, step: Step) -> None:
@@ -75,6 +93,11 @@ class Texture:
             family.describe(total[sums_at], values[values_at])
         return values
 
+    @property
+    def deferred_family(self) -> Encoded | None:
+        last = self._parts[-1][0]
+        return last if last.deferred and isinstance(last, Encoded) else None
+
     def family(self, kind: type[SomeFamily]) -> SomeFamily:
         return cast(SomeFamily, self._parts[self.families.index(kind)][0])
 
@@ -85,6 +108,11 @@ class Texture:
     def newest(self, kind: type[Family]) -> Floats:
         """One family's sums of the latest step."""
         return self._rows[self._newest, self._sums_at[self.families.index(kind)]]
+
+    def _new_family(self, kind: type[Family]) -> Family:
+        family = kind()
+        family.eager_steps, family.deferred = self._eager_steps, self._deferred and kind.is_costly
+        return family
 
 
 def _slices(widths: Iterable[int]) -> list[slice]:

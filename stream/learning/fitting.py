@@ -10,7 +10,6 @@ from ..manifold.model import Model
 from ..training.corpus import LEAST_TRACKS
 from ..training.dataset import Dataset
 from ..training.evaluation import Answers
-from ..training.inheritance import required_heritage
 from ..training.recipes import Recipe
 from ..training.spellings import Name
 from ..training.windows import Heard, dataset_of
@@ -62,7 +61,7 @@ def harvest(entries: Sequence[Entry], stations: Mapping[str, Station], model: Mo
         names,
         np.array([names.index(station.label) for station in heard]),
         np.array([turns[station] for station in heard]),
-        Likeness(required_heritage(model)).directions(data.track_values()),
+        Likeness(model).directions(data.track_values()),
     )
 
 

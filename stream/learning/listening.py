@@ -13,7 +13,6 @@ from ..manifold.model import Model
 from ..manifold.storage import columns_of
 from ..store.records import Window
 from ..store.songs import artist_in
-from ..training.inheritance import required_heritage
 from ..training.windows import holds, values_of
 from ..worker import messages
 from ..worker.channel import Channel
@@ -31,8 +30,8 @@ class Listener:
     def __init__(self, stations: Sequence[Station], model: Model, notebook: Notebook) -> None:
         self.stations = {station.id: station for station in stations}
         self._model, self._notebook = model, notebook
-        self._likeness = Likeness(required_heritage(model))
-        self._directions = np.zeros((MOST_TRACKS, len(model.descriptors)), np.float32)
+        self._likeness = Likeness(model)
+        self._directions = np.zeros((MOST_TRACKS, self._likeness.size), np.float32)
         self._count = 0
         self._failure: GenrestreamError | None = None
         for entry in self.entries():

@@ -32,7 +32,7 @@ class Sampler(Tagger):
     """Of 16 kHz mono audio."""
 
     def __init__(self, model: Model, source: str, on_play: Callable[[Play], None]) -> None:
-        super().__init__(model, source=source)
+        super().__init__(model, source=source, defer_encoder=True)
         self._on_play = on_play
         self._windows: deque[tuple[float, Window, Window]] = deque()  # an end, a long, a short
         self._due = self._taken_until = 0.0

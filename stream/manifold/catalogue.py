@@ -12,17 +12,33 @@ from typing import Any
 import numpy as np
 
 from ..common.text import printable
+from ..encoders import ENCODERS, MUSICNN, WHISPER, Encoder
+from ..encoders.weights import is_at_hand
 from ..errors import GenrestreamError
-from ..neural.weights import resolved
 
 BUNDLED = {
-    "default": "`neural` where its network is at hand, and else `light`",
-    "neural": "today's genres and dance styles, most often right",
-    "light": "the same without a download, for less CPU time",
+    "default": "the first of the next three whose weights are at hand",
+    "deep": "today's genres and dance styles, most often right; it also hears the voice",
+    "neural": "the same genres, with a small download and less CPU time",
+    "light": "the same genres, without a download and for the least CPU time",
     "paper": "the diffusion-map paper's 19 descriptors, for comparison",
 }
+# What `default` can stand for, best first, with the encoders that each needs.
+DEFAULTS: dict[str, tuple[Encoder, ...]] = {
+    "deep": (MUSICNN, WHISPER),
+    "neural": (MUSICNN,),
+    "light": (),
+}
+BEST = next(iter(DEFAULTS))
 LARGEST_BYTES = 64_000_000  # of a model, unpacked
 TOO_LARGE = f"it is larger than a model can be ({LARGEST_BYTES:,} bytes)"
+
+
+def resolved(name: str) -> str:
+    """Return the model or the recipe that a name stands for here. Only `default` varies."""
+    if name != "default":
+        return name
+    return next(model for model, encoders in DEFAULTS.items() if all(map(is_at_hand, encoders)))
 
 
 def model_path(name: str | Path) -> Path:
@@ -57,17 +73,18 @@ def model_content(name: str | Path) -> bytes:
         raise GenrestreamError(f"cannot read the model {path}: {error.strerror}") from error
 
 
-def needs_network(name: str) -> bool:
-    """Of a model, a recipe or a set that cannot do without it."""
+def required_encoders(name: str) -> tuple[Encoder, ...]:
+    """Return the encoders that a model, a recipe or a set cannot do without."""
     if name not in BUNDLED and os.path.isfile(model_path(name)):
         with suppress(Exception):  # loading explains
-            return "musicnn" in _header(model_path(name))["families"]
-    return name == "neural"
+            families = _header(model_path(name))["families"]
+            return tuple(encoder for encoder in ENCODERS.values() if encoder.name in families)
+    return DEFAULTS.get(name, ())
 
 
 @cache
 def bundled_labels() -> list[tuple[str, str | None]]:
-    """Each genre that `light` and `neural` know, with each of its styles."""
+    """Each genre that the default models know, with each of its styles."""
     header = _header(bundled_path("light"))
     return [(header["genres"][genre], style) for genre, style, _ in header["clouds"]]
 

@@ -1,5 +1,6 @@
 """A genre model: frozen once trained, and shared by every source that uses it."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 
 from ..audio import Doubles, Floats, Integers
 from ..common.files import replacing
-from ..descriptors import Families
+from ..descriptors import Families, without_costly
 from . import storage
 from .catalogue import model_content, model_path, short_name
 from .classifiers import KINDS, Classifier, MapClassifier
@@ -19,6 +20,7 @@ from .genres import distinct_names
 from .heritage import Heritage
 
 SHOWN_COORDINATES = 10  # or one fewer than the genres, if that is more
+FALLBACK = "fallback."  # before the names of its parts in a file
 
 
 class Cloud(NamedTuple):
@@ -69,6 +71,8 @@ class Model:
     extent: Extent
     calibration: Calibration
     heritage: Heritage | None = None
+    # It answers for windows that a costly encoder has not heard, from the other descriptors.
+    fallback: "Model | None" = None
     name: str = ""  # a bundled model's, or its file's; empty unless it was loaded by `load`
 
     def __post_init__(self) -> None:
@@ -78,6 +82,9 @@ class Model:
 
     def read(self, values: Floats, steps: int) -> Likelihood:
         """Read the `descriptors` of a window of that many steps."""
+        if self.fallback and math.isnan(values[-1]):
+            likelihood = self.fallback.read(values[: len(self.fallback.descriptors)], steps)
+            return likelihood._replace(embedding=likelihood.embedding @ self._from_fallback_map)
         evidence, embedding, classified = self.classifier.place(values)
         strangeness = self.extent.strangeness(values, int(evidence.argmax()))
         familiarity = classified * self.calibration.familiarity(strangeness, steps)
@@ -139,8 +146,9 @@ class Model:
             "descriptors": self.descriptors,
             "threshold": self.threshold,
         }
-        parts = {**self.classifier.parts, "extent": self.extent, "calibration": self.calibration}
-        parts |= {"heritage": self.heritage} if self.heritage else {}
+        parts = self._parts | ({"heritage": self.heritage} if self.heritage else {})
+        if self.fallback:
+            parts |= {FALLBACK + name: part for name, part in self.fallback._parts.items()}
         storage.write(file, header, self.families, **parts)
 
     @classmethod
@@ -153,27 +161,49 @@ class Model:
     def parse(cls, content: bytes, origin: str) -> Self:
         """`origin` names the file in errors."""
         with storage.reading(content, origin) as reader:
-            header = reader.header
-            genres, descriptors = (
-                msgspec.convert(header[key], tuple[str, ...]) for key in ("genres", "descriptors")
-            )
-            if header["format"] == 1:  # each genre was one cloud
-                header["clouds"] = [[number] for number in range(len(genres))]
-            clouds = msgspec.convert(header["clouds"], tuple[Cloud, ...])
-            storage.columns_of(descriptors, reader.families)
-            reader.sizes.update(clouds=len(clouds), descriptors=len(descriptors))
-            return cls(
-                str(header["recipe"]),
-                distinct_names(genres),
-                clouds,
-                reader.families,
-                descriptors,
-                float(header["threshold"]),
-                KINDS[header["kind"]].load(reader),
-                reader.part("extent", Extent),
-                reader.part("calibration", Calibration),
-                reader.part("heritage", Heritage) if reader.has("heritage") else None,
-            )
+            descriptors = msgspec.convert(reader.header["descriptors"], tuple[str, ...])
+            model = cls._read_from(reader, reader.families, descriptors)
+            if (cheap := without_costly(descriptors)) == descriptors:
+                return model
+            if cheap != descriptors[: len(cheap)]:
+                raise ValueError("the costly descriptors do not come last")
+            families = tuple(family for family in reader.families if not family.is_costly)
+            return replace(model, fallback=cls._read_from(reader.within(FALLBACK), families, cheap))
+
+    @classmethod
+    def _read_from(
+        cls, reader: storage.Reader, families: Families, descriptors: tuple[str, ...]
+    ) -> Self:
+        header = reader.header
+        genres = msgspec.convert(header["genres"], tuple[str, ...])
+        if header["format"] == 1:  # each genre was one cloud
+            header["clouds"] = [[number] for number in range(len(genres))]
+        clouds = msgspec.convert(header["clouds"], tuple[Cloud, ...])
+        storage.columns_of(descriptors, families)
+        reader.sizes.update(clouds=len(clouds), descriptors=len(descriptors))
+        return cls(
+            str(header["recipe"]),
+            distinct_names(genres),
+            clouds,
+            families,
+            descriptors,
+            float(header["threshold"]),
+            KINDS[header["kind"]].load(reader),
+            reader.part("extent", Extent),
+            reader.part("calibration", Calibration),
+            reader.part("heritage", Heritage) if reader.has("heritage") else None,
+        )
+
+    @property
+    def _parts(self) -> dict[str, object]:
+        return {**self.classifier.parts, "extent": self.extent, "calibration": self.calibration}
+
+    @cached_property
+    def _from_fallback_map(self) -> Floats:
+        """The matrix that best takes the fallback's map to ours. Both hold the same examples."""
+        assert self.fallback
+        theirs, ours = (np.concatenate(model.examples()) for model in (self.fallback, self))
+        return np.asarray(np.linalg.lstsq(theirs, ours)[0], np.float32)
 
     @cached_property
     def _log_priors(self) -> Doubles:

@@ -11,11 +11,12 @@ import msgspec
 import numpy as np
 
 from ..descriptors import FAMILIES, Families, qualified_names
+from ..encoders import ENCODERS
 from ..errors import GenrestreamError
 from .catalogue import LARGEST_BYTES, TOO_LARGE
 
-FORMAT = 2
-READABLE_FORMATS = (1, 2)
+FORMAT = 3
+READABLE_FORMATS = (1, 2, 3)
 
 Part = TypeVar("Part")
 
@@ -33,6 +34,13 @@ class Reader:
         self.families = tuple(_family(*entry) for entry in header["families"].items())
         self.sizes: dict[str | int, int] = {}
         self._arrays = arrays
+
+    def within(self, prefix: str) -> "Reader":
+        """Return a reader of the parts whose names begin with `prefix`. Its axes are its own."""
+        names = [name for name in self._arrays if name.startswith(prefix)]
+        return Reader(
+            self.header, {name.removeprefix(prefix): self._arrays[name] for name in names}
+        )
 
     def has(self, part: str) -> bool:
         return any(name.startswith(f"{part}.") for name in self._arrays)
@@ -65,7 +73,10 @@ def reading(content: bytes, origin: str) -> Iterator[Reader]:
                 raise GenrestreamError(
                     f"its format {header['format']!r} is unknown here: upgrade genrestream"
                 )
-            yield Reader(header, arrays)
+            reader = Reader(header, arrays)
+            if header["format"] >= 3 and header["weights"] != _weights_of(reader.families):
+                raise GenrestreamError("it needs other weights than these: upgrade genrestream")
+            yield reader
     except GenrestreamError as error:
         raise GenrestreamError(f"cannot use the model {origin}: {error}") from error
     except Exception as error:  # zip, zlib, numpy and JSON each have their own ways to fail
@@ -76,7 +87,8 @@ def reading(content: bytes, origin: str) -> Iterator[Reader]:
 
 def write(file: BinaryIO, header: dict[str, Any], families: Families, **parts: Any) -> None:
     versions = {family.name: family.version for family in families}
-    text = msgspec.json.encode({"format": FORMAT, "families": versions, **header})
+    needs = {"families": versions, "weights": _weights_of(families)}
+    text = msgspec.json.encode({"format": FORMAT, **needs, **header})
     arrays = {
         f"{name}.{field.name}": np.asarray(getattr(part, field.name), field.metadata["dtype"])
         for name, part in parts.items()
@@ -89,6 +101,11 @@ def columns_of(descriptors: tuple[str, ...], families: Families) -> np.ndarray:
     """Where those descriptors stand among all that these families give."""
     columns = {name: i for i, name in enumerate(qualified_names(families))}
     return np.array([columns[name] for name in descriptors])
+
+
+def _weights_of(families: Families) -> dict[str, str]:
+    """Return the SHA-256 of each encoder's weights that these families run."""
+    return {f.name: ENCODERS[f.name].sha256 for f in families if f.name in ENCODERS}
 
 
 def _family(name: str, version: int) -> Any:

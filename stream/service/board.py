@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
+from ..audio import STEP_S
 from ..common.timing import time_of_id
 from ..events import (
     Alert,
@@ -31,6 +32,9 @@ from .models import LoadedModel
 KEPT_SEGMENTS = 300  # of a source without a history: a long night's worth
 KEPT_ALERTS = 1_000
 DROPPING_S = 60.0  # a loss counts against health for this long
+RECENT_S = (
+    300.0  # of each source's music; beyond this, the encoder's share forgets half of its past
+)
 
 log = logging.getLogger("genrestream")
 
@@ -59,6 +63,7 @@ class Station:
     predictions: int = 0
     predicted_at: float = 0.0  # Unix time
     interruptions: int = 0
+    encoded_s: float = 0.0  # of audio that the costly encoder has heard
     dropped_s: float = 0.0
     dropped_at: float = -DROPPING_S  # monotonic
 
@@ -114,6 +119,23 @@ class Station:
 
 
 @dataclass
+class EncoderShare:
+    """How much of the recent music the costly encoder has heard, over the sources that have one."""
+
+    music_s: float = 0.0
+    encoded_s: float = 0.0
+
+    @property
+    def value(self) -> float | None:
+        return round(min(self.encoded_s / self.music_s, 1), 3) if self.music_s else None
+
+    def add_music(self, seconds: float, sources: int) -> None:
+        self.music_s += seconds
+        if self.music_s > RECENT_S * sources:
+            self.music_s, self.encoded_s = self.music_s / 2, self.encoded_s / 2
+
+
+@dataclass
 class Board:
     stations: dict[str, Station] = field(default_factory=dict)
     on_event: Callable[[Event], None] = lambda event: None  # once the board shows it
@@ -128,6 +150,12 @@ class Board:
     workers_lost: int = 0
     worker_cpu_s: float = 0.0
     history_trouble: str | None = None
+    _encoded: EncoderShare = field(default_factory=EncoderShare)
+
+    @property
+    def encoder_share(self) -> float | None:
+        is_used = any(station.model.facts.has_costly_encoder for station in self.stations.values())
+        return self._encoded.value if is_used else None
 
     def take(self, news: messages.News) -> None:
         match news:
@@ -135,7 +163,12 @@ class Board:
                 station = self.stations[event.source]
                 station.prediction, station.position = event, event.position
                 station.predictions, station.predicted_at = station.predictions + 1, time.time()
+                if event.genre and station.model.facts.has_costly_encoder:
+                    self._encoded.add_music(STEP_S, len(self.stations))
                 self.on_event(event)
+            case messages.Heard(source, seconds):
+                self.stations[source].encoded_s += seconds
+                self._encoded.encoded_s += seconds
             case messages.Finished(segment):
                 self._finish(segment)
             case messages.Changed(status):
@@ -212,6 +245,7 @@ class Board:
             "dropped_seconds": round(sum(s.dropped_s for s in self.stations.values()), 1),
             "history": self.history_trouble or "ok",
             "undelivered": sum(map(len, self.outboxes.values())),
+            "encoder_share": self.encoder_share,
         }
 
     def _finish(self, segment: Segment) -> None:

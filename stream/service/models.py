@@ -6,13 +6,13 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from ..errors import GenrestreamError
-from ..manifold.catalogue import BUNDLED, model_content, model_path, short_name
-from ..neural.weights import resolved
+from ..manifold.catalogue import BEST, BUNDLED, model_content, model_path, resolved, short_name
 from ..store.lessons import Lessons
 from ..store.records import ModelName
 from ..worker.messages import Answer, Load, ModelFacts
 
 TAUGHT = "+corrections"  # after the name of a model that has learned them
+EARLIER_DEFAULT = "neural"  # what it was taught stays in use when `default` becomes the best model
 
 Ask = Callable[[Load], Awaitable[Answer]]
 
@@ -43,10 +43,13 @@ async def load_model(
 
     If it is not `required`, a model that the worker refuses has no genres, and fails its sources.
     """
-    content = await asyncio.to_thread(model_content, name)
-    known_as = model_name(name, content)
-    pupil = resolved(name) if name in BUNDLED else known_as.digest
-    base = Base(known_as, Load(known_as.digest, str(model_path(name)), content), pupil)
+    chosen = resolved(name)  # once, since weights may arrive at any moment
+    content = await asyncio.to_thread(model_content, chosen)
+    known_as = model_name(chosen, content)
+    pupil = chosen if name in BUNDLED else known_as.digest
+    base = Base(known_as, Load(known_as.digest, str(model_path(chosen)), content), pupil)
+    if lessons and name == "default" and pupil == BEST:
+        await asyncio.to_thread(lessons.inherit, pupil, EARLIER_DEFAULT)
     taught = await asyncio.to_thread(lessons.content, pupil) if lessons else None
     try:
         return await tried(base, taught, ask)
@@ -64,6 +67,8 @@ async def tried(base: Base, taught: bytes | None, ask: Ask) -> LoadedModel:
         order = Load(name.digest, name.name, taught)
     facts = (await ask(order)).facts
     assert facts
+    if taught and base.pupil in BUNDLED:  # it may have been taught on an earlier default
+        name = name._replace(name=facts.recipe + TAUGHT)
     return LoadedModel(name, order, facts, base)
 
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import signal
 import sys
-from collections.abc import Callable, Collection, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import NamedTuple
 from ..common.redaction import without_secrets
 from ..errors import GenrestreamError
 from ..events import Alert, Event, Segment, Status
+from ..manifold.catalogue import BEST, resolved
 from ..outputs.notices import notice
 from ..outputs.output import Output
 from ..outputs.text_file import TextFileSettings
@@ -34,6 +35,8 @@ from .pool import Pool
 from .recorder import Opened, Recorder
 from .title_files import TitleFiles
 
+FETCH_AGAIN_S = 3600  # between two looks at the default model, while a better one is missing
+
 log = logging.getLogger("genrestream")
 Task = asyncio.Task[None]
 
@@ -54,13 +57,19 @@ class Supervisor:
         config: Config,
         reread: Callable[[], Config] | None,
         prepare: Callable[[set[str]], None],
+        prepare_default: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
-        """`reread` gives the configuration anew. `prepare` fetches what models need."""
+        """`reread` gives the configuration anew. `prepare` fetches what models need.
+
+        With `prepare_default`, sources start with whichever default model is at hand, and switch
+        once that function has fetched a better one.
+        """
         self.board = Board(on_event=self._publish)
         self.changing = asyncio.Lock()  # from `plan` to `apply`
         self.stopping = False
         self.stays = False  # when every source has ended
         self._reread, self._prepare, self._server = reread, prepare, config.server
+        self._prepare_default, self._default_in_use = prepare_default, asyncio.Event()
         self._recorder = Recorder(self.board)
         self.board.on_outage = self._recorder.note_outage
         self.board.on_clip = self._recorder.note_clip
@@ -98,6 +107,8 @@ class Supervisor:
                 helpers += map(
                     self._start, (forgetting, self._recorder.run(), systemd.keep_watchdog())
                 )
+                if self._prepare_default:
+                    helpers.append(self._start(self._improve_default(self._prepare_default)))
                 for output in (
                     self._alerts,
                     TitleFiles(self.board, self.retitle),
@@ -152,9 +163,10 @@ class Supervisor:
         required = {s.model for name, s in sources.items() if name not in optional}
         models = {n: m for n, m in known.items() if n in names and (m.genres or n not in required)}
         if missing := names - models.keys():
-            await asyncio.to_thread(self._prepare, missing & required)
+            awaited = missing - {"default"} if self._prepare_default else missing
+            await asyncio.to_thread(self._prepare, awaited & required)
             with suppress(GenrestreamError):
-                await asyncio.to_thread(self._prepare, missing - required)
+                await asyncio.to_thread(self._prepare, awaited - required)
         lessons = Lessons(config.history.file.resolve()) if config.history.enabled else None
         for name in sorted(missing):
             models[name] = await load_model(name, self.ask, lessons, required=name in required)
@@ -207,10 +219,12 @@ class Supervisor:
         board.stations = {name: kept.get(name) or self._station(name, plan) for name in sources}
         for name, station in board.stations.items():
             station.added, model = name in plan.added, plan.models[station.settings.model]
-            if station.model.name != model.name:
-                station.model = model
+            before, station.model = station.model, model
+            if before.name != model.name:
                 self._pool.switch(name)
         self.current = plan
+        if "default" in plan.models:
+            self._default_in_use.set()
         self._alerts.restore(plan.history.alerts)
         applied.set()
         for output in self.outputs:
@@ -222,6 +236,25 @@ class Supervisor:
                 self._pool.start(name)
         self._pool.tidy()
         await asyncio.sleep(0)  # a task that is cancelled before it starts never tidies up
+
+    async def _improve_default(self, prepare: Callable[[], Awaitable[None]]) -> None:
+        await self._default_in_use.wait()
+        while resolved("default") != BEST:
+            await prepare()
+            async with self.changing:
+                now, chosen = self.current, resolved("default")
+                if "default" in now.models and now.models["default"].base.pupil != chosen:
+                    others = {name: m for name, m in now.models.items() if name != "default"}
+                    try:
+                        plan = await self.plan(
+                            now.config, now.added, known=others, optional=now.added
+                        )
+                    except GenrestreamError as error:
+                        log.warning("the default model stays as it is: %s", error)
+                    else:
+                        await self.apply(plan)
+                        log.info("the default model is now %s", chosen)
+            await asyncio.sleep(FETCH_AGAIN_S)
 
     def _use_history(self, config: Config) -> None:
         self.archive.path = config.history.file.resolve() if config.history.enabled else None

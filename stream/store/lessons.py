@@ -95,6 +95,16 @@ class Lessons:
                 (pupil, KEPT),
             )
 
+    def inherit(self, pupil: str, earlier: str) -> None:
+        """Give a model that was never taught the version that another model has in use."""
+        with _FILE.opened(self.path) as connection:
+            connection.execute(
+                "INSERT INTO lessons SELECT NULL, ?1, digest, 1, lesson, content FROM lessons "
+                "WHERE pupil = ?2 AND in_use "
+                "AND NOT EXISTS (SELECT 1 FROM lessons WHERE pupil = ?1)",
+                (pupil, earlier),
+            )
+
     def use(self, pupil: str, digest: str | None) -> None:
         """With None, the model goes back to what it was without corrections."""
         with _FILE.opened(self.path) as connection:

@@ -5,7 +5,7 @@ import numpy as np
 from .. import defaults
 from ..audio import SAMPLE_RATE_HZ, Doubles, Floats
 from ..audio.conversion import Converter
-from ..descriptors import LEAST_STEPS, TEXTURE_STEPS, Extractor
+from ..descriptors import LEAST_STEPS, TEXTURE_STEPS, Extractor, Families
 from ..descriptors.chroma import Chroma
 from ..descriptors.likeness import Likeness
 from ..descriptors.tempo import TempoReader
@@ -15,7 +15,7 @@ from ..manifold.key import bundled_templates
 from ..manifold.model import Likelihood, Model
 from ..manifold.storage import columns_of
 
-LIVE_EAGER_STEPS = 16  # the network hears all of a track's first 8 s, and of a file's first 30
+LIVE_EAGER_STEPS = 16  # musicnn hears all of a track's first 8 s, and of a file's first 30
 
 
 class Analysis(Extractor):
@@ -29,18 +29,19 @@ class Analysis(Extractor):
         bpm_range: tuple[float, float] = defaults.BPM_RANGE,
         *,
         live: bool = False,
+        deferred: bool = False,
     ) -> None:
-        families = tuple(dict.fromkeys(FAMILIES + model.families))
-        super().__init__(
-            families, silence_db, eager_steps=LIVE_EAGER_STEPS if live else TEXTURE_STEPS
-        )
+        eager_steps = LIVE_EAGER_STEPS if live else TEXTURE_STEPS
+        super().__init__(_families(model), silence_db, eager_steps=eager_steps, deferred=deferred)
         self.gate = gate or bundled_gate()
         self.chroma = Chroma()
         self._tempo = TempoReader(bpm_range)
         self.use(model)
 
     def use(self, model: Model) -> None:
-        """It must read no other families than the first."""
+        """Its families may differ from those of the first model only in their encoders."""
+        if (families := _families(model)) != self.texture.families:
+            self.texture.use(families)
         self.model, self._columns = model, columns_of(model.descriptors, self.texture.families)
 
     def read(self, values: Floats) -> Likelihood:
@@ -63,6 +64,10 @@ class Analysis(Extractor):
         self.model.conclude(self.read(values))
         self.bpm()
         softmax(bundled_templates().log_odds(self.chroma.read(self.texture)), 1.0)
+
+
+def _families(model: Model) -> Families:
+    return tuple(dict.fromkeys(FAMILIES + model.families))
 
 
 def rounded(values: Floats | Doubles, decimals: int) -> list[float]:

@@ -85,6 +85,10 @@ class Follower:
         self._change, self._change_steps = 0.0, 0
 
     @property
+    def state(self) -> State:
+        return self._estimate.tags.state
+
+    @property
     def catching_up(self) -> bool:
         """Whether the estimate still rests on what played before a hint of change."""
         return self._estimate.track_start is not None and self._analysis.texture.steps < LEAST_STEPS

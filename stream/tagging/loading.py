@@ -4,6 +4,7 @@ import warnings
 from functools import cache
 from pathlib import Path
 
+from ..manifold.catalogue import BEST
 from ..manifold.model import Model
 
 
@@ -12,7 +13,7 @@ def load_model(model: str | Path | Model) -> Model:
     if isinstance(model, Model):
         return model
     loaded = Model.load(model)
-    if model == "default" and loaded.name != "neural":
+    if model == "default" and loaded.name != BEST:
         _warn_of_fallback(loaded.name)
     return loaded
 
@@ -21,6 +22,6 @@ def load_model(model: str | Path | Model) -> Model:
 def _warn_of_fallback(name: str) -> None:
     warnings.warn(
         f"genrestream is using the model `{name}`, because the default model's weights are "
-        f"missing: run `genrestream models get neural`, or ask for model={name!r}",
+        f"missing: run `genrestream models get default`, or ask for model={name!r}",
         stacklevel=4,
     )

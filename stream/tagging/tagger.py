@@ -9,6 +9,7 @@ from .. import defaults
 from ..audio import SAMPLE_RATE_HZ
 from ..audio.conversion import Converter
 from ..descriptors import STEP_S, Texture
+from ..descriptors.families.encoded import Patch
 from ..events import Prediction, Segment
 from ..manifold.gate import Gate
 from ..manifold.model import Model
@@ -26,6 +27,9 @@ class Tagger:
     `model` is a bundled model's name, a model file, or a loaded Model that several taggers share.
     Anything quieter than `silence_db` (RMS, from full scale) is silence, and `bpm` stays within
     `bpm_range`. Unusable values and models raise GenrestreamError.
+
+    With `defer_encoder`, `feed` never runs a costly encoder. The caller watches `encoder_need`,
+    and runs the patches from `take_patch` when it has time.
     """
 
     def __init__(
@@ -37,11 +41,14 @@ class Tagger:
         silence_db: float = defaults.SILENCE_DB,
         bpm_range: tuple[float, float] = defaults.BPM_RANGE,
         gate: Gate | None = None,
+        defer_encoder: bool = False,
     ) -> None:
         self.model = load_model(model)
         self.source = source
         self._converter = Converter(sample_rate)
-        self._analysis = Analysis(self.model, gate, silence_db, bpm_range, live=True)
+        self._analysis = Analysis(
+            self.model, gate, silence_db, bpm_range, live=True, deferred=defer_encoder
+        )
         self._follower = Follower(self._analysis)
         self._segmenter = Segmenter(source, self.model.threshold)
         self._titles = Titles()
@@ -105,7 +112,7 @@ class Tagger:
         self._clock.stop()
 
     def use(self, model: Model) -> None:
-        """Go on without a gap with another model, of the same families and threshold."""
+        """Go on without a gap with another model, which may differ in its encoders."""
         self.model = model
         self._follower.use(model)
 
@@ -117,6 +124,17 @@ class Tagger:
         self._clock.stop()
         self._last, self._titles = None, Titles(self.position)
         return segments
+
+    @property
+    def encoder_need(self) -> float:
+        """How much a deferred encoder is needed. It is zero unless music has a patch due."""
+        family = self.texture.deferred_family
+        return family.need if family and self._follower.state == "music" else 0.0
+
+    def take_patch(self) -> Patch:
+        """Hand out the patch that is due."""
+        assert self.texture.deferred_family
+        return self.texture.deferred_family.take_patch()
 
     @property
     def open_segment(self) -> Segment | None:

@@ -11,8 +11,8 @@ from .dataset import Dataset
 
 # Before it is heard, a cloud is as likely as its count of tracks to this power. The genres' totals
 # are then evened out to the second power: 0 would make them equal, however little each knows.
-CLOUD_POWER, GENRE_POWER = 0.5, 0.5
-OWN_ODDS = 2.5  # against inherited clouds: people add the music that they play
+CLOUD_POWER, GENRE_POWER = 0.5, 0.75
+OWN_ODDS = 3.5  # against inherited clouds: people add the music that they play
 
 
 def one_cloud_each(data: Dataset) -> tuple[tuple[Cloud, ...], Dataset]:

@@ -97,8 +97,13 @@ def _agreement(recipe: Recipe, *models: Model) -> float:
     """The share of the base's own examples for which they name the same genre."""
     assert recipe.base
     known = required_heritage(recipe.base).examples
+    known = known[:: -(-len(known) // MOST_OTHER_MUSIC)]
+    places = {name: place for place, name in enumerate(recipe.base.descriptors)}
     answers = [
-        {model.genres[model.judge(values, TEXTURE_STEPS).scores.argmax()] for model in models}
-        for values in known[:: -(-len(known) // MOST_OTHER_MUSIC)]
+        [
+            model.genres[model.judge(values, TEXTURE_STEPS).scores.argmax()]
+            for values in known.take([places[name] for name in model.descriptors], axis=1)
+        ]
+        for model in models
     ]
-    return round(sum(len(genres) == 1 for genres in answers) / len(answers), 3)
+    return round(sum(len({*genres}) == 1 for genres in zip(*answers, strict=True)) / len(known), 3)

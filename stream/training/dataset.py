@@ -10,7 +10,7 @@ import numpy as np
 
 from ..audio import Doubles, Floats, Integers
 from ..audio.truncation import truncation_notice
-from ..descriptors import Families, qualified_names
+from ..descriptors import Families, qualified_names, without_costly
 from ..errors import GenrestreamError
 from ..manifold.heritage import Heritage
 from .augmentation import Condition
@@ -18,7 +18,9 @@ from .corpus import Track
 from .extraction import Description, describe_track
 from .grouping import FINGERPRINT, lead_artist, same_recordings
 
-MOST_WINDOWS = 120_000  # in all: 470 MB for `neural`, which is held twice at times
+MOST_WINDOWS = (
+    120_000  # in all: 470 MB for `neural` and 840 MB for `deep`, which is held twice at times
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,11 @@ class Dataset:
     emphasis: Doubles  # of its condition
     twins: Integers  # the row of the same window as recorded; -1 unless it is of a copy
     heritage: Heritage | None = None  # of the model that is borrowed from, or extended
+
+    @property
+    def cheap_descriptors(self) -> tuple[str, ...]:
+        """Those that every window has. They come first, and the others may be NaN."""
+        return without_costly(self.descriptors)
 
     def subset(self, tracks: np.ndarray) -> Self:
         """Only the tracks marked True."""

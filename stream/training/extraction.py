@@ -18,9 +18,9 @@ from ..errors import GenrestreamError
 from .augmentation import EMPHASIS, Condition
 from .identity import audio_digest, cache_file
 
-VERSION = 3  # raise it whenever decoding, excerpts, conditions or windows change: it keys the cache
+VERSION = 4  # raise it whenever decoding, excerpts, conditions or windows change: it keys the cache
 EXCERPT_SAMPLES = 30 * SAMPLE_RATE_HZ
-MOST_EXCERPTS = 3
+MOST_EXCERPTS = 4
 # Listening starts from nothing and starts again at each track, so short windows are learned too.
 # After this many steps of an excerpt: windows of these lengths.
 WINDOWS = {10: (10,), 24: (6, 24), 38: (10,), 52: (10, 24)}
@@ -55,10 +55,25 @@ def describe_track(path: Path, families: Families, conditions: Sequence[Conditio
     twins = np.where(takes > 0, [recorded.get(place, -1) for place in places], -1)
     last_of_excerpts = {place[0]: window for place, window in recorded.items()}
     whole = np.isin(np.arange(len(facts)), list(last_of_excerpts.values()))
-    values = {family.name: table[:, FACTS:] for family, table in tables.items()}
+    values = {
+        family.name: _for_every_window(table, facts, twins)
+        if family.is_costly
+        else table[:, FACTS:]
+        for family, table in tables.items()
+    }
     steps = facts[:, -1].astype(np.int64)
     emphasis = np.array([0, *(EMPHASIS.get(c, 1) for c in conditions)])[takes.astype(int)]
     return Description(digest, artist, steps, whole, emphasis, twins, values, float(facts[0, 0]))
+
+
+def _for_every_window(table: Floats, facts: Floats, twins: Integers) -> Floats:
+    """Spread a costly family's rows over all windows. A copy it has not heard takes its twin's."""
+    rows = {tuple(row[1:FACTS]): row[FACTS:] for row in table}
+    unheard = np.full(table.shape[1] - FACTS, np.nan, np.float32)
+    values = np.array([rows.get(tuple(window[1:]), unheard) for window in facts])
+    borrowing = np.isnan(values[:, 0]) & (twins >= 0)
+    values[borrowing] = values[twins[borrowing]]
+    return values
 
 
 def tables_of(
@@ -71,10 +86,8 @@ def tables_of(
         with suppress(OSError, ValueError, EOFError):
             tables[family] = np.load(file)
     if missing := tuple(family for family in families if family not in tables):
-        table = _measure(path, missing, conditions, int(digest, 16))
-        edges = np.cumsum([FACTS, *(len(family.names) for family in missing)])
-        for family, start, stop in zip(missing, edges, edges[1:], strict=False):
-            tables[family] = np.hstack([table[:, :FACTS], table[:, start:stop]])
+        tables |= _measure(path, missing, conditions, int(digest, 16))
+        for family in missing:
             with (
                 suppress(GenrestreamError),  # without a cache, training is only slower
                 replacing(files[family], make_folder=True, durable=False) as cache,
@@ -89,7 +102,7 @@ def table_file(digest: str, family: type[Family], conditions: Sequence[Condition
 
 
 def excerpts(blocks: Iterable[Floats]) -> list[Floats]:
-    """Up to three stretches of 30 s, spread over a track of any length."""
+    """Return up to four stretches of 30 s, one from the middle of each quarter of a track."""
     kept: list[Floats] = []
     stride = 1
     for index, stretch in enumerate(_stretches(_from_first_sound(blocks))):
@@ -100,7 +113,7 @@ def excerpts(blocks: Iterable[Floats]) -> list[Floats]:
             kept, stride = kept[::2], 2 * stride
     if len(kept) <= MOST_EXCERPTS:
         return kept
-    return [kept[(i + 1) * len(kept) // (MOST_EXCERPTS + 1)] for i in range(MOST_EXCERPTS)]
+    return [kept[(2 * i + 1) * len(kept) // (2 * MOST_EXCERPTS)] for i in range(MOST_EXCERPTS)]
 
 
 def _from_first_sound(blocks: Iterable[Floats]) -> Iterator[Floats]:
@@ -127,21 +140,32 @@ def _stretches(blocks: Iterable[Floats]) -> Iterator[Floats]:
         yield np.concatenate(waiting)
 
 
-def _measure(path: Path, families: Families, conditions: Sequence[Condition], seed: int) -> Floats:
+def _measure(
+    path: Path, families: Families, conditions: Sequence[Condition], seed: int
+) -> dict[type[Family], Floats]:
+    """Return each family's table. A costly family hears only one of a track's copies."""
     shares: list[float] = []
     recorded = excerpts(decode_file(path, shares.append))
-    rows = [
-        np.r_[0, number, window]
-        for number, excerpt in enumerate(recorded)
-        for window in _windows(excerpt, families, TEXTURE_STEPS)
-    ]
-    if not rows:
+    rows: dict[type[Family], list[Doubles]] = {family: [] for family in families}
+
+    def add(take: int, number: int, samples: Floats, hearing: Families, most_steps: int) -> None:
+        edges = np.cumsum([2, *(len(family.names) for family in hearing[:-1])])
+        for window in _windows(samples, hearing, most_steps):
+            place, *parts = np.split(window, edges)
+            for family, values in zip(hearing, parts, strict=True):
+                rows[family].append(np.r_[shares[0], take, number, place, values])
+
+    for number, excerpt in enumerate(recorded):
+        add(0, number, excerpt, families, TEXTURE_STEPS)
+    if not rows[families[0]]:
         raise GenrestreamError(f"{path} is silent or too short: a track needs 3 s of sound")
     for take, condition in enumerate(conditions, 1):
-        number = take % len(recorded)
-        copy = condition(recorded[number][:COPY_SAMPLES], np.random.default_rng([seed, take]))
-        rows += [np.r_[take, number, window] for window in _windows(copy, families, COPY_STEPS)]
-    return np.insert(np.array(rows, np.float32), 0, shares[0], axis=1)
+        is_chosen = take == 1 + seed % len(conditions)
+        if hearing := tuple(family for family in families if is_chosen or not family.is_costly):
+            number = take % len(recorded)
+            copy = condition(recorded[number][:COPY_SAMPLES], np.random.default_rng([seed, take]))
+            add(take, number, copy, hearing, COPY_STEPS)
+    return {family: np.array(own, np.float32) for family, own in rows.items()}
 
 
 def _windows(samples: Floats, families: Families, most_steps: int) -> Iterator[Floats]:

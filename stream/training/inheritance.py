@@ -34,7 +34,7 @@ def required_heritage(base: Model) -> Heritage:
     if not base.heritage:
         raise GenrestreamError(
             "that model keeps nothing to start from: extend `default`, or a model that this "
-            "release has trained with the recipe `neural` or `light`"
+            "release has trained with the recipe `deep`, `neural` or `light`"
         )
     return base.heritage
 
@@ -45,9 +45,9 @@ def borrowing(base: Model, data: Dataset) -> Dataset:
 
 
 def extending(base: Model, data: Dataset) -> Dataset:
-    """The data, and the base's own examples. Each of those stays in the cloud that it had."""
+    """Add the base's examples to data that borrows from it. Each stays in the cloud that it had."""
     assert isinstance(base.classifier, MapClassifier)
-    data = _joining_clouds(base, borrowing(base, data))
+    data = _joining_clouds(base, data)
     examples = required_heritage(base).examples
     count = len(examples)
     clouds = np.repeat(np.arange(len(base.clouds)), base.classifier.examples.counts)

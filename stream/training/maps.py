@@ -22,7 +22,9 @@ WIDTH = 0.7
 DIFFUSION_TIME = 0.4
 SPARE_COORDINATES = 10  # beyond the metric's axes: these hold the map's curvature
 EXAMPLES_PER_CLOUD = 128
-NEIGHBOURHOOD = 0.45  # σ² of the neighbours' kernel, in a cloud's mean squared radii
+# By the count of examples: σ² of the neighbours' kernel, in a cloud's mean squared radii. A small
+# library needs a wider kernel.
+NEIGHBOURHOODS = {1_000: 0.45, 2_000: 0.3}
 
 
 def fit_paper(data: Dataset) -> MapClassifier:
@@ -87,7 +89,8 @@ def example_tracks(data: Dataset) -> Integers:
 def density_of(points: Floats, counts: list[int]) -> Density:
     clouds = np.split(points, np.cumsum(counts)[:-1])
     spread = sum(len(cloud) * cloud.var(axis=0).sum() for cloud in clouds) / len(points)
-    width = np.array([NEIGHBOURHOOD * spread + 1e-9], np.float32)
+    neighbourhood = np.interp(len(points), [*NEIGHBOURHOODS], [*NEIGHBOURHOODS.values()])
+    width = np.array([neighbourhood * spread + 1e-9], np.float32)
     return Density(points.T.copy(), np.array(counts), width)
 
 

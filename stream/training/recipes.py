@@ -7,9 +7,9 @@ import numpy as np
 
 from ..descriptors import SETS, Families
 from ..errors import GenrestreamError
+from ..manifold.catalogue import resolved
 from ..manifold.classifiers import Classifier
 from ..manifold.model import Cloud, Model
-from ..neural.weights import resolved
 from .augmentation import (
     Condition,
     in_a_mix,
@@ -22,6 +22,7 @@ from .calibration import calibrate, fit_extent
 from .clouds import one_cloud_each, styles_and_eras
 from .corpus import LEAST_TRACKS, MOST_GENRES
 from .dataset import Dataset
+from .estimates import with_estimates
 from .gain_ratio import fit_ranges, top_by_genre, top_by_pulse_clarity
 from .inheritance import borrowing, extending, heritage_of, required_heritage
 from .maps import fit_learned, fit_paper
@@ -77,30 +78,46 @@ class Recipe:
     def ranking(self, data: Dataset, select: int | None) -> dict[str, float] | None:
         """The descriptors to use and their scores, or None for all of them."""
         if select:
-            return top_by_genre(data, select)
+            return top_by_genre(data.only(data.cheap_descriptors), select)
         return self.choose(data) if self.choose else None
 
     def train(self, data: Dataset, select: int | None = None) -> Model:
         """Fit a model; with `select`, on just so many descriptors, chosen by gain ratio."""
         ranking = self.ranking(data, select)
-        inherited = self.base.calibration if self.base and self.extends else None
-        if self.base:
-            data = (extending if self.extends else borrowing)(self.base, data)
+        data = with_estimates(borrowing(self.base, data) if self.base else data)
+        if extended := self.base if self.extends else None:
+            data = extending(extended, data)
         data = data.only(list(ranking or data.descriptors))
-        used = {name.split(".")[0] for name in data.descriptors}
         clouds, parted = self.part(data)
-        halfway = round((1 + 1 / len(data.genres)) / 2, 3)  # from chance to certainty
+        model = self._fitted(data.genres, clouds, parted, extended)
+        if data.cheap_descriptors != data.descriptors:
+            cheap = parted.only(data.cheap_descriptors)
+            fallback = self._fitted(data.genres, clouds, cheap, extended and extended.fallback)
+            model = replace(model, fallback=fallback)
+        return replace(model, heritage=heritage_of(parted)) if self.inherits else model
+
+    def _fitted(
+        self,
+        genres: tuple[str, ...],
+        clouds: tuple[Cloud, ...],
+        data: Dataset,
+        extended: Model | None,
+    ) -> Model:
+        """`data` is labelled by cloud."""
+        used = {name.split(".")[0] for name in data.descriptors}
+        halfway = round((1 + 1 / len(genres)) / 2, 3)  # from chance to certainty
         return Model(
             recipe=self.name,
-            genres=data.genres,
+            genres=genres,
             clouds=clouds,
             families=tuple(family for family in data.families if family.name in used),
             descriptors=data.descriptors,
             threshold=max(halfway, LEAST_THRESHOLD),
-            classifier=self.fit(parted),
-            extent=fit_extent(parted),
-            calibration=calibrate(parted, clouds, self.fit, inherited),
-            heritage=heritage_of(parted) if self.inherits else None,
+            classifier=self.fit(data),
+            extent=fit_extent(data),
+            calibration=calibrate(
+                data, clouds, self.fit, extended.calibration if extended else None
+            ),
         )
 
 
@@ -111,6 +128,7 @@ RECIPES = {
         Recipe("paper", fit_paper),
         Recipe("gain-ratio", fit_ranges, choose=top_by_pulse_clarity),
         Recipe("neural", fit_learned, IN_USE, part=styles_and_eras),
+        Recipe("deep", fit_learned, IN_USE, part=styles_and_eras),
     )
 }
 

@@ -12,7 +12,7 @@ BOUND_DEVIATIONS = 4
 BATCH_WINDOWS = 4_000
 # What a direction should not measure, beside how the windows of one track differ: how the tracks
 # of one cloud differ, and how a window differs from its copy through a room or a codec.
-BETWEEN_TRACKS, BLINDNESS = 0.6, 1.0
+BETWEEN_TRACKS, BLINDNESS = 1.2, 1.0
 BORROWED_TRACKS = 150  # other music's scatter is worth this many tracks of one's own, at most
 
 
@@ -106,12 +106,16 @@ def _scatter_of_copies(data: Dataset, mean: Floats, deviation: Floats) -> Double
     paired = data.twins >= 0
     copies, twins = data.rows[paired], data.twins[paired]
     roots = np.sqrt(data.emphasis[paired, None], dtype=np.float32)
-    total = np.zeros((len(mean), len(mean)))
+    total, differing = np.zeros((len(mean), len(mean))), np.zeros(len(mean))
     for some in _batches(len(copies)):
         ours, theirs = (_standard(data.values[r[some]], mean, deviation) for r in (copies, twins))
         moved = roots[some] * (ours - theirs)
         total += moved.T @ moved
-    return total / max(len(copies), 1)
+        differing += np.count_nonzero(moved, axis=0)
+    # A costly encoder hears only some of the copies, and those stand for all.
+    differing[: len(data.cheap_descriptors)] = len(copies)
+    scales = np.maximum(differing, 1) ** -0.5
+    return np.asarray(total * np.outer(scales, scales))
 
 
 def _standard(values: Floats, mean: Floats, deviation: Floats) -> Floats:

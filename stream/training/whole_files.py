@@ -17,15 +17,27 @@ def describe_file(path: Path, blocks: Iterable[Floats], families: Families) -> d
         rate = container.streams.audio[0].rate
     extractor = Extractor(families)
     texture = extractor.texture
-    total, steps = np.zeros(len(texture.names)), 0
+    totals, steps = np.zeros((2, len(texture.names)))
+
+    def close_window() -> None:
+        values = texture.describe()
+        is_heard = ~np.isnan(values)  # a short last window may hold no patch of a costly encoder
+        totals[is_heard] += texture.steps * values[is_heard]
+        steps[is_heard] += texture.steps
+        texture.resize(0)
+
     for _ in extractor.sounding_steps(blocks, to_the_end=True):
         if texture.steps == TEXTURE_STEPS:
-            total, steps = total + TEXTURE_STEPS * texture.describe(), steps + TEXTURE_STEPS
-            texture.resize(0)
+            close_window()
     if texture.steps >= LEAST_STEPS:
-        total, steps = total + texture.steps * texture.describe(), steps + texture.steps
-    if not steps:
-        raise GenrestreamError(f"{path} is silent or too short: describing takes 2.5 s of sound")
-    values = {name: float(f"{v:.6g}") for name, v in zip(texture.names, total / steps, strict=True)}
+        close_window()
+    if not steps.all():
+        seconds = 5 if any(family.is_costly for family in families) else 2.5
+        raise GenrestreamError(
+            f"{path} is silent or too short: describing takes {seconds} s of sound"
+        )
+    values = {
+        name: float(f"{v:.6g}") for name, v in zip(texture.names, totals / steps, strict=True)
+    }
     length = round(extractor.step.received / SAMPLE_RATE_HZ, 3)
     return {"sampling_rate": rate, "length": length, **values}

@@ -24,17 +24,20 @@ class Heard(NamedTuple):
 
 
 def holds(window: Window, families: Families) -> bool:
-    """Whether it has those descriptors, and this release can tell where."""
+    """Whether this release can read the window, and it has all but the costly of those families."""
     versions = {name: family.version for name, family in FAMILIES.items()}
-    wanted = {family.name for family in families + FINGERPRINT}
+    wanted = {family.name for family in families + FINGERPRINT if not family.is_costly}
     return wanted <= window.families.keys() and window.families.items() <= versions.items()
 
 
 def values_of(window: Window, families: Families) -> Floats:
+    """Return NaN for a costly family that the window lacks."""
     edges = np.cumsum([len(FAMILIES[name].names) for name in window.families])[:-1]
     parts = np.split(np.frombuffer(window.values, "<f4"), edges)
     by_name = dict(zip(window.families, parts, strict=True))
-    return np.concatenate([by_name[family.name] for family in families])
+    return np.concatenate(
+        [by_name.get(f.name, np.full(len(f.names), np.nan, np.float32)) for f in families]
+    )
 
 
 def dataset_of(tracks: Sequence[Heard], families: Families) -> Dataset:

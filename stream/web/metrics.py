@@ -17,6 +17,7 @@ BY_SOURCE: dict[str, tuple[str, Callable[[Station], float | None]]] = {
     "last_prediction_timestamp_seconds": ("When the last was made.", lambda s: s.predicted_at),
     "interruptions_total": ("Times that the source stalled.", lambda s: s.interruptions),
     "dropped_audio_seconds_total": ("Audio that was not analysed.", lambda s: s.dropped_s),
+    "encoded_audio_seconds_total": ("Audio that Whisper's encoder heard.", lambda s: s.encoded_s),
     "confidence_ratio": ("Of the label.", lambda s: getattr(s.prediction, "confidence", None)),
     "level_dbfs": ("RMS level.", lambda s: getattr(s.prediction, "level_db", None)),
     "tempo_bpm": ("Tempo, while there is a pulse.", lambda s: getattr(s.prediction, "bpm", None)),
@@ -71,6 +72,10 @@ class BoardCollector(Collector):
             "Events that wait for a webhook or a broker.",
             sum(map(len, board.outboxes.values())),
         )
+        if (share := board.encoder_share) is not None:
+            yield GaugeMetricFamily(
+                "genrestream_encoder_ratio", "Of recent music, what Whisper's encoder heard.", share
+            )
         yield from PROCESS_COLLECTOR.collect()
 
 

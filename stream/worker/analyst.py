@@ -1,5 +1,6 @@
 """A channel's part without I/O: decoding, dating and tagging."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -40,10 +41,14 @@ class Analyst:
         *,
         real_time: bool,
         clips: bool = False,
+        pauses: bool = False,
         heard_until: float = 0.0,
         position: float = 0.0,
     ) -> None:
         """Unless audio comes in `real_time`, the clock says nothing about it.
+
+        With `pauses`, the analysis stops at each patch of a deferred encoder until `is_paused` is
+        cleared, so that its answers never depend on timing.
 
         `heard_until` is the Unix time up to which this source has been analysed before, and
         `position` is where its events go on from.
@@ -54,6 +59,8 @@ class Analyst:
         self._open_segment: Segment | None = None
         self._turn: datetime | None = None
         self._label = ""
+        self._pauses, self.is_paused = pauses, False
+        self._unfinished = deque[Iterator[Prediction | Segment | None]]()  # None marks a pause
         self.given_title: str | None = None  # it outranks the source's own
         self._own_title: str | None = None
         self._shown_title: str | None = None
@@ -63,6 +70,11 @@ class Analyst:
     def held_s(self) -> float:
         """Of a burst that waits for its end."""
         return self._bursts.held_s if self._bursts else 0.0
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether a pause has left audio to analyse."""
+        return bool(self._unfinished)
 
     def decode(self, items: list[Item]) -> Decoded:
         parts: list[Part] = []
@@ -78,7 +90,9 @@ class Analyst:
         tagger, position, error = self._tagger, self._tagger.position, decoded.error
         events: list[Prediction | Segment] = []
         try:
-            events += self._tag(decoded.parts, arrival, last)
+            if decoded.parts or last or not self._unfinished:
+                self._unfinished.append(self._tag(decoded.parts, arrival, last))
+            events += self._until_pause(last)
         except Exception as caught:
             error = caught
         span = None
@@ -95,6 +109,17 @@ class Analyst:
         received = seconds_of(decoded.parts) > 0
         events = [*map(self._shifted, events)]
         return Outcome(events, open_segment, self._turn, clips, received, span, error)
+
+    def _until_pause(self, last: bool) -> Iterator[Prediction | Segment]:
+        self.is_paused &= not last
+        while self._unfinished and not self.is_paused:
+            for event in self._unfinished[0]:
+                if event:
+                    yield event
+                elif not last:
+                    self.is_paused = True
+                    return
+            self._unfinished.popleft()
 
     def _changes_open_segment(self, events: list[Prediction | Segment]) -> bool:
         known, label = self._open_segment, self._label
@@ -113,7 +138,7 @@ class Analyst:
 
     def _tag(
         self, parts: list[Part], arrival: Arrival, last: bool
-    ) -> Iterator[Prediction | Segment]:
+    ) -> Iterator[Prediction | Segment | None]:
         dated = (
             self._bursts.add(parts, arrival, self._heard_until, last=last)
             if self._bursts
@@ -137,9 +162,19 @@ class Analyst:
             self._shown_title = title
             yield from self._tagger.set_title(title)
 
-    def _feed(self, samples: Floats, end: float) -> Iterator[Prediction | Segment]:
+    def _feed(self, samples: Floats, end: float) -> Iterator[Prediction | Segment | None]:
         yield from self._label_what_follows()
-        time = datetime.fromtimestamp(end, UTC) if self._bursts else None
-        yield from self._tagger.feed(samples, time=time)
-        if self._clipper:
-            self._clipper.hear(samples)
+        tagger = self._tagger
+        while len(samples):
+            by_steps = self._pauses and tagger.texture.deferred_family
+            size = (
+                round(tagger.seconds_to_prediction * SAMPLE_RATE_HZ) if by_steps else len(samples)
+            )
+            block, samples = samples[:size], samples[size:]
+            block_end = end - len(samples) / SAMPLE_RATE_HZ
+            time = datetime.fromtimestamp(block_end, UTC) if self._bursts else None
+            yield from tagger.feed(block, time=time)
+            if self._clipper:
+                self._clipper.hear(block)
+            if by_steps and tagger.encoder_need:
+                yield None

@@ -8,22 +8,37 @@ import traceback
 from collections.abc import Callable
 from datetime import UTC, datetime
 
+from ..audio import Floats
 from ..common.text import printable
+from ..descriptors.families.encoded import Patch
 from ..errors import GenrestreamError
 from ..events import SOUND_IS_BACK, Condition, Prediction, Segment, Status
+from ..manifold.model import Model
 from ..sources.inlet import Inlet
 from ..sources.kinds import make_source
 from ..tagging import Tagger
 from .air import DeadAir
 from .analyst import Analyst, Outcome
 from .bursts import SETTLE_S, Arrival
-from .messages import Changed, Clipped, Down, Dropped, Finished, News, Predicted, Start, Unfinished
+from .messages import (
+    Changed,
+    Clipped,
+    Down,
+    Dropped,
+    Finished,
+    Heard,
+    News,
+    Predicted,
+    Start,
+    Unfinished,
+)
 from .outages import Outages
 from .scheduler import Scheduler
 
 FIRST_RETRY_S, LONGEST_RETRY_S = 1.0, 30.0
 STEADY_S = 30.0  # of audio, after which retries start from the shortest wait again
 LOSING_S = 60.0  # after we have dropped audio, a gap is not the source's fault
+DRAIN_S = 0.02  # between two looks at whether a file's last audio has been analysed
 
 log = logging.getLogger("genrestream")
 
@@ -37,10 +52,12 @@ class Channel:
         self.source = make_source(order.settings)
         self._recorded, self._has_played = order.recorded, bool(order.heard_until or order.position)
         self.tagger = tagger
+        self._encoder = scheduler.live_encoder if self.source.on_air else scheduler.file_encoder
         self.analyst = Analyst(
             self.tagger,
             real_time=self.source.real_time,
             clips=order.clips,
+            pauses=not self.source.on_air,
             heard_until=order.heard_until,
             position=order.position,
         )
@@ -55,6 +72,25 @@ class Channel:
     @property
     def backlog_s(self) -> float:
         return self._inlet.seconds + self.analyst.held_s
+
+    @property
+    def encoder_need(self) -> float:
+        return self.tagger.encoder_need
+
+    def switch(self, model: Model) -> None:
+        self.tagger.use(model)
+        self._resume()  # the new model may have no encoder to wait for
+
+    def take_patch(self) -> Patch:
+        patch = self.tagger.take_patch()
+
+        def deliver(output: Floats) -> None:
+            patch.deliver(output)
+            if self in self._scheduler.clients:
+                self._send(Heard(self._name, patch.seconds))
+                self._resume()
+
+        return patch._replace(deliver=deliver)
 
     async def run(self) -> None:
         """Until the source ends, which an endless one never does, or until cancelled.
@@ -87,14 +123,15 @@ class Channel:
         finally:
             self.outages.look(time.time())
 
-    def decode(self) -> None:
+    def decode(self, *, last: bool = False) -> None:
+        takes_more = last or not self.analyst.is_unfinished  # or a fast file would fill the memory
         self._arrival = Arrival(self._inlet.arrival, time.monotonic())
-        self._decoded = self.analyst.decode(self._inlet.take())
+        self._decoded = self.analyst.decode(self._inlet.take() if takes_more else [])
 
     def analyse(self, *, last: bool = False) -> None:
         outcome = self.analyst.analyse(self._decoded, self._arrival, last)
         del self._decoded
-        if outcome.received:
+        if outcome.received or outcome.span:
             self._heard_at = time.monotonic()
         if outcome.error and not self._fault.done():
             self._fault.set_exception(outcome.error)
@@ -103,6 +140,10 @@ class Channel:
             self._remind(SETTLE_S / 3)
         elif outcome.span:
             self._inlet.expect(self.tagger.seconds_to_prediction)
+        if self.encoder_need and not last:
+            self._encoder.want(self)
+        elif self._inlet.due_since and not (last or self.analyst.is_unfinished):
+            self._ask()  # for what arrived during a pause
         self._report(outcome)
 
     async def _attempt(self) -> str | None:
@@ -112,7 +153,7 @@ class Channel:
         self._reminder: asyncio.TimerHandle | None = None
         self._inlet.expect(0)
         self._scheduler.clients.add(self)
-        playing = asyncio.create_task(self.source.run(self._inlet, self._start_s))
+        playing = asyncio.create_task(self._play())
         try:
             await self._watch({playing, self._fault})
         except Exception as error:
@@ -122,10 +163,24 @@ class Channel:
             playing.cancel()
             self._remind(None)
             self._scheduler.leave(self)
-            self.decode()
+            self._encoder.leave(self)
+            self.decode(last=True)
             self.analyse(last=True)
             await asyncio.gather(playing, self._fault, return_exceptions=True)
         return None
+
+    async def _play(self) -> None:
+        await self.source.run(self._inlet, self._start_s)
+        if not self.source.on_air and self.tagger.texture.deferred_family:
+            # The end of a file gets its patches too.
+            while self._inlet.seconds or self.analyst.is_unfinished or self.analyst.held_s:
+                self._ask()
+                await asyncio.sleep(DRAIN_S)
+
+    def _resume(self) -> None:
+        if self.analyst.is_paused:
+            self.analyst.is_paused = False
+            self._scheduler.want(self, at_once=True)
 
     async def _watch(self, outcomes: set[asyncio.Future[None]]) -> None:
         stall_s = self._settings.stall_s
@@ -143,6 +198,8 @@ class Channel:
     @property
     def _unheard_s(self) -> float:
         """Time that its bytes wait for their turn is not the source's fault."""
+        if self.analyst.is_paused:
+            return 0.0
         return (self._inlet.due_since or time.monotonic()) - self._heard_at
 
     def _bear_gap(self, seconds: float, reason: str) -> None:

@@ -82,6 +82,8 @@ class ModelFacts(msgspec.Struct, frozen=True):
     styles: dict[str, list[str]] = {}  # by genre
     build: str = ""  # a playing source can switch between models that have the same
     teachable: bool = False
+    recipe: str = ""
+    has_costly_encoder: bool = False
 
 
 class Answer(Message, frozen=True):
@@ -127,6 +129,13 @@ class Dropped(Message, frozen=True):
     seconds: float
 
 
+class Heard(Message, frozen=True):
+    """The costly encoder has heard this much more of a source."""
+
+    source: str
+    seconds: float
+
+
 class Ended(Message, frozen=True):
     """The last word on a source."""
 
@@ -146,5 +155,5 @@ class Alive(Message, frozen=True):
 
 Question = Load | Check | Try
 Order = Question | Keep | Start | Switch | Retitle | Pushed | Stop
-News = Predicted | Finished | Changed | Unfinished | Clipped | Down | Dropped
+News = Predicted | Finished | Changed | Unfinished | Clipped | Down | Dropped | Heard
 Report = News | Ended | Answer | Logged | Alive

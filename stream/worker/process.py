@@ -10,6 +10,7 @@ from functools import partial
 
 from ..common.jit import on_first_compilation
 from ..common.text import printable
+from ..encoders import ENCODERS
 from ..errors import GenrestreamError
 from ..manifold.model import Model
 from ..sources.kinds import make_source
@@ -79,7 +80,7 @@ class Worker:
                 await asyncio.sleep(0)  # hundreds at once must not hold up those that play
             case messages.Switch(source, digest) if source in self._playing:
                 if isinstance(model := self._models[digest], Model):
-                    self._playing[source][0].tagger.use(model)
+                    self._playing[source][0].switch(model)
             case messages.Retitle(source, title) if source in self._playing:
                 self._playing[source][0].analyst.given_title = title
             case messages.Pushed(source, piece) if source in self._playing:
@@ -102,16 +103,28 @@ class Worker:
         spread = (own[:: -(-len(own) // most) or 1, :10] for own in model.examples())
         points = (own.astype(float).round(5).tolist() for own in spread)
         examples = dict(zip(model.genres, points, strict=True))
-        build, teachable = f"{model.families} {model.threshold}", bool(model.heritage)
-        return Answer(facts=ModelFacts(model.genres, examples, model.style_names, build, teachable))
+        facts = ModelFacts(
+            model.genres,
+            examples,
+            model.style_names,
+            build=f"{[f.name for f in model.families if f.name not in ENCODERS]} {model.threshold}",
+            teachable=bool(model.heritage),
+            recipe=model.recipe,
+            has_costly_encoder=bool(model.fallback),
+        )
+        return Answer(facts=facts)
 
     def _start(self, order: messages.Start) -> None:
         model = self._models[order.digest]
-        if isinstance(model, GenrestreamError):  # the network's weights have gone since the start
+        if isinstance(model, GenrestreamError):  # an encoder's weights have gone since the start
             return self._link.send(Ended(order.source, printable(model), failed=True))
         settings = order.settings
         tagger = Tagger(
-            model, source=order.source, silence_db=settings.silence_db, bpm_range=settings.bpm_range
+            model,
+            source=order.source,
+            silence_db=settings.silence_db,
+            bpm_range=settings.bpm_range,
+            defer_encoder=True,
         )
         channel = Channel(order, tagger, self._scheduler, self._link.send)
         task = asyncio.create_task(channel.run())

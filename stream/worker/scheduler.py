@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Protocol
 
+from .encoding import BackgroundEncoder
+
 GATHER_S = 0.02  # sources that are analysed together find the kernels in the CPU's cache
 # So that the first one's answers do not wait for hundreds of others, nor any socket for them all.
 BATCH_SOURCES, BATCH_AUDIO_S = 24, 15.0
@@ -12,6 +14,7 @@ MOST_BACKLOG_S = 100.0  # of audio in all, beyond which connections wait
 USUAL_BACKLOG_S = 0.6  # of each source
 # Connections also wait while a turn is this late, since a source costs most in its first 30 s.
 LATE_S = 0.2
+ENCODER_RESTS_AT_S = 0.1  # when a turn is this late
 
 
 class Client(Protocol):
@@ -28,6 +31,9 @@ class Scheduler:
     def __init__(self, flush: Callable[[], Awaitable[None]]) -> None:
         """`flush` sends a batch's results. While it waits, so does the analysis."""
         self.clients: set[Client] = set()
+        # Live audio can do without its patches. A file waits for each, so it must not starve.
+        self.live_encoder = BackgroundEncoder(spare_time_only=True)
+        self.file_encoder = BackgroundEncoder(spare_time_only=False)
         self.admitted = 0
         self._flush = flush
         self._wanted: dict[Client, float] = {}  # since when, in the order of asking
@@ -61,9 +67,17 @@ class Scheduler:
         self._wanted.pop(client, None)
 
     async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for encoder in (self.live_encoder, self.file_encoder):
+                tasks.create_task(encoder.run())
+            await self._give_turns()
+
+    async def _give_turns(self) -> None:
         while True:
             await self._wake.wait()
             await asyncio.sleep(0)  # sockets are read between batches
+            if self._late_s() > ENCODER_RESTS_AT_S:
+                self.live_encoder.rest()
             batch = self._take_batch()
             if not self._wanted:
                 self._wake.clear()
@@ -84,9 +98,12 @@ class Scheduler:
         return batch
 
     def _is_behind(self) -> bool:
-        late_s = _now() - min(self._wanted.values(), default=_now())
         backlog_s = sum(max(client.backlog_s - USUAL_BACKLOG_S, 0) for client in self.clients)
-        return late_s > LATE_S or backlog_s > MOST_BACKLOG_S
+        return self._late_s() > LATE_S or backlog_s > MOST_BACKLOG_S
+
+    def _late_s(self) -> float:
+        """Return how long the first source in line has waited for its turn."""
+        return _now() - next(iter(self._wanted.values()), _now())
 
 
 def _now() -> float:

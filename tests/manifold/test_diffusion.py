@@ -23,7 +23,7 @@ def test_extending_a_landmark_gives_back_its_embedding(seed, width):
     np.testing.assert_allclose(extended, diffusion.embedding, atol=2e-5)
 
 
-@pytest.mark.parametrize("name", ["light", "paper", "neural"])
+@pytest.mark.parametrize("name", ["light", "paper", "neural", "deep"])
 def test_that_holds_in_the_bundled_models(name):
     diffusion = Model.load(name).classifier.map
     extended = [diffusion.extend(point.copy()) for point in diffusion.landmarks.T]

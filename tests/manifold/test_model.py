@@ -59,7 +59,7 @@ def test_a_stored_genre_that_reads_like_a_state_is_marked(tmp_path):
 
 
 def test_the_bundled_models_are_small():
-    assert sum(path.stat().st_size for path in bundled_path("gate").parent.glob("*.npz")) < 10e6
+    assert sum(path.stat().st_size for path in bundled_path("gate").parent.glob("*.npz")) < 20e6
 
 
 @pytest.mark.parametrize("name", ["light", "paper"])
@@ -78,7 +78,7 @@ def test_even_without_the_gate_a_far_sound_is_not_sure(name, samples):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"header": {"format": 3}}, "format 3 is unknown"),
+        ({"header": {"format": 4}}, "format 4 is unknown"),
         ({"header": {"families": {"paper": 9}}}, "version 9 of the descriptors 'paper'"),
         ({"header": {"genres": ["one", "two"]}}, "damaged"),
         ({"header": {"descriptors": ["paper.nothing"] * 19}}, "damaged"),

@@ -59,9 +59,9 @@ def test_calibration_error_by_hand():
 
 
 @pytest.mark.parametrize(
-    ("stretches", "expected"), [(1, [0]), (8, [2, 4, 6]), (240, [48, 112, 176])]
+    ("stretches", "expected"), [(1, [0]), (7, [0, 2, 4, 6]), (240, [24, 88, 144, 208])]
 )
-def test_a_track_of_any_length_gives_three_excerpts_at_most(stretches, expected):
+def test_a_track_of_any_length_gives_four_excerpts_at_most(stretches, expected):
     wobble = np.resize(np.float32([0, 0.5]), EXCERPT_SAMPLES)
     assert [e[0] for e in excerpts(wobble + n for n in range(stretches))] == expected
 

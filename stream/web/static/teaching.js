@@ -29,7 +29,7 @@ export function teaching(signal) {
         h("div", {}, h("strong", {}, heading), words),
         id === model.lesson ? h("span", { class: "pill", "data-tone": "good" }, "In use")
           : button(id ? "Use this one" : "Go back to it", () => ask("PUT", "", { lesson: id }), { class: "owner" }));
-    const words = !model.teachable ? "This model cannot learn corrections. Those trained as neural or light by this release can."
+    const words = !model.teachable ? "This model cannot learn corrections. Those trained as deep, neural or light by this release can."
       : model.learning ? "Learning in the background. Listening goes on as before."
       : corrections ? `${count(corrections, "correction")} can teach it. Nothing changes until you choose the new version.`
       : "Confirm or change some genres, and they can teach it.";

@@ -1,13 +1,12 @@
 """Builds MSD_musicnn as an ONNX graph from the makers' TensorFlow checkpoint."""
 
 import math
-from typing import Any
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
 
 from ..audio import Doubles, Floats
-from .network import MELS
+from .graph import Graph
+from .musicnn import BANDS
 
 BATCH_NORM_EPSILON = 1e-3
 CHANNEL_BLOCK = 16  # ONNX Runtime convolves whole blocks of channels twice as fast
@@ -31,8 +30,8 @@ Weights = dict[str, Floats]
 
 
 def build_graph(checkpoint: bytes, licence: str) -> bytes:
-    """From `patch`, shaped (1, 1, frames, MELS), to the penultimate layer."""
-    graph = Graph(_read_checkpoint(np.frombuffer(checkpoint, "<f4")))
+    """From `patch`, shaped (1, 1, frames, BANDS), to the penultimate layer."""
+    graph = MusicnnGraph(_read_checkpoint(np.frombuffer(checkpoint, "<f4")))
     patch = graph.normalise("input", "patch")
     fronts = [
         graph.front(name, patch) for name in LAYERS if name.startswith(("timbral", "temporal"))
@@ -47,22 +46,15 @@ def build_graph(checkpoint: bytes, licence: str) -> bytes:
     pooled = graph.reshape(graph.add("Concat", *pools, axis=2), 1, -1, 1, 1)
     kernel = graph.weights["dense_kernel"].T[..., None, None]
     dense = graph.add("Conv", graph.normalise("pooled", pooled), kernel)
-    return graph.serialise(graph.activate("dense", dense), licence)
+    return graph.serialise([1, 1, "frames", BANDS], graph.activate("dense", dense), 13, licence)
 
 
-class Graph:
-    """Tensors are shaped (1, channels, frames, bands), and known by their names."""
+class MusicnnGraph(Graph):
+    """Tensors are shaped (1, channels, frames, bands)."""
 
     def __init__(self, weights: Weights) -> None:
+        super().__init__()
         self.weights = weights
-        self._nodes: list[Any] = []
-        self._constants: list[Any] = []
-
-    def add(self, operator: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
-        names = [x if isinstance(x, str) else self._constant(x) for x in inputs]
-        output = f"node{len(self._nodes)}"
-        self._nodes.append(helper.make_node(operator, names, [output], **attributes))
-        return output
 
     def front(self, name: str, patch: str) -> str:
         # The layer takes the maximum over bands after a norm that may be negative. With that
@@ -91,17 +83,6 @@ class Graph:
         scaled = self._by_channel("Mul", values, f"{name}_scale")
         return self._by_channel("Add", scaled, f"{name}_shift")
 
-    def reshape(self, values: str, *shape: int) -> str:
-        return self.add("Reshape", values, np.array(shape))
-
-    def serialise(self, output: str, licence: str) -> bytes:
-        inputs = [helper.make_tensor_value_info("patch", TensorProto.FLOAT, [1, 1, "frames", MELS])]
-        outputs = [helper.make_tensor_value_info(output, TensorProto.FLOAT, None)]
-        graph = helper.make_graph(self._nodes, "MSD_musicnn", inputs, outputs, self._constants)
-        opsets = [helper.make_opsetid("", 13)]
-        model = helper.make_model(graph, opset_imports=opsets, ir_version=8, doc_string=licence)
-        return bytes(model.SerializeToString())
-
     def _convolve(self, values: str, kernel: Floats) -> str:
         """With zeros around the frames, as TensorFlow's `same` padding places them."""
         frames = kernel.shape[2]
@@ -115,12 +96,12 @@ class Graph:
         and its mirror image, and only half of the outputs need be worked out.
         """
         channels, taps, bands = kernel.shape
-        bins, outputs, pads = MELS // 2, MELS - bands + 1, [(taps - 1) // 2, taps // 2]
-        columns = self.add("Transpose", self.reshape(patch, -1, MELS))
-        spectra = self.add("MatMul", _waves(MELS).reshape(MELS, MELS), columns)
+        bins, outputs, pads = BANDS // 2, BANDS - bands + 1, [(taps - 1) // 2, taps // 2]
+        columns = self.add("Transpose", self.reshape(patch, -1, BANDS))
+        spectra = self.add("MatMul", _waves(BANDS).reshape(BANDS, BANDS), columns)
         # For each bin: its cosine at every tap's delay, then its sine; by frames.
         delays = np.eye(taps)[:, None]
-        delayed = self.add("Conv", self.reshape(spectra, MELS, 1, -1), delays, pads=pads)
+        delayed = self.add("Conv", self.reshape(spectra, BANDS, 1, -1), delays, pads=pads)
         delayed = self.reshape(delayed, bins, 2 * taps, -1)
         cosines, sines = np.einsum("kwb,ctb->wkct", _waves(bands), kernel) / bins
         parts = []
@@ -135,16 +116,10 @@ class Graph:
     def _by_channel(self, operator: str, values: str, weight: str) -> str:
         return self.add(operator, values, self.weights[weight][:, None, None])
 
-    def _constant(self, array: np.ndarray) -> str:
-        name = f"constant{len(self._constants)}"
-        kind = np.float32 if array.dtype.kind == "f" else np.int64
-        self._constants.append(numpy_helper.from_array(np.ascontiguousarray(array, kind), name))
-        return name
-
 
 def _waves(size: int) -> Doubles:
     """Each bin's cosine and sine, from the middle. Half a step up, no bin is a constant."""
-    turns = np.outer(np.arange(MELS // 2) + 0.5, np.arange(size) - (size - 1) / 2) / MELS
+    turns = np.outer(np.arange(BANDS // 2) + 0.5, np.arange(size) - (size - 1) / 2) / BANDS
     return np.stack([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)], axis=1)
 
 

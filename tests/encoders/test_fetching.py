@@ -1,35 +1,23 @@
-"""What `default` is, and who fetches the network."""
+"""What `default` is, and who fetches the weights of musicnn."""
 
 import json
-import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from genrestream import Tagger
-from genrestream.neural import weights
+from genrestream.encoders import MUSICNN
 
 from tests.servers import live, reply
 from tests.support import assert_refused, genrestream, sql
 
-
-@pytest.fixture
-def machine(station, tmp_path):
-    """A new user's environment, whose package index is `station`."""
-    env = {name: value for name, value in os.environ.items() if not name.startswith(("PIP", "UV"))}
-    return env | {
-        "GENRESTREAM_NO_FETCH": "0",
-        "GENRESTREAM_WEIGHTS": str(tmp_path / "weights"),
-        "GENRESTREAM_CACHE": str(tmp_path / "cache"),
-        "PIP_CONFIG_FILE": os.devnull,
-        "PIP_NO_CACHE_DIR": "1",
-        "PIP_INDEX_URL": station.url,
-    }
+WHEEL = MUSICNN.source.file_name
 
 
 def offer(index, content):
-    link = f'<a href="{index.add(f"/{weights.WHEEL}", reply(content))}">{weights.WHEEL}</a>'
+    link = f'<a href="{index.add(f"/{WHEEL}", reply(content))}">{WHEEL}</a>'
     index.add("/musicnn/", reply(link, **{"Content-Type": "text/html"}))
 
 
@@ -41,8 +29,9 @@ def notices(result):
 def test_a_command_fetches_once_and_then_runs_neural(machine, station, wheel, beat_wav):
     offer(station, wheel.read_bytes())
     first, second = (genrestream("classify", beat_wav, "--json", env=machine) for _ in range(2))
-    assert "Pons" in notices(first)[-1] and notices(second) == []
-    assert [request.path for request in station.requests].count(f"/{weights.WHEEL}") == 1
+    assert "Pons" in notices(first)[-2] and "using `neural`" in notices(first)[-1]
+    assert "Pons" not in second.stderr
+    assert [request.path for request in station.requests].count(f"/{WHEEL}") == 1
     neural = genrestream("classify", beat_wav, "--json", "--model", "neural", env=machine)
     assert first.stdout == neural.stdout != genrestream("classify", beat_wav, "--json").stdout
 
@@ -53,7 +42,7 @@ def test_it_asks_the_index_that_uv_was_given(machine, station, name):
     machine |= {"UV_DEFAULT_INDEX": name + index, "UV_INDEX_OUR_MIRROR_USERNAME": "a@b"}
     offer(station, b"not the makers' wheel")
     genrestream("models", "get", "neural", env=machine)
-    assert station.requests[-1].path == f"/{weights.WHEEL}"
+    assert station.requests[-1].path == f"/{WHEEL}"
     assert station.requests[-1].headers["Authorization"] == ("Basic YUBiOg==" if name else None)
 
 
@@ -68,7 +57,7 @@ def test_without_the_weights_it_says_so_and_does_not_ask_again(machine, station,
         asked.append(len(station.requests))
     assert "within the last day" in result.stderr
     assert len(notices(result)) == 1 and asked[0] == asked[1] > 0
-    assert not os.path.exists(machine["GENRESTREAM_WEIGHTS"])
+    assert not list(Path(machine["GENRESTREAM_WEIGHTS"]).glob("*.onnx"))
 
 
 @pytest.mark.parametrize("command", ["classify", "timeline", "listen --speed 99 --port 0"])
@@ -105,10 +94,10 @@ def test_python_warns_once_of_the_fallback_and_names_its_model(machine, beat_wav
 def test_a_slow_index_gets_the_timeout_that_pip_is_configured_with(machine, station, tmp_path):
     (config := tmp_path / "pip.conf").write_text("[global]\ntimeout = 60\n")
     offer(station, b"not the makers' wheel")
-    page = reply(f'<a href="/{weights.WHEEL}">wheel</a>', **{"Content-Type": "text/html"})
+    page = reply(f'<a href="/{WHEEL}">wheel</a>', **{"Content-Type": "text/html"})
     station.add("/musicnn/", lambda request: (time.sleep(6), page(request)))
     genrestream("models", "get", "neural", env=machine | {"PIP_CONFIG_FILE": str(config)})
-    assert station.requests[-1].path == f"/{weights.WHEEL}"
+    assert station.requests[-1].path == f"/{WHEEL}"
 
 
 def test_with_the_weights_a_tagger_is_neural(installed):

@@ -7,44 +7,38 @@ from pathlib import Path
 import numpy as np
 import pytest
 from genrestream import Tagger
-from genrestream.neural import weights
-from genrestream.neural.network import Network, log_mel, shared_network
+from genrestream.encoders import MUSICNN, weights
+from genrestream.encoders.musicnn import log_mel
+from genrestream.encoders.runner import Runner, shared_runner
 from genrestream.sources.synthesis import four_on_the_floor, prelude
 
+from tests.encoders.signals import signal
 from tests.support import RATE, assert_refused, genrestream, hiss
 
-# What the makers' TensorFlow graph gives for `signal()`, by way of librosa's mel spectrogram.
+# What the makers' TensorFlow graph gives for `signal`, by way of librosa's mel spectrogram.
 EXPECTED = Path(__file__).with_name("tensorflow_embedding.json")
-
-
-def signal():
-    t = np.arange(48_128) / RATE
-    sweep, tone = np.sin(2 * np.pi * (110 * t + 400 * t**2)), np.sin(2 * np.pi * 660 * t)
-    kick = np.sin(2 * np.pi * 60 * t) * np.exp(-12 * (t % 0.5))
-    hat = np.sin(2 * np.pi * 2e5 * t**2) * np.exp(-30 * ((t + 0.25) % 0.5))
-    return (0.2 * sweep + 0.3 * kick + 0.05 * hat + 0.1 * tone).astype(np.float32)
 
 
 def test_telemetry_is_off_before_onnx_runtime_loads(tmp_path):
     stand_in = "import os; print(os.environ.get('ORT_DISABLE_TELEMETRY')); raise SystemExit"
     (tmp_path / "onnxruntime.py").write_text(stand_in)
-    (tmp_path / weights.FILE_NAME).touch()
+    (tmp_path / MUSICNN.file_name).touch()
     env = os.environ | {"PYTHONPATH": str(tmp_path), "GENRESTREAM_WEIGHTS": str(tmp_path)}
     env.pop("ORT_DISABLE_TELEMETRY", None)
     assert genrestream("models", env=env).stdout == "1\n"
 
 
 def test_the_embedding_matches_tensorflows(installed):
-    ours = shared_network().embed(log_mel(signal()))
+    ours = shared_runner(MUSICNN).run(log_mel(signal(48_128)))
     np.testing.assert_allclose(ours, json.loads(EXPECTED.read_text()), atol=1e-3)
 
 
 @pytest.fixture
 def calls(installed, monkeypatch):
     """The network and the count of frames, for each patch that is heard."""
-    calls, embed = [], Network.embed
+    calls, run = [], Runner.run
     monkeypatch.setattr(
-        Network, "embed", lambda n, mel: calls.append((n, len(mel))) or embed(n, mel)
+        Runner, "run", lambda r, mel: calls.append((r, mel.shape[2])) or run(r, mel)
     )
     return calls
 
@@ -87,7 +81,7 @@ def test_the_download_works_where_there_is_no_pip(wheel, tmp_path):
     index = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheel.parent)}
     env = os.environ | index | {"GENRESTREAM_WEIGHTS": str(tmp_path)}
     subprocess.run([sys.executable, "-c", code, "models", "get", "neural"], env=env, check=True)
-    assert [path.name for path in tmp_path.iterdir()] == [weights.FILE_NAME]
+    assert [path.name for path in tmp_path.iterdir() if path.stat().st_size] == [MUSICNN.file_name]
 
 
 def test_an_interruption_leaves_nothing_half_written(wheel, tmp_path, monkeypatch):
@@ -97,5 +91,5 @@ def test_an_interruption_leaves_nothing_half_written(wheel, tmp_path, monkeypatc
     monkeypatch.setenv("GENRESTREAM_WEIGHTS", str(tmp_path))
     monkeypatch.setattr(os, "fsync", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        weights.install(wheel)
+        weights.install(MUSICNN, wheel)
     assert list(tmp_path.iterdir()) == []
