@@ -1,27 +1,67 @@
-"""Times `classify` of 500 files on every core, and on one."""
+"""Times whole commands on many files.
 
+python tools/benchmark_batch.py clips    `classify` of 500 clips, on one core and on all
+python tools/benchmark_batch.py songs    `classify` of whole songs with each model, on one core
+python tools/benchmark_batch.py train    `train` on 500 whole songs, with an empty cache
+"""
+
+import argparse
+import csv
 import os
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import material
+from genrestream.audio import SAMPLE_RATE_HZ
 
-FILES, ROUNDS = 500, 2
+FILES, ROUNDS, SONGS = 500, 2, 20
+CORES = sorted(os.sched_getaffinity(0))
 
 
-def seconds(cores):
-    paths = [clip.path for clip in material.gtzan("train", "valid")[:FILES]]
-    command = [sys.executable, "-m", "genrestream", "classify", "--model", "light", *paths]
+def seconds(cores, *arguments):
     os.sched_setaffinity(0, cores)
     started = time.monotonic()
+    command = [sys.executable, "-m", "genrestream", *arguments]
     subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
     return time.monotonic() - started
 
 
-if __name__ == "__main__":
-    cores = sorted(os.sched_getaffinity(0))
-    rounds = [(seconds(cores[:1]), seconds(cores)) for _ in range(ROUNDS)]
+def clips():
+    paths = [clip.path for clip in material.gtzan("train", "valid")[:FILES]]
+    command = ("classify", "--model", "light", *paths)
+    rounds = [(seconds(CORES[:1], *command), seconds(CORES, *command)) for _ in range(ROUNDS)]
     one, every = map(min, zip(*rounds, strict=True))
-    header = ("Files", "Seconds on one core", f"On {len(cores)}", "Ratio")
+    header = ("Files", "Seconds on one core", f"On {len(CORES)}", "Ratio")
     material.table(header, [(FILES, f"{one:.1f}", f"{every:.1f}", f"{one / every:.2f}")])
+
+
+def songs():
+    chosen = material.full_songs("test")[::7][:SONGS]
+    audio_s = sum(len(song.read()) for song in chosen) / SAMPLE_RATE_HZ
+    paths = [song.path for song in chosen]
+    rows = [
+        (model, f"{audio_s / seconds(CORES[:1], 'classify', '--model', model, *paths):.0f}")
+        for model in ("deep", "neural", "light")
+    ]
+    material.table((f"{len(chosen)} songs", "× real time"), rows)
+
+
+def train():
+    chosen = (material.full_songs("dev") + material.full_songs("test"))[:FILES]
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["GENRESTREAM_CACHE"] = str(Path(folder, "cache"))
+        with Path(folder, "songs.csv").open("w", encoding="utf-8", newline="") as file:
+            rows = [(song.path, song.label, song.artist) for song in chosen]
+            csv.writer(file).writerows([("path", "label", "artist"), *rows])
+        spent = seconds(CORES, "train", file.name, "--recipe", "deep", "-o", Path(folder, "m.npz"))
+    material.table(("Songs", "Cores", "Minutes"), [(len(chosen), len(CORES), f"{spent / 60:.1f}")])
+
+
+if __name__ == "__main__":
+    benchmarks = {function.__name__: function for function in (clips, songs, train)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("benchmark", choices=benchmarks)
+    benchmarks[parser.parse_args().benchmark]()

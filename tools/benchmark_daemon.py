@@ -18,7 +18,8 @@ import material
 import numpy as np
 import psutil
 import stations
-from genrestream.neural.weights import FOLDER_VARIABLE, weights_path
+from genrestream.encoders import WHISPER
+from genrestream.encoders.weights import FOLDER_VARIABLE, weights_path
 from websockets.asyncio.client import connect
 
 sys.path.append(str(Path(__file__).resolve().parent.parent))
@@ -35,7 +36,7 @@ def daemon_for(urls, *options, model="light", as_json=False, settings=""):
         config = Path(folder, "stations.toml")
         sources = (f'sources.{n} = "{url}"' for n, url in enumerate(urls))
         config.write_text("\n".join([settings, *sources]))
-        env = {FOLDER_VARIABLE: str(weights_path().parent)}
+        env = {FOLDER_VARIABLE: str(weights_path(WHISPER).parent)}
         arguments = ["--config", config, "--model", model, *options]
         with Daemon(arguments, folder, env=env, as_json=as_json) as daemon:
             yield daemon
@@ -94,6 +95,7 @@ def capacity(options):
             "Delay in ms: median, 99%, most": np.percentile(delays, [50, 99, 100]).round(),
             "Dropped s": daemon.json("/healthz")["dropped_seconds"],
             "Predictions a second from each": f"{len(received) / options.seconds / len(urls):.2f}",
+            "Heard by the encoder": daemon.json("/healthz")["encoder_share"],
             "Stalls": sum("stalled" in line for line in daemon.log),
         }
     material.table(row, [row.values()])

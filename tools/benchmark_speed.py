@@ -17,8 +17,9 @@ import scipy.fft
 from genrestream import Tagger
 from genrestream.audio import SAMPLE_RATE_HZ
 from genrestream.descriptors import Step, Texture
+from genrestream.encoders.weights import is_at_hand
+from genrestream.manifold.catalogue import DEFAULTS
 from genrestream.manifold.model import Model
-from genrestream.neural.weights import weights_path
 
 ROUNDS = 7
 FRAME = 240
@@ -120,8 +121,9 @@ if __name__ == "__main__":
         "All of `Tagger.feed`, `light`": tagger_path(Model.load("light")),
         "The paper's bare FFTs, in batch": bare_ffts,
     }
-    if weights_path().exists():
-        contenders["All of `Tagger.feed`, `neural`"] = tagger_path(Model.load("neural"))
+    for name in ("neural", "deep"):
+        if all(map(is_at_hand, DEFAULTS[name])):
+            contenders[f"All of `Tagger.feed`, `{name}`"] = tagger_path(Model.load(name))
     if find_spec("essentia"):
         contenders["Essentia, the paper's 19 frame by frame"] = with_essentia
     best = dict.fromkeys(contenders, np.inf)

@@ -1,6 +1,6 @@
 """Rebuilds the bundled models from the whole corpus.
 
-python tools/build_models.py [gate] [key] [light] [paper] [neural]
+python tools/build_models.py [gate] [key] [light] [paper] [neural] [deep]
 """
 
 import sys
@@ -24,7 +24,7 @@ def build(name):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("gate", "key", "light", "paper", "neural"):
+    for name in sys.argv[1:] or ("gate", "key", "light", "paper", "neural", "deep"):
         path = FOLDER / f"{name}.npz"
         build(name).save(path)
         print(f"{path.name}: {path.stat().st_size:,} bytes", flush=True)

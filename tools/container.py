@@ -65,7 +65,7 @@ def try_daemon(start, health, data):
                 urllib.request.Request(f"http://127.0.0.1:{PORT}/api/sources", body, owner)
             )
             token = (data / "token").read_text().strip()
-            assert hear(PORT, {"fm"}, token=token, genre="electronic") == {"neural"}
+            assert hear(PORT, {"fm"}, token=token, genre="electronic") in ({"light"}, {"deep"})
             call(*health)
         finally:
             daemon.terminate()

@@ -20,7 +20,8 @@ from sklearn.neural_network import MLPClassifier
 RECENT = gate.RECENT_STEPS
 HIDDEN_UNITS = 64
 SYNTHETIC_NOISES = 500
-CLASS_SHARES = [0.5, 0.3, 0.2]
+PART_S, INTRO_SHARE = 20, 0.4  # of each full recording
+CLASS_SHARES = [0.55, 0.25, 0.2]
 memory = joblib.Memory(cache_folder() / "gate", verbose=0)
 
 
@@ -60,16 +61,26 @@ def any_condition(samples, rng):
     return IN_USE[rng.integers(len(IN_USE))](samples, rng)
 
 
+def part_of(recording, rng):
+    """Return a stretch from anywhere in it, and often its intro, which is hardest to tell."""
+    size = PART_S * SAMPLE_RATE_HZ
+    start = 0 if rng.random() < INTRO_SHARE else rng.integers(max(len(recording) - size, 1))
+    return recording[start : start + size]
+
+
 def takes(clip, rng):
     """The clip as recorded, and as it might be met."""
-    samples = clip.read()
+    samples = part_of(clip.read(), rng) if clip.is_full else clip.read()
     yield samples
     yield augmentation.in_a_room(samples, rng)
     yield (augmentation.on_the_air, augmentation.in_a_mix)[rng.integers(2)](samples, rng)
     if not clip.is_music:  # or the codec of most of the music would pass for music
         yield augmentation.through_opus(samples, rng)
     if clip.label == "speech":
-        beds = material.music(clip.split)  # from its own side of every split
+        # From its own side of every split.
+        beds = [
+            c for c in material.clips() if c.is_music and c.split == clip.split and not c.is_full
+        ]
         for _ in range(8):
             start = rng.integers(max(1, len(samples) - 12 * SAMPLE_RATE_HZ))
             talk = samples[start : start + 12 * SAMPLE_RATE_HZ]
@@ -103,7 +114,7 @@ def windows(samples, rng, every):
 @memory.cache
 def clip_windows(clip, versions):
     rng = np.random.default_rng(zlib.crc32(clip.path.name.encode()))
-    every = {"speech": 2, "noise": 2}.get(clip.label, 3 if clip.is_wide else 8)
+    every = {"speech": 2, "noise": 2}.get(clip.label, 3 if clip.is_wide or clip.is_full else 8)
     return [
         tuple(map(np.array, zip(*rows, strict=True)))
         for take in takes(clip, rng)

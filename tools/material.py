@@ -26,6 +26,7 @@ class Clip(Track):
     collection: str = ""
     split: str = ""
     bpm: float | None = None
+    is_whole_song: bool = False
 
     @property
     def is_music(self):
@@ -34,6 +35,11 @@ class Clip(Track):
     @property
     def is_wide(self):
         return self.collection in ("4q", "ishkur", "recent")
+
+    @property
+    def is_full(self):
+        """Whether it is in full.csv: as `new` music, or as the `original` of a wide clip."""
+        return self.collection in ("new", "original")
 
     def read(self):
         return read_file(self.path)
@@ -54,7 +60,7 @@ def rows(name):
 def clips():
     """Every clip. GTZAN's keep their published split; the others are split by artist.
 
-    A quarter of the `dev` artists of wide.csv are `valid`.
+    A quarter of the `dev` artists of wide.csv and full.csv are `valid`.
     """
     found = [
         Clip(
@@ -74,12 +80,35 @@ def clips():
         path = folder() / row["path"]
         found.append(Clip(path, row["label"], artist, collection=row["set"], split=split))
     for row in rows("wide.csv"):
-        held_out = zlib.crc32(lead_artist(row["artist"]).encode()) % 4 == 0
-        split = "test" if row["split"] == "test" else "valid" if held_out else "train"
         era = "recent" if row["set"] == "recent" else ""
         path, style = folder() / row["path"], row["style"]
-        found.append(Clip(path, row["label"], row["artist"], style, era, row["set"], split))
-    return found
+        found.append(Clip(path, row["label"], row["artist"], style, era, row["set"], split_of(row)))
+    return found + recordings()
+
+
+def recordings():
+    """Return the music of full.csv, without the artists whose songs are kept for following."""
+    kept_apart = {lead_artist(row["artist"]) for row in rows("recent-songs.csv")}
+    return [
+        Clip(
+            folder("GENRESTREAM_RECORDINGS") / row["path"],
+            row["label"],
+            row["artist"],
+            row["style"],
+            era="recent" if row["era"] == "recent" else "",
+            collection="original" if row["excerpt"] else "new",
+            split=split_of(row),
+            is_whole_song=int(row["seconds"]) >= WHOLE_SONG_S,
+        )
+        for row in rows("full.csv")
+        if row["kind"] == "music"
+        and (row["split"] == "test" or lead_artist(row["artist"]) not in kept_apart)
+    ]
+
+
+def split_of(row):
+    held_out = zlib.crc32(lead_artist(row["artist"]).encode()) % 4 == 0
+    return "test" if row["split"] == "test" else "valid" if held_out else "train"
 
 
 def music(*splits):
@@ -99,12 +128,8 @@ def whole_songs(*, dev):
 
 
 def full_songs(split):
-    """Return the whole songs among the full recordings."""
-    return [
-        Clip(folder("GENRESTREAM_RECORDINGS") / row["path"], row["label"], row["artist"])
-        for row in rows("full.csv")
-        if (row["kind"], row["split"]) == ("music", split) and int(row["seconds"]) >= WHOLE_SONG_S
-    ]
+    """Return the whole songs of `dev` or `test` among the full recordings."""
+    return [c for c in clips() if c.is_whole_song and (c.split == "test") == (split == "test")]
 
 
 def dataset(recipe, some):

@@ -30,6 +30,7 @@ def sets(dev):
     model = Model.load("light")
     for style in STYLES:
         clips = [c for c in material.music() if c.style == style and (c.split != "test") == dev]
+        clips = [clip for clip in clips if not clip.is_full]
         heard = [
             (a, classify([a], Analysis(model, bpm_range=(95, 190))).bpm) for a in map(_read, clips)
         ]

@@ -15,14 +15,22 @@ from study import Study
 MEASURES = {
     measure.__name__: measure
     for measure in (
-        *(clips.wide, clips.gtzan, clips.the_map, clips.folds, clips.other_forms, clips.states),
+        *(
+            clips.wide,
+            clips.full,
+            clips.gtzan,
+            clips.the_map,
+            clips.folds,
+            clips.other_forms,
+            clips.states,
+        ),
         *(streams.songs, streams.cuts, streams.radio),
     )
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("recipes", nargs="*", default=["neural", "light"], metavar="RECIPE")
+    parser.add_argument("recipes", nargs="*", default=["deep", "neural", "light"], metavar="RECIPE")
     parser.add_argument("--dev", action="store_true")
     parser.add_argument("--only", nargs="+", default=MEASURES, choices=MEASURES)
     options = parser.parse_args()

@@ -6,9 +6,10 @@ from unittest.mock import patch
 
 import numpy as np
 import scenes
-from genrestream.audio import SAMPLE_RATE_HZ
-from genrestream.descriptors.families.musicnn import Musicnn
+from genrestream.audio import SAMPLE_RATE_HZ, STEP_S
+from genrestream.encoders.runner import Runner, shared_runner
 from genrestream.events import label
+from genrestream.manifold.catalogue import required_encoders
 from study import each, percent
 
 TEMPO_JUMP = 0.04  # between one tempo that is shown and the next, as a ratio's logarithm
@@ -31,14 +32,15 @@ def song_figures(genre, predictions, segments):
 
 def songs(study):
     listener, songs, spent = study.listener, study.songs(), []
-    listen = Musicnn._listen
+    run = Runner.run
 
-    def timed(*arguments):
+    def timed(runner, features):
         started = time.process_time()
-        listen(*arguments)
-        spent.append(time.process_time() - started)
+        output = run(runner, features)
+        spent.append((runner, time.process_time() - started))
+        return output
 
-    with patch.object(Musicnn, "_listen", timed):
+    with patch.object(Runner, "run", timed):
         figures = [song_figures(genre, *listener.live(audio)) for genre, audio in songs]
     right, wrong, changes, jumps, segments = np.mean(figures, axis=0)
     seconds = sum(len(audio) for _, audio in songs) / SAMPLE_RATE_HZ
@@ -48,10 +50,12 @@ def songs(study):
         f"{changes:.2f}; {jumps:.2f}; {segments:.2f}",
     )
     yield "Named rightly by `classify`", percent([listener.answer(a).genre == g for g, a in songs])
-    if spent:
+    for encoder in required_encoders(study.recipe.name):
+        own = [cpu_s for runner, cpu_s in spent if runner is shared_runner(encoder)]
+        heard_s = len(own) * encoder.patch_steps * STEP_S
         yield (
-            "The network: share of the audio heard; of a core",
-            f"{3 * len(spent) / seconds:.0%}; {sum(spent) / seconds:.3%}",
+            f"{encoder.name}: share of the audio heard; of a core",
+            f"{heard_s / seconds:.0%}; {sum(own) / seconds:.3%}",
         )
 
 

@@ -173,7 +173,8 @@ def corrections(pools):
             return Answers.genres_of(model, data) != np.array(data.genres)[data.labels]
 
         recipe = starting_from(base, extends=True)
-        log = dataset(map(heard, rng.permutation(pools.clips[aired])[:200]))
+        played = [clip for clip in rng.permutation(pools.clips[aired]) if not clip.is_full]
+        log = dataset(map(heard, played[:200]))
         others = dataset(heard(clip) for clip in pools.unheard_clips if clip.label in genres)
         mistakes = wrong(base, log)
         changed = mistakes & (np.cumsum(mistakes) <= CORRECTIONS)

@@ -1,6 +1,6 @@
 """A model and a gate that have heard nothing of the clips that they are scored on."""
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import gate
 import joblib
@@ -32,9 +32,12 @@ class Study:
         self.dev_data, self.dev_clips = everything.subset(usable), clips[usable]
         known = usable & apart_from(splits == self.split)
         self.data, self.known = everything.subset(known), clips[known]
-        self.music = list(clips[(splits == self.split) & (usable | (not dev))])
+        scored = clips[(splits == self.split) & (usable | (not dev))]
+        self.music = [clip for clip in scored if not clip.is_full]
+        self.full = [clip for clip in scored if clip.is_full]
+        self.full += [c for c in self.held_out if c.is_full and c.label in material.LEFT_OUT]
         self.wide = [clip for clip in self.music if clip.is_wide]
-        self.wide += [clip for clip in self.held_out if clip.label in material.LEFT_OUT]
+        self.wide += [c for c in self.held_out if c.is_wide and c.label in material.LEFT_OUT]
         self.gtzan = [clip for clip in self.music if clip.collection == "gtzan"]
         self.talk = [clip for clip in self.held_out if clip.label == "speech"]
         self.other_talk = [c for c in material.clips() if (c.label, c.split) == ("speech", "train")]
@@ -43,13 +46,21 @@ class Study:
     def listener(self):
         splits = ("train",) if self.dev else ("train", "valid")
         others = [clip for clip in material.clips() if not clip.is_music and clip.split in splits]
-        return Listener(self.recipe.train(self.data), gate.train([*self.known, *others]))
+        return Listener(
+            self.recipe.train(self.data), trained_gate(frozenset([*self.known, *others]))
+        )
 
     def songs(self):
         """Each one's genre and audio."""
         rows = material.rows("recent-songs.csv")
         rows = [row for row in rows if row["split"] == ("dev" if self.dev else "test")]
         return [(row["label"], read_file(material.folder() / row["path"])) for row in rows]
+
+
+@cache
+def trained_gate(clips):
+    """The studies of several recipes share one."""
+    return gate.train([clip for clip in material.clips() if clip in clips])
 
 
 class Listener:

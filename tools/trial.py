@@ -1,6 +1,6 @@
 """Uses an installed genrestream as people do. `platforms.py` runs it on each platform.
 
-python tools/trial.py            the network's weights are fetched, and `default` is `neural`
+python tools/trial.py            the weights are fetched, and `default` is `deep`
 python tools/trial.py --offline  there is no package index, and `default` is `light`
 
 It imports only what genrestream brings, so that it cannot hide a missing dependency.
@@ -193,7 +193,7 @@ def main():
             os.environ |= {"PIP_CONFIG_FILE": os.devnull, "PIP_INDEX_URL": f"{nothing.url}/none"}
         for step in (step for step in STEPS if only in (None, step.__name__)):
             started = time.monotonic()
-            step("light" if offline else "neural")
+            step("light" if offline else "deep")
             print(f"ok  {step.__name__} ({time.monotonic() - started:.0f} s)", flush=True)
         os.chdir(ROOT)
 

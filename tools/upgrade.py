@@ -79,9 +79,10 @@ def upgrade(folder):
 
         call(python, "-m", "pip", "install", "-q", built_wheel(folder))
         print(trial.run("--version"), end="")
+        trial.run("models", "get", "default")
         overlay.reload()
         assert "straight" not in overlay.inner_text("body").lower()
-        assert listen(port, overlay) == {"neural", "own.npz"}
+        assert listen(port, overlay) == {"deep", "own.npz"}
     assert before and before < segments()
     assert contents == [file.read_bytes() for file in files]
     history = json.loads(trial.run("history", "own", "--since", "1d", "--json"))
