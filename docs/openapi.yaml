@@ -394,7 +394,7 @@ components:
             properties:
               name: {type: [string, "null"], maxLength: 64, description: "Letters, digits, spaces and . - _"}
               input: {type: string, description: An http(s) URL}
-              model: {enum: [default, neural, light, paper]}
+              model: {enum: [default, deep, neural, light, paper]}
 
   responses:
     refusal:
@@ -425,7 +425,7 @@ components:
         application/json:
           schema:
             type: object
-            required: [status, sources, not_flowing, dropping, dropped_seconds, history, undelivered]
+            required: [status, sources, not_flowing, dropping, dropped_seconds, history, undelivered, encoder_share]
             properties:
               status: {enum: [ok, degraded, failing]}
               sources: {type: integer}
@@ -434,6 +434,7 @@ components:
               dropped_seconds: {type: number}
               history: {type: string}
               undelivered: {type: integer}
+              encoder_share: {type: [number, "null"], minimum: 0, maximum: 1}
 
   schemas:
     Settings:
