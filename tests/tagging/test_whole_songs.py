@@ -12,7 +12,7 @@ from genrestream.tagging import classify
 from genrestream.tagging.analysis import Analysis
 from genrestream.tagging.steadiness import CLOSE_CALL
 
-from tests.support import RATE
+from tests.support import RATE, silence
 from tests.tagging.test_tagger import tag
 
 
@@ -89,8 +89,8 @@ def test_a_segments_answer_does_not_depend_on_how_it_ends(clip, corpus, ending, 
     rest = {
         "jingle, talk": [jingle, talk],
         "jingle, song": [jingle, "Next", read_file(clip("hiphop"))],
-        "outro": [read_file(clip("classical"))[: 8 * RATE]],
-        "loud track": ["Next", (8 * read_file(clip("hiphop"))).clip(-1, 1)],
+        "outro": [read_file(clip("classical"))[: 8 * RATE], silence(3)],
+        "loud track": ["Next", (8 * read_file(clip("hiphop"))[: 9 * RATE]).clip(-1, 1), talk],
     }[ending]
     for genre in ("metal", "country", "reggae"):
         song = np.tile(read_file(clip(genre, 1)), 4)
