@@ -310,8 +310,9 @@ KILLED_AT_A_RENAME = """
 import os, sys
 from genrestream.cli import run
 left = [int(sys.argv.pop(1))]
-def count(event, _):
-    if event == "os.rename":
+folder = os.path.dirname(sys.argv[-1])  # Python and coverage rename files of their own elsewhere
+def count(event, arguments):
+    if event == "os.rename" and os.fspath(arguments[1]).startswith(folder):
         left[0] -= 1
         if left[0] < 0:
             os._exit(9)
