@@ -172,10 +172,7 @@ class Backfill:
         return self._is_live() or not self._known.account_for_all(connection, self._name)
 
     def _is_live(self) -> bool:
-        claims = self._store.claims
-        is_live = not claims.take(self._name)
-        claims.keep_only(claims.held - {self._name})
-        return is_live
+        return self._store.is_recorded_elsewhere(self._name)
 
     def _save(self, tagged: Tagged) -> float:
         """Returns the seconds that were new."""

@@ -41,13 +41,11 @@ def get(
         raise GenrestreamError(
             f"there is nothing to get for {name!r}: only default, deep and neural need weights"
         )
+    by_suffix = {Path(encoder.source.file_name).suffix: encoder for encoder in ENCODERS.values()}
     for file in files or ():
         if file.suffix == ".onnx":
             folder = weights.weights_path(encoders[0]).parent
             raise GenrestreamError(f"{file.name} is converted already: copy it into {folder}")
-        by_suffix = {
-            Path(encoder.source.file_name).suffix: encoder for encoder in ENCODERS.values()
-        }
         weights.install(encoder := by_suffix.get(file.suffix, encoders[0]), file)
         print(installed(encoder))
     # The weights of `neural` are small, and fetching them again replaces an older conversion.

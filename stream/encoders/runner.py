@@ -24,7 +24,7 @@ class Runner:
             runtime = _runtime()
             options = runtime.SessionOptions()
             options.intra_op_num_threads, options.log_severity_level = 1, 4
-            # A small network is quicker on the CPU than its patches can be copied to a GPU.
+            # Only a costly network has work enough for a GPU.
             providers = [*(_gpu_providers() if encoder.is_costly else ()), "CPUExecutionProvider"]
             with suppress(Exception):  # its errors share no other base
                 self._session = runtime.InferenceSession(path, options, providers)

@@ -32,9 +32,8 @@ from .models import LoadedModel
 KEPT_SEGMENTS = 300  # of a source without a history: a long night's worth
 KEPT_ALERTS = 1_000
 DROPPING_S = 60.0  # a loss counts against health for this long
-RECENT_S = (
-    300.0  # of each source's music; beyond this, the encoder's share forgets half of its past
-)
+# Beyond this much music for each source, the encoder's share forgets half of its past.
+RECENT_S = 300.0
 
 log = logging.getLogger("genrestream")
 
