@@ -22,6 +22,7 @@ from .sources.push import Push
 from .sources.source import SourceSettings
 from .tagging.analysis import Analysis
 from .tagging.loading import load_model
+from .tagging.warming import warm_up
 from .worker.channel import Channel
 from .worker.messages import Changed, Finished, News, Predicted, Start
 from .worker.scheduler import Scheduler
@@ -114,7 +115,7 @@ def _order(input: str | Path, name: str | None, keys: dict[str, Any]) -> Start:
 
 def _warm_tagger(model: str | Path | Model, order: Start) -> tagging.Tagger:
     settings, model = order.settings, load_model(model)
-    Analysis(model).warm_up()
+    warm_up(model)
     return tagging.Tagger(
         model,
         source=order.source,

@@ -1,22 +1,29 @@
 """A simulated DJ, for tests and measurements."""
 
+from fractions import Fraction
+
 import numpy as np
 import scipy.signal
 from genrestream.audio import SAMPLE_RATE_HZ
 
+WHOLE_TRACK_BARS = 32  # anything shorter is a clip, and is looped
+
 
 def beat_matched_mix(tracks, rng):
-    """Of (samples, BPM) pairs: the audio, and the start and end of each crossfade in seconds.
+    """Mix (samples, BPM) pairs. Return the audio, and each crossfade's start and end in seconds.
 
-    Each clip is pitched to the first one's tempo, cut to whole bars, and looped for 48 to 80 bars.
-    It comes in on the old one's beat, over 8 to 16 bars.
+    Each track is pitched to the first one's tempo, and comes in on the old one's beat, over 8 to
+    16 bars. A clip is cut to whole bars, and looped for 48 to 80.
     """
     bar = round(240 / tracks[0][1] * SAMPLE_RATE_HZ)
     audio, fades = np.zeros(0, np.float32), []
     for samples, bpm in tracks:
-        pitched = scipy.signal.resample(samples, round(len(samples) * bpm / tracks[0][1]))
-        loop = (0.1 * pitched / pitched.std())[: len(pitched) // bar * bar].astype(np.float32)
-        track, overlap = np.resize(loop, rng.integers(48, 81) * bar), rng.integers(8, 17) * bar
+        ratio = Fraction(bpm / tracks[0][1]).limit_denominator(1000)
+        pitched = scipy.signal.resample_poly(samples, ratio.numerator, ratio.denominator)
+        track = (0.1 * pitched / pitched.std())[: len(pitched) // bar * bar].astype(np.float32)
+        if len(track) < WHOLE_TRACK_BARS * bar:
+            track = np.resize(track, rng.integers(48, 81) * bar)
+        overlap = rng.integers(8, 17) * bar
         if len(audio):
             track = np.roll(track, _beat_offset(audio[-overlap:], track[:overlap], bar // 4))
             fade = np.linspace(0, np.pi / 2, overlap, dtype=np.float32)

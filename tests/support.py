@@ -1,5 +1,6 @@
 """Helpers that tests of several packages share."""
 
+import csv
 import shutil
 import socket
 import sqlite3
@@ -13,6 +14,7 @@ from io import BytesIO
 import numpy as np
 import psutil
 import pytest
+from genrestream.audio.decoding import read_file
 from genrestream.descriptors import Step, Texture
 from PIL import Image
 
@@ -132,3 +134,12 @@ def pixels_of(page):
     return (
         np.asarray(Image.open(BytesIO(page.screenshot(omit_background=True))).convert("RGBA")) / 255
     )
+
+
+def whole_songs(corpus):
+    """Return the `dev` songs that are kept for following, as a playout system would cue them."""
+    with (corpus / "recent-songs.csv").open(encoding="utf-8") as file:
+        rows = [row for row in csv.DictReader(file) if row["split"] == "dev"]
+    songs = (read_file(corpus / row["path"]) for row in rows)
+    cues = ((song, np.flatnonzero(np.abs(song) > song.std() / 3)) for song in songs)
+    return [song[loud[0] : loud[-1]] for song, loud in cues]

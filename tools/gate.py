@@ -1,4 +1,4 @@
-"""Trains the gate: music, speech or noise, and whether the track has changed."""
+"""Trains the gate, which tells music, speech and noise apart."""
 
 import zlib
 
@@ -11,10 +11,8 @@ from genrestream.common.files import cache_folder
 from genrestream.descriptors import Extractor
 from genrestream.manifold import gate
 from genrestream.manifold.metric import Metric
-from genrestream.tagging.track import LEAST_STEPS_BEFORE
 from genrestream.training import augmentation
 from genrestream.training.recipes import IN_USE
-from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 
 RECENT = gate.RECENT_STEPS
@@ -97,36 +95,24 @@ def takes(clip, rng):
 
 
 def windows(samples, rng, every):
-    """Descriptors of 3 s windows, each with those of a window before it where there is one."""
-    extractor, earlier, rows = Extractor(gate.FAMILIES), {}, []
-    texture = extractor.texture
-    nothing = (0, np.zeros(len(texture.names), np.float32))
-    phase = rng.integers(every)
-    for count in extractor.sounding_steps([samples]):
-        if count % every == phase:
-            rows.append((texture.describe(RECENT), *earlier.get(count, nothing)))
-        if (count + RECENT) % every == phase and count >= LEAST_STEPS_BEFORE:
-            steps = count if rng.random() < 0.7 else rng.integers(LEAST_STEPS_BEFORE, count + 1)
-            earlier[count + RECENT] = (steps, texture.describe(steps))
-    return rows
+    """Return the descriptors of a 3 s window at every so many steps."""
+    extractor, phase = Extractor(gate.FAMILIES), rng.integers(every)
+    steps = extractor.sounding_steps([samples])
+    return [extractor.texture.describe(RECENT) for count in steps if count % every == phase]
 
 
 @memory.cache
 def clip_windows(clip, versions):
     rng = np.random.default_rng(zlib.crc32(clip.path.name.encode()))
     every = {"speech": 2, "noise": 2}.get(clip.label, 3 if clip.is_wide or clip.is_full else 8)
-    return [
-        tuple(map(np.array, zip(*rows, strict=True)))
-        for take in takes(clip, rng)
-        if (rows := windows(take, rng, every))
-    ]
+    return [np.array(rows) for take in takes(clip, rng) if (rows := windows(take, rng, every))]
 
 
 @memory.cache
 def synthetic_windows(versions):
     rng = np.random.default_rng(0)
     rows = [row for _ in range(SYNTHETIC_NOISES) for row in windows(synthetic_noise(rng), rng, 4)]
-    return np.array([recent for recent, _, _ in rows])
+    return np.array(rows)
 
 
 def train(clips):
@@ -135,9 +121,8 @@ def train(clips):
     by_state = {state: [] for state in gate.STATES}
     by_state["noise"].append(synthetic_windows(versions))
     for clip, own in zip(clips, described, strict=True):
-        by_state["music" if clip.is_music else clip.label] += [recent for recent, _, _ in own]
-    music = [own for clip, own in zip(clips, described, strict=True) if clip.is_music]
-    return gate.Gate(*fit_states([np.concatenate(v) for v in by_state.values()]), fit_change(music))
+        by_state["music" if clip.is_music else clip.label] += own
+    return gate.Gate(*fit_states([np.concatenate(v) for v in by_state.values()]))
 
 
 def fit_states(by_state, epochs=20, size=40_000):
@@ -157,26 +142,3 @@ def fit_states(by_state, epochs=20, size=40_000):
     projection = np.ascontiguousarray(first.T / deviation)
     metric = Metric(mean - 4 * deviation, mean + 4 * deviation, mean, projection)
     return metric, gate.Layers(hidden_bias, second.T.copy(), bias)
-
-
-def fit_change(music):
-    """Learn to tell a clip's own next seconds from another clip's under the same condition."""
-    rng = np.random.default_rng(0)
-    same, other, lengths = [], [], []
-    for condition in range(3):
-        recent, steps, before = map(
-            np.concatenate, zip(*(m[condition] for m in music), strict=True)
-        )
-        recent, before, steps = recent[steps > 0], before[steps > 0], steps[steps > 0]
-        same.append(np.abs(recent - before))
-        other.append(np.abs(rng.permutation(recent) - before))
-        lengths.append(np.log(steps))
-    scales = 1 / (np.sqrt(np.mean(np.concatenate(other) ** 2, axis=0)) + 1e-4)
-    differences = np.minimum(np.concatenate(same + other) * scales, gate.LARGEST_DIFFERENCE)
-    inputs = np.column_stack([differences, np.concatenate(2 * lengths).astype(np.float32)])
-    changed = np.arange(len(inputs)) >= len(inputs) // 2
-    centre = inputs.mean(axis=0)
-    fitted = LogisticRegression(C=0.003, max_iter=500).fit(inputs - centre, changed)
-    weights = fitted.coef_[0].astype(np.float32)
-    bias = np.array([fitted.intercept_[0] - weights @ centre, weights[-1]], np.float32)
-    return gate.ChangeDetector(scales, weights[:-1], bias)

@@ -5,9 +5,7 @@ python tools/key.py --dev    by folds of the clips that are fitted to, and on th
 """
 
 import sys
-import time
 from itertools import pairwise
-from unittest.mock import patch
 
 import material
 import numpy as np
@@ -23,7 +21,6 @@ from genrestream.manifold.key import KeyTemplates
 from genrestream.manifold.model import Model
 from genrestream.tagging import classify
 from genrestream.tagging.analysis import Analysis
-from genrestream.tagging.keys import SteadyKey
 from genrestream.training.grouping import assign_folds, joined_groups, lead_artist
 from study import percent
 
@@ -113,23 +110,6 @@ def steadiness(songs):
     return len(songs), f"{np.mean(changes):.2f}", f"{np.mean(shown):.0%}"
 
 
-def cost(audio):
-    """How much longer `Tagger.feed` with `light` takes for the key. Each is the best of five."""
-
-    def seconds():
-        tagger, started = Tagger(model), time.process_time()
-        tagger.feed(audio)
-        return time.process_time() - started
-
-    def without_key():
-        with patch.object(SteadyKey, "follow", nothing), patch.object(Chroma, "read", nothing):
-            return seconds()
-
-    model, nothing = Model.load("light"), lambda *_: None
-    ours, without = np.min([[seconds(), without_key()] for _ in range(5)], axis=0)
-    return f"{ours / without - 1:.1%}"
-
-
 if __name__ == "__main__":
     dev = "--dev" in sys.argv
     keys, answers = by_folds() if dev else held_out()
@@ -137,5 +117,5 @@ if __name__ == "__main__":
     rows = [(how, percent(own == 1), f"{own.mean():.1%}") for how, own in credits.items()]
     material.table(("", "Exact", "By MIREX's weights"), rows)
     songs = [read_file(path) for path in material.whole_songs(dev=dev)]
-    header = ("Songs", "Changes of key in each", "Time with a key", "More CPU time")
-    material.table(header, [(*steadiness(songs), cost(np.concatenate(songs[:3])))])
+    header = ("Songs", "Changes of key in each", "Time with a key")
+    material.table(header, [steadiness(songs)])

@@ -8,23 +8,21 @@ import argparse
 
 import material
 import measure_clips as clips
-import measure_streams as streams
 from genrestream.training.recipes import RECIPES
+from measure_encoders import encoders
 from study import Study
 
 MEASURES = {
     measure.__name__: measure
     for measure in (
-        *(
-            clips.wide,
-            clips.full,
-            clips.gtzan,
-            clips.the_map,
-            clips.folds,
-            clips.other_forms,
-            clips.states,
-        ),
-        *(streams.songs, streams.cuts, streams.radio),
+        clips.wide,
+        clips.full,
+        clips.gtzan,
+        clips.the_map,
+        clips.folds,
+        clips.other_forms,
+        clips.states,
+        encoders,
     )
 }
 

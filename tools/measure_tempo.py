@@ -4,19 +4,18 @@ import joblib
 import librosa
 import material
 import numpy as np
-from genrestream import defaults
 from genrestream.audio import SAMPLE_RATE_HZ
 from genrestream.descriptors import Extractor
 from genrestream.descriptors.families.rhythm import Rhythm
-from genrestream.descriptors.tempo import TempoReader
+from genrestream.descriptors.tempo import find_tempo
 
 
 def estimates(clip):
     samples, extractor = clip.read(), Extractor([Rhythm])
     list(extractor.sounding_steps([samples]))
-    ours = TempoReader(defaults.BPM_RANGE).read(extractor.texture)
+    ours = find_tempo(extractor.texture.sums(Rhythm), extractor.texture.steps)
     upsampled = librosa.resample(samples, orig_sr=SAMPLE_RATE_HZ, target_sr=22_050)
-    return ours or np.nan, librosa.feature.tempo(y=upsampled)[0]
+    return ours.bpm if ours else np.nan, librosa.feature.tempo(y=upsampled)[0]
 
 
 def shares(ratios):

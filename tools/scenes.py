@@ -2,23 +2,13 @@
 
 import subprocess
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 import scipy.signal
-from gate import over_a_bed
 from genrestream.audio import SAMPLE_RATE_HZ
 
-CROSSFADE_S = 15
 SONG_S = 60
 SOUND_M_PER_S = 343
-
-
-class Item(NamedTuple):
-    start: float  # seconds
-    end: float
-    state: str
-    link: str  # to the item before
 
 
 def through_a_room(samples, rng):
@@ -82,40 +72,3 @@ def format_radio(songs, talk, jingle, rng):
 
 def levelled(samples):
     return (0.1 * samples / samples.std()).astype(np.float32)
-
-
-def radio_hour(music, talk, rng):
-    """An hour of audio, and its items.
-
-    Each song is a clip played twice, which leaves room for a crossfade at both ends. Songs follow
-    one another by a cut, a crossfade or talk, and half of the talk has a music bed.
-    """
-    audio, items = np.zeros(3800 * SAMPLE_RATE_HZ, np.float32), []
-    end, genre = 0, None
-
-    def play(samples, state, link, overlap=0):
-        nonlocal end
-        if overlap:
-            fade = np.linspace(0, np.pi / 2, overlap, dtype=np.float32)
-            audio[end - overlap : end] *= np.cos(fade)
-            samples[:overlap] *= np.sin(fade)
-        audio[end - overlap : end - overlap + len(samples)] += samples
-        items.append(((end - overlap / 2) / SAMPLE_RATE_HZ, state, link))
-        end += len(samples) - overlap
-
-    for clip in rng.permutation(music):
-        if end >= 3600 * SAMPLE_RATE_HZ:
-            break
-        if clip.label == genre:
-            continue
-        link = rng.choice(["cut", "crossfade", "talk"]) if items else "cut"
-        if link == "talk":
-            speech = rng.choice(talk).read()
-            if rng.random() < 0.5:
-                speech = over_a_bed(speech, rng.choice(music).read(), 12)
-            play(levelled(speech), "speech", link)
-        overlap = CROSSFADE_S * SAMPLE_RATE_HZ if link == "crossfade" else 0
-        play(np.tile(levelled(clip.read()), 2), "music", link, overlap)
-        genre = clip.label
-    ends = [start for start, *_ in items[1:]] + [end / SAMPLE_RATE_HZ]
-    return audio[:end], [Item(s, e, *rest) for (s, *rest), e in zip(items, ends, strict=True)]

@@ -12,6 +12,7 @@ from genrestream.tagging import classify
 from genrestream.tagging.analysis import Analysis
 from genrestream.tagging.recording import TooShortError
 from genrestream.training.grouping import group_tracks, lead_artist
+from replay import replay
 
 
 class Study:
@@ -30,6 +31,7 @@ class Study:
         # Every choice is made on this part: no artist or recording of `test` or of a song is in it.
         usable = apart_from((splits == "test") | np.isin(everything.artists, singers))
         self.dev_data, self.dev_clips = everything.subset(usable), clips[usable]
+        self._dev_groups = groups[usable]
         known = usable & apart_from(splits == self.split)
         self.data, self.known = everything.subset(known), clips[known]
         scored = clips[(splits == self.split) & (usable | (not dev))]
@@ -41,6 +43,10 @@ class Study:
         self.gtzan = [clip for clip in self.music if clip.collection == "gtzan"]
         self.talk = [clip for clip in self.held_out if clip.label == "speech"]
         self.other_talk = [c for c in material.clips() if (c.label, c.split) == ("speech", "train")]
+
+    def apart_from(self, dev_tracks):
+        """Return which of the `dev` tracks share no artist or recording with those."""
+        return ~np.isin(self._dev_groups, self._dev_groups[dev_tracks])
 
     @cached_property
     def listener(self):
@@ -77,9 +83,7 @@ class Listener:
 
     def live(self, samples):
         """Predictions and segments."""
-        tagger = Tagger(self.model, gate=self.gate)
-        events = [*tagger.feed(samples), *tagger.flush()]
-        return [[e for e in events if e.type == kind] for kind in ("prediction", "segment")]
+        return replay(Tagger(self.model, gate=self.gate), samples)
 
 
 def each(function, items):

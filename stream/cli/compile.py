@@ -9,10 +9,10 @@ def compile() -> None:
     from ..audio.filtering import smoothed
     from ..descriptors import SETS, Extractor
     from ..manifold.model import Model
-    from ..tagging.analysis import Analysis
+    from ..tagging.warming import warm_up
 
     for name in ("light", "paper"):  # the encoders have no kernels of their own
-        Analysis(Model.load(name)).warm_up()
+        warm_up(Model.load(name))
     noise = Converter(48_000).convert(np.random.default_rng(0).normal(0, 0.1, 3 * 48_000))
     list((extractor := Extractor(SETS["gain-ratio"])).sounding_steps([noise], to_the_end=True))
     extractor.texture.describe()

@@ -23,7 +23,7 @@ from ..learning.listening import Listener
 from ..learning.notebook import Notebook
 from ..learning.stations import Station, find_stations, found_station, named_station
 from ..manifold.genres import distinct_names
-from ..tagging.analysis import Analysis
+from ..tagging.warming import warm_up
 from ..training.corpus import LEAST_TRACKS
 from ..training.recipes import Recipe
 from ..training.spellings import Name, names_of
@@ -62,7 +62,7 @@ def run(
         if size == 1:
             report(f"{label} has one station, whose own sound may be learned in place of the genre")
     announce_compilation()
-    Analysis(recipe.base).warm_up()  # compiling would hold up the stations, and Ctrl-C
+    warm_up(recipe.base)  # compiling would hold up the stations, and Ctrl-C
     listener = Listener(stations, recipe.base, notebook)
     if others := sum(entry.station not in listener.stations for entry in notebook.entries()):
         report(f"{others} tracks from before are not used: their stations' URLs are not given")

@@ -113,12 +113,13 @@ class Model:
         """By genre."""
         return {genre: [*own] for genre, own in zip(self.genres, self._styles, strict=True) if own}
 
-    def choose(self, posterior: Posterior) -> Choice:
+    def choose(self, posterior: Posterior, threshold: float | None = None) -> Choice:
+        """`threshold` replaces the model's own for the genre."""
         genre = int(posterior.scores.argmax())
         confidence = float(posterior.scores[genre] * posterior.familiarity)
         styles, shares = self.styles(posterior, genre)
         share, style = max(zip(shares, styles, strict=True), default=(0.0, None))
-        sure = confidence >= self.threshold
+        sure = confidence >= (threshold or self.threshold)
         return Choice(genre, confidence, sure, style, sure and share >= self.threshold)
 
     def shown_part(self, embedding: Floats) -> Floats:

@@ -3,18 +3,18 @@
 import numpy as np
 
 from .. import defaults
-from ..audio import SAMPLE_RATE_HZ, Doubles, Floats
-from ..audio.conversion import Converter
-from ..descriptors import LEAST_STEPS, TEXTURE_STEPS, Extractor, Families
+from ..audio import Doubles, Floats
+from ..descriptors import TEXTURE_STEPS, Extractor, Families
 from ..descriptors.chroma import Chroma
-from ..descriptors.likeness import Likeness
-from ..descriptors.tempo import TempoReader
-from ..manifold.confidence import softmax
+from ..descriptors.families.rhythm import Rhythm
+from ..descriptors.families.tonal import Tonal
 from ..manifold.gate import FAMILIES, RECENT_STEPS, Gate, bundled_gate
-from ..manifold.key import bundled_templates
-from ..manifold.model import Likelihood, Model
+from ..manifold.model import Model
 from ..manifold.storage import columns_of
+from ..manifold.views import Sound
+from .play import Reading
 
+SILENCE_STEPS = 4  # anything shorter may be a rest or a breath
 LIVE_EAGER_STEPS = 16  # musicnn hears all of a track's first 8 s, and of a file's first 30
 
 
@@ -34,8 +34,9 @@ class Analysis(Extractor):
         eager_steps = LIVE_EAGER_STEPS if live else TEXTURE_STEPS
         super().__init__(_families(model), silence_db, eager_steps=eager_steps, deferred=deferred)
         self.gate = gate or bundled_gate()
-        self.chroma = Chroma()
-        self._tempo = TempoReader(bpm_range)
+        self.bpm_range = defaults.checked_bpm_range(bpm_range)
+        self.quiet_steps = 0
+        self._chroma = Chroma()
         self.use(model)
 
     def use(self, model: Model) -> None:
@@ -44,26 +45,24 @@ class Analysis(Extractor):
             self.texture.use(families)
         self.model, self._columns = model, columns_of(model.descriptors, self.texture.families)
 
-    def read(self, values: Floats) -> Likelihood:
-        """The model's likelihood of the texture window, whose descriptors these are."""
-        return self.model.read(values.take(self._columns), self.texture.steps)
+    def sound(self, sounding: bool) -> Sound | None:
+        """Return what the newest step holds, or None if it is part of a silence."""
+        texture, level_db = self.texture, self.step.level_db
+        self.quiet_steps = 0 if sounding else self.quiet_steps + 1
+        if self.quiet_steps == SILENCE_STEPS:
+            texture.reset()
+        if not texture.heard:
+            return None
+        recent = texture.describe(RECENT_STEPS)
+        own = texture.newest(Rhythm), self._chroma.read(texture), texture.family(Tonal).salience
+        rhythm, chroma, salience = own if sounding else map(np.zeros_like, own)
+        return Sound(level_db, recent, self.gate.chances(recent), rhythm, chroma, salience)
 
-    def bpm(self) -> float | None:
-        return self._tempo.read(self.texture)
-
-    def warm_up(self) -> None:
-        """Compile or load every kernel now, rather than while live audio waits."""
-        noise = np.random.default_rng(0).normal(0, 0.1, (3 * SAMPLE_RATE_HZ, 2))
-        list(self.advance(Converter(SAMPLE_RATE_HZ).convert(noise)))
-        values = self.texture.describe(LEAST_STEPS)
-        self.gate.chances(values)
-        self.gate.change.log_odds(values, values, LEAST_STEPS)
-        likeness = Likeness(RECENT_STEPS)
-        likeness.add(self.texture)
-        likeness.to(likeness)
-        self.model.conclude(self.read(values))
-        self.bpm()
-        softmax(bundled_templates().log_odds(self.chroma.read(self.texture)), 1.0)
+    def read(self) -> Reading:
+        """Return what the model reads in the texture window."""
+        steps = self.texture.steps
+        likelihood = self.model.read(self.texture.describe().take(self._columns), steps)
+        return Reading(self.model, likelihood, self.step.count - steps, steps)
 
 
 def _families(model: Model) -> Families:

@@ -11,8 +11,8 @@ from ..audio import SAMPLE_RATE_HZ, STEP_S, Floats
 from ..audio.opus import opus
 from ..descriptors import LEAST_STEPS, Texture
 from ..events import Prediction, Segment
+from ..manifold.tracks import OPEN_STEPS
 from ..store.records import Clip, Window
-from .segments import OPEN_STEPS
 from .tagger import Tagger
 
 CLIP_S = 10.0

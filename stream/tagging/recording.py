@@ -1,7 +1,6 @@
 """One answer for a whole recording."""
 
 from collections.abc import Iterable
-from statistics import median_low
 
 import numpy as np
 
@@ -9,11 +8,9 @@ from ..audio import Floats
 from ..descriptors import LEAST_STEPS, STEP_S, TEXTURE_STEPS
 from ..errors import GenrestreamError
 from ..events import Answer
-from ..manifold.evidence import Evidence
 from ..manifold.gate import RECENT_STEPS, STATES
-from ..manifold.model import Posterior
 from .analysis import Analysis, rounded
-from .keys import SteadyKey
+from .play import Play, Reading, sums_of
 
 
 class TooShortError(GenrestreamError):
@@ -29,30 +26,25 @@ class Tally:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis = analysis
         self.states = np.zeros(len(STATES))
-        self.posterior: Posterior | None = None
-        self.bpms: list[float] = []
-        self.key = SteadyKey()
-        self._evidence = Evidence(analysis.model)
+        self.play = Play(0)
+        self.reading: Reading | None = None
         self._music_before = 0.0
 
     def add_step(self) -> None:
-        texture = self._analysis.texture
+        texture, sound = self._analysis.texture, self._analysis.sound(sounding=True)
+        assert sound
         # The first few of the gate's windows are short, and so count for less.
-        share = min(texture.heard / RECENT_STEPS, 1) ** 2
-        self.states += share * self._analysis.gate.chances(texture.describe(RECENT_STEPS))
-        self.key.add(self._analysis.chroma.read(texture))
+        self.states += min(texture.heard / RECENT_STEPS, 1) ** 2 * sound.chances
+        self.play.add_sound(sums_of(sound))
         if texture.steps == TEXTURE_STEPS:
             self.close_window()
 
     def close_window(self) -> None:
-        analysis, steps = self._analysis, self._analysis.texture.steps
+        analysis = self._analysis
         music, self._music_before = self.states[0] - self._music_before, self.states[0]
-        if steps >= LEAST_STEPS:
-            likelihood = analysis.read(analysis.texture.describe())
-            self.posterior = self._evidence.posterior(likelihood, music)
-            self._evidence.add(likelihood, music)
-            if music > steps / 4 and (bpm := analysis.bpm()):
-                self.bpms.append(bpm)
+        if analysis.texture.steps >= LEAST_STEPS:
+            self.reading = analysis.read()
+            self.play.evidence(analysis.model).add(self.reading.likelihood, music)
         analysis.texture.resize(0)
 
 
@@ -72,18 +64,10 @@ def classify(blocks: Iterable[Floats], analysis: Analysis) -> Answer:
         confidence = float(tally.states.max() / tally.states.sum())
         sure = confidence >= 0.5
         return Answer(state, None, round(confidence, 3), sure, no_scores, model=model.name)
-    if not (posterior := tally.posterior):
+    if not tally.reading:
         raise TooShortError
-    choice = model.choose(posterior)
+    tags = tally.play.tags(analysis.bpm_range, tally.reading)
+    scores = rounded(tally.play.evidence(model).posterior().tempered, 3)
     return Answer(
-        state="music",
-        genre=model.genres[choice.genre],
-        confidence=round(choice.confidence, 3),
-        sure=choice.sure,
-        scores=dict(zip(model.genres, rounded(posterior.tempered, 3), strict=True)),
-        bpm=median_low(tally.bpms) if tally.bpms else None,
-        style=choice.style,
-        style_sure=choice.style_sure,
-        key=tally.key.best,
-        model=model.name,
+        scores=dict(zip(model.genres, scores, strict=True)), model=model.name, **tags._asdict()
     )

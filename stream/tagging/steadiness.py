@@ -1,101 +1,89 @@
-"""Keeps an answer from flickering without making it slow, or at odds with its own scores."""
+"""Keeps the live genre, tempo and key from flickering while their evidence grows."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from ..descriptors import TEXTURE_STEPS
+from ..descriptors.families.rhythm import Rhythm
+from ..descriptors.tempo import PULSE_WIDTH, find_tempo, in_octave, nearby_tempo
+from ..keys import KEYS
+from .analysis import Analysis
+from .play import Play
 
-# A state gives way once a rival's lead, in log odds and summed over steps, is enough (a CUSUM
-# test). One step's lead counts only beyond the narrow, and up to the most.
-ENOUGH_LEAD, NARROW_LEAD, MOST_LEAD = 8.0, 0.5, 3.0
-STATE_SMOOTHING = 0.25  # a step
-
-SURPLUS = 0.3  # of confidence over the threshold, summed over steps, makes an answer sure
-HELD_SHARE = 0.5  # of the threshold: above this, it stays sure
-CLOSE_CALL = 1.25  # unless a rival leads it by more than this
-
-SAME_TEMPO = 0.03  # as a ratio's logarithm
-TEMPO_MEMORY = 1 - 1 / 120  # a step
-FIRST_TEMPO_VOTES, TEMPO_MAJORITY = 2.0, 3.0  # a full window's reading is one vote
-PULSELESS_STEPS = 60  # a breakdown keeps its track's tempo for this long
-
-
-class SteadyState:
-    """A rival with overwhelming odds takes over within 2 s, and one with a narrow lead never."""
-
-    def __init__(self) -> None:
-        self._choice: int | None = None
-        self._against = 0.0
-        self._smoothed: Sequence[float] = ()
-
-    def follow(self, chances: Sequence[float]) -> tuple[int, float]:
-        """The state, and its chance of late."""
-        best = chances.index(max(chances))
-        if self._choice is not None:
-            rival = sorted(chances)[-2 if best == self._choice else -1]
-            lead = min(math.log(rival / chances[self._choice]), MOST_LEAD)
-            self._against = max(0.0, self._against + lead - NARROW_LEAD)
-        if self._choice is None or self._against >= ENOUGH_LEAD:
-            self._choice, self._against = best, 0.0
-        pairs = zip(self._smoothed or chances, chances, strict=True)
-        self._smoothed = [old + STATE_SMOOTHING * (new - old) for old, new in pairs]
-        return self._choice, self._smoothed[self._choice]
+REVIEW_STEPS = 4  # the tempo and the key are read from the play this often
+# An intro often misleads. So a tempo is first shown after 7 s if it leads clearly, and otherwise
+# after 45 s. These trade the wait against later leaps, as `tools/measure_log.py` shows them.
+SOONEST_TEMPO_STEPS, CLEAR_LEAD, LATEST_TEMPO_STEPS = 14, 0.3, 90
+PITCH_RANGE = 0.1  # of a DJ's fader, as a ratio's logarithm
+LEAP_REVIEWS = 20  # in a row, for which the play must have another tempo before that is shown
+KEY_LEAD = 2.0  # a rival key takes over when it is this many times as likely
 
 
 class SteadyChoice:
     """The best of some genres or styles. It is harder to become sure of one than to stay so."""
 
-    def __init__(self, threshold: float) -> None:
-        self._threshold = threshold
-        self._choice, self._surplus = 0, 0.0
+    def __init__(self) -> None:
+        self._sure_of: str | None = None
 
-    def renumber(self, name: str | None, names: Sequence[str]) -> None:
-        """The choices have become `names`. If its own is among them, it stays as sure."""
-        self._choice = names.index(name) if name in names else 0
-        self._surplus *= name in names
+    def follow(
+        self,
+        names: Sequence[str],
+        confidences: Sequence[float],
+        to_become: float,
+        to_stay: float,
+        lead: float,
+    ) -> tuple[int, bool]:
+        """Return the index of the choice, and whether it is sure.
 
-    def follow(self, confidences: Sequence[float]) -> tuple[int, bool]:
-        """The choice, and whether it is sure."""
+        It stays sure until it falls below `to_stay`, or a rival leads it by the ratio `lead`.
+        """
         highest = max(confidences)
-        if self._surplus >= SURPLUS:
-            least = max(HELD_SHARE * self._threshold, highest / CLOSE_CALL)
-            if confidences[self._choice] >= least:
-                return self._choice, True
-            self._surplus = 0.0
-        if (best := confidences.index(highest)) != self._choice:
-            self._choice, self._surplus = best, 0.0
-        self._surplus = max(self._surplus + highest - self._threshold, 0.0)
-        return best, self._surplus >= SURPLUS
-
-
-@dataclass
-class Candidate:
-    bpm: float
-    votes: float = 0.0
+        if self._sure_of in names:
+            held = names.index(self._sure_of)
+            if confidences[held] >= max(to_stay, highest / lead):
+                return held, True
+        best, is_sure = confidences.index(highest), highest >= to_become
+        self._sure_of = names[best] if is_sure else None
+        return best, is_sure
 
 
 class SteadyTempo:
-    """Follows a pitch fader at once, but leaps, as to half or double, only on a clear majority."""
+    """Follows a pitch fader at once, but leaps only when the whole play has long disagreed."""
 
     def __init__(self) -> None:
-        self._candidates: list[Candidate] = []
-        self._held: Candidate | None = None
-        self._pulseless_steps = 0
+        self._bpm: float | None = None
+        self._shown: float | None = None  # in the octave of its style and of the user's range
+        self._style: str | None = None
+        self._disagreements = 0
 
-    def follow(self, bpm: float | None, window_steps: int) -> float | None:
-        self._pulseless_steps = 0 if bpm else self._pulseless_steps + 1
-        if bpm:
-            self._vote(bpm, window_steps / TEXTURE_STEPS)
-        return self._held.bpm if self._held and self._pulseless_steps < PULSELESS_STEPS else None
+    def follow(self, play: Play, analysis: Analysis, sure_style: str | None) -> float | None:
+        texture, self._style = analysis.texture, sure_style or self._style
+        if play.steps >= SOONEST_TEMPO_STEPS and analysis.step.count % REVIEW_STEPS == 0:
+            self._review(play)
+            if self._bpm:
+                pulse = texture.sums(Rhythm)[:PULSE_WIDTH]
+                self._bpm = nearby_tempo(pulse, texture.steps, self._bpm)
+                self._shown = in_octave(self._bpm, self._style, analysis.bpm_range)
+        return self._shown
 
-    def _vote(self, bpm: float, votes: float) -> None:
-        for candidate in self._candidates:
-            candidate.votes *= TEMPO_MEMORY
-        alike = (c for c in self._candidates if abs(math.log(bpm / c.bpm)) < SAME_TEMPO)
-        if not (own := next(alike, None)):
-            self._candidates = [c for c in self._candidates if c.votes > 0.05 or c is self._held]
-            self._candidates.append(own := Candidate(bpm))
-        own.bpm, own.votes = bpm, own.votes + votes
-        if own.votes >= (TEMPO_MAJORITY * self._held.votes if self._held else FIRST_TEMPO_VOTES):
-            self._held = own
+    def _review(self, play: Play) -> None:
+        if not (tempo := find_tempo(play.pulse, play.steps)):
+            return
+        if self._bpm:
+            disagrees = abs(math.log(tempo.bpm / self._bpm)) > PITCH_RANGE
+            self._disagreements = self._disagreements + 1 if disagrees else 0
+            if self._disagreements == LEAP_REVIEWS:
+                self._bpm, self._disagreements = tempo.bpm, 0
+        elif tempo.lead >= CLEAR_LEAD or play.steps >= LATEST_TEMPO_STEPS:
+            self._bpm = tempo.bpm
+
+
+class SteadyKey:
+    def __init__(self) -> None:
+        self._key: int | None = None
+
+    def follow(self, play: Play, count: int) -> str | None:
+        chances = None if count % REVIEW_STEPS else play.key_chances()
+        if chances is not None:
+            held = 0 if self._key is None else chances[self._key]
+            self._key = int(chances.argmax()) if chances.max() >= KEY_LEAD * held else self._key
+        return None if self._key is None else KEYS[self._key]

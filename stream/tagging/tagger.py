@@ -13,10 +13,12 @@ from ..descriptors.families.encoded import Patch
 from ..events import Prediction, Segment
 from ..manifold.gate import Gate
 from ..manifold.model import Model
+from ..manifold.tracks import bundled_track_model
 from .analysis import Analysis
 from .clock import Clock, Moment
 from .follower import Estimate, Follower
 from .loading import load_model
+from .play import Entry
 from .segments import Segmenter
 from .titles import Titles
 
@@ -49,8 +51,8 @@ class Tagger:
         self._analysis = Analysis(
             self.model, gate, silence_db, bpm_range, live=True, deferred=defer_encoder
         )
-        self._follower = Follower(self._analysis)
-        self._segmenter = Segmenter(source, self.model.threshold)
+        self._segmenter = Segmenter(source, bpm_range)
+        self._follower = Follower(self._analysis, bundled_track_model(), self._segmenter.play_since)
         self._titles = Titles()
         self._shown_title: str | None = None
         self._clock = Clock(datetime.now(UTC))
@@ -74,37 +76,32 @@ class Tagger:
             before = self.now
             end = Moment(self.position + len(mono) / SAMPLE_RATE_HZ, time.astimezone(UTC))
             if self._clock.tell(self.position, end) and self._last:
-                events += self._segmenter.finish(before)
-                self._last = None
+                events += self._finish(before)
         if not self._last:
             self._last = self.now
             self._segmenter.begin(self._last)
         for sounding in self._analysis.advance(mono):
-            estimate, chances = self._follower.follow(sounding)
-            quiet = self._follower.quiet_steps > 0
-            start, self._last = self._last, self.now
-            events += self._segmenter.add(start, estimate, chances, self._titles.name, quiet=quiet)
-            events += self._follow_titles()
+            title_cues = self._titles.step()
+            entry, self._last = Entry(self._last, self._titles.shown), self.now
+            estimate = self._follower.follow(entry, sounding, title_cues)
+            self._follow_titles()
+            events += self._segmenter.add(entry, estimate.tags.state, self._follower.filter)
             events.append(self._prediction(estimate, self._last))
         return events
 
     def set_title(self, title: str | None) -> list[Segment]:
         """Say what plays from the next sample on. A new title that lasts starts a new track.
 
-        Returns any segment that the old title is now known to have ended.
+        The result is always empty: `feed` returns the old track's segment once that is settled.
         """
-        segments = self._follow_titles()
-        if self._titles.show(title, self.position):
-            self._follower.retitle()
-        return segments
+        self._titles.show(title)
+        return []
 
     def set_advert(self, advert: bool) -> list[Segment]:
         """Say whether an advert plays from the next sample on. That ends the open segment."""
         if advert == self._segmenter.advert:
             return []
-        segments = self._segmenter.finish(self.now)
-        self._segmenter.advert, self._last = advert, None
-        self._follower.retitle()
+        segments, self._segmenter.advert = self._finish(self.now), advert
         return segments
 
     def skip(self) -> None:
@@ -114,22 +111,23 @@ class Tagger:
     def use(self, model: Model) -> None:
         """Go on without a gap with another model, which may differ in its encoders."""
         self.model = model
-        self._follower.use(model)
+        self._analysis.use(model)
 
     def flush(self) -> list[Segment]:
         """End the open segment, at the stream's end or a break in it. Feeding may go on after."""
-        segments = self._follow_titles(ending=True) + self._segmenter.finish(self.now)
+        segments = self._finish(self.now)
+        self.texture.reset()
         self._follower.reset()
         self._segmenter.reset()
         self._clock.stop()
-        self._last, self._titles = None, Titles(self.position)
+        self._titles = Titles()
         return segments
 
     @property
     def encoder_need(self) -> float:
         """How much a deferred encoder is needed. It is zero unless music has a patch due."""
         family = self.texture.deferred_family
-        return family.need if family and self._follower.state == "music" else 0.0
+        return family.need if family and self._follower.estimate.tags.state == "music" else 0.0
 
     def take_patch(self) -> Patch:
         """Hand out the patch that is due."""
@@ -165,16 +163,20 @@ class Tagger:
         """Where the audio so far ends, as segments count it."""
         return Moment(round(self.position, 3), self._clock.time_at(self.position))
 
-    def _follow_titles(self, *, ending: bool = False) -> list[Segment]:
-        start = self._titles.proven(self.position, ending=ending)
-        if start is None:
-            return []
-        self._follower.confirm_title(round((self.position - start) / STEP_S))
-        return self._segmenter.retitle(self._titles.name, start)
+    def _follow_titles(self, *, ending: bool = False) -> None:
+        for steps_ago in self._titles.takeovers(ending=ending):
+            if self._follower.filter:
+                self._follower.filter.require_start(steps_ago)
+
+    def _finish(self, now: Moment) -> list[Segment]:
+        self._follow_titles(ending=True)
+        self._last = None
+        self._follower.restart()
+        return self._segmenter.finish(now)
 
     def _prediction(self, estimate: Estimate, now: Moment) -> Prediction:
         genres, step, tags = self.model.genres, self._analysis.step, estimate.tags
-        if not self._follower.catching_up:  # a new title must not stand under the old genre
+        if not (tags.genre and self._titles.is_fresh):  # it must not stand under the old genre
             self._shown_title = self._titles.text
         return Prediction(
             source=self.source,

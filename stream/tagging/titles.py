@@ -1,68 +1,112 @@
-"""Tells the titles that name a track from the slogans, clocks and counters among them."""
+"""Remembers the titles that a source has shown, to tell a song's from a slogan."""
 
 import re
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-MEMORY_S = 60.0  # a title that was shown this recently is no sign of a new track
-LASTING_S = 18.0  # a new title names a track once it has been shown for so long in all,
-TRIAL_S = 45.0  # within so long of its first showing
-LAST_S = 3.0  # is enough when the audio ends
-MOST_REMEMBERED = 256
+from ..manifold.views import TitleCues
+
+MEMORY_STEPS = 1800  # 15 minutes: longer than a slogan stays away, and shorter than a song does
+MOST_REMEMBERED, MOST_COUNTED = 256, 8.0
+LEAST_STEPS = 6  # a title that is shown for less names only a segment that is as short
+# A new title has taken over, unless the one before it returns, when it has stood for 35 s or has
+# been shown for 18 s of its first 50. When the audio ends, 3 s are enough.
+UNBROKEN_STEPS, LASTING_STEPS, TRIAL_STEPS = 70, 36, 101
+SEPARATOR = " - "
 CLOCK_OR_COUNTER = re.compile(
     r"\d+:\d\d(?::\d\d)?(?: ?[ap]m\b)?|\d+ listeners?|listeners?:? \d+", re.IGNORECASE
 )
 
 
-@dataclass
-class Showing:
-    first: float  # position
-    last: float
-    seconds: float = 0.0
-    decided: bool = False
+@dataclass(eq=False)
+class Title:
+    """It stays the same title while only a clock or a counter in it changes."""
+
+    text: str
+    number: int
+    first_step: int
+    last_step: int
+    steps: int = 0  # for which it was shown
 
 
 class Titles:
-    def __init__(self, position: float = 0.0) -> None:
-        self._start = position
-        self.text: str | None = None  # as it was given
-        self.name: str | None = None  # the same while only a clock or a counter in it changes
-        self._key = self._opening = ""
-        self._recent: dict[str, Showing] = {}
-        self._news_at = -LASTING_S
+    def __init__(self) -> None:
+        self.text: str | None = None  # as it was last given
+        self.shown: Title | None = None  # in the latest step
+        self._key = ""
+        self._recent: dict[str, Title] = {}
+        self._count = self._numbers = 0  # of steps, and of titles
+        self._new_at: int | None = None  # the step at which the latest new title came
+        self._recent_count = 0.0  # of new titles, each fading with its age
+        self._standing: Title | None = None  # the last that took over
+        self._on_trial: list[Title] = []
 
-    def show(self, text: str | None, position: float) -> bool:
-        """Returns whether this looks like a change of track, which only time can prove."""
-        self._count(position)
-        had_title, self.text = bool(self._key), text
+    def show(self, text: str | None) -> None:
         words = CLOCK_OR_COUNTER.sub("", text or "")
-        key = words if re.search(r"\w", words) or words == text else ""
-        if key == self._key:
-            return False
-        self._key, self.name = key, text if key else None
-        kept = list(self._recent.items())[-MOST_REMEMBERED:]
-        self._recent = {known: s for known, s in kept if position - s.last < MEMORY_S}
-        if key in self._recent:
-            self._recent[key].last = position
-        self._opening = self._opening or key
-        if key == self._opening and position < self._start + MEMORY_S:
-            for known, showing in self._recent.items():  # slogans, which take turns with it
-                showing.decided |= known != key
-        if not key or key in self._recent:
-            return False
-        self._recent[key] = Showing(position, position)
-        calm, self._news_at = position - self._news_at >= LASTING_S, position
-        return had_title and calm
+        self.text, self._key = text, words if re.search(r"\w", words) or words == text else ""
 
-    def proven(self, position: float, *, ending: bool = False) -> float | None:
-        """Where the present title first showed, once: when it has proved to name a track."""
-        self._count(position)
-        showing = self._recent.get(self._key)
-        if not showing or showing.decided or showing.seconds < (LAST_S if ending else LASTING_S):
-            return None
-        showing.decided = True
-        return showing.first if position - showing.first <= TRIAL_S else None
+    @property
+    def is_fresh(self) -> bool:
+        """Whether a new title has come too lately for its track to have a window."""
+        return self._new_at is not None and self._count - self._new_at < LEAST_STEPS - 1
 
-    def _count(self, position: float) -> None:
-        if showing := self._recent.get(self._key):
-            showing.seconds += position - showing.last
-            showing.last = position
+    def step(self) -> TitleCues:
+        """Count a step for the present title, and return what the track model needs to know."""
+        self._count += 1
+        self._recent_count *= 1 - 1 / MEMORY_STEPS
+        before, title = self.shown, self._recent.get(self._key)
+        if self._key and (not title or self._count - title.last_step > MEMORY_STEPS):
+            title = self._remember()
+        self.shown = title
+        since_new_s = _seconds(self._count - self._new_at) if self._new_at else 0.0
+        if not title:
+            return TitleCues(0, False, bool(before), 0.0, since_new_s, self._recent_count)
+        title.steps, title.last_step = title.steps + 1, self._count
+        is_new, known_s = self._new_at == self._count, _seconds(self._count - title.first_step + 1)
+        has_changed = title is not before and (self._numbers > 1 or title.steps > 1)
+        return TitleCues(
+            title.number, is_new, has_changed, known_s, since_new_s, self._recent_count
+        )
+
+    def takeovers(self, *, ending: bool = False) -> Iterator[int]:
+        """For each title that has now proved to name a track, yield how many steps ago it came."""
+        for title in [*self._on_trial]:
+            age, standing = self._count - title.first_step + 1, self._standing or title
+            has_returned = standing is not title and standing.last_step >= title.first_step
+            if has_returned or ending or age >= TRIAL_STEPS or title.steps >= UNBROKEN_STEPS:
+                self._on_trial.remove(title)
+                least = LEAST_STEPS if ending and title is self.shown else LASTING_STEPS
+                if title.steps >= least and not has_returned:
+                    self._standing = title
+                    yield age
+
+    def _remember(self) -> Title:
+        if len(self._recent) >= MOST_REMEMBERED:
+            del self._recent[min(self._recent, key=lambda key: self._recent[key].last_step)]
+        if self._numbers:  # a stream's first title is no sign of a change
+            self._new_at, self._recent_count = (
+                self._count,
+                min(self._recent_count + 1, MOST_COUNTED),
+            )
+        self._numbers += 1
+        title = Title(self.text or "", self._numbers, self._count, self._count)
+        self._recent[self._key], self._standing = title, self._standing or title
+        # After `Artist - Song`, a text of another form is a slogan or a message.
+        if SEPARATOR in title.text or SEPARATOR not in self._standing.text:
+            self._on_trial.append(title)
+        return title
+
+
+def _seconds(steps: int) -> float:
+    return min(steps, MEMORY_STEPS) / 2
+
+
+def best_title(shown: Counter[Title | None]) -> str | None:
+    """Return the title that names a segment, given the steps for which it showed each.
+
+    A slogan is also shown in other segments, so a title counts by the share that is this one's.
+    """
+    least = min(LEAST_STEPS, shown.total() / 2)
+    scores = {t: n * (n / t.steps) ** 4 for t, n in shown.items() if t and n >= least}
+    return max(scores, key=scores.__getitem__).text if scores else None

@@ -1,6 +1,6 @@
 """How often a recipe or a model is right."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Self
@@ -11,7 +11,7 @@ from ..audio import Doubles, Integers
 from ..common.text import percent
 from ..errors import GenrestreamError
 from ..manifold.evidence import Evidence
-from ..manifold.model import Model, Posterior
+from ..manifold.model import Model
 from .dataset import Dataset
 from .grouping import assign_folds, group_tracks
 from .recipes import Recipe, names_in
@@ -33,35 +33,30 @@ class Answers:
     @staticmethod
     def genres_of(model: Model, data: Dataset) -> np.ndarray:
         """By name. The data may have genres that the model lacks."""
-        posteriors = _posteriors(model, data).values()
-        return np.array([model.genres[posterior.scores.argmax()] for posterior in posteriors])
+        return np.array([model.genres[e.choose().genre] for e in _evidence(model, data).values()])
 
     @classmethod
     def of(cls, model: Model, data: Dataset) -> Self:
         answers = []
-        for track, posterior in _posteriors(model, data).items():
-            names, shares = model.styles(
-                posterior, genre_number(model, data.genres[data.labels[track]])
-            )
-            answers.append(
-                (*model.choose(posterior)[:3], names[np.argmax(shares)] if names else "")
-            )
+        for track, evidence in _evidence(model, data).items():
+            genre = genre_number(model, data.genres[data.labels[track]])
+            names, shares = model.styles(evidence.posterior(), genre)
+            answers.append((*evidence.choose()[:3], names[np.argmax(shares)] if names else ""))
         genres, confidences, sure, styles = zip(*answers, strict=True)
         return cls(
             np.array(genres), np.array(confidences), np.array(sure), np.array(styles, object)
         )
 
 
-def _posteriors(model: Model, data: Dataset) -> dict[int, Posterior]:
+def _evidence(model: Model, data: Dataset) -> dict[int, Evidence]:
     """By track."""
     columns = [data.descriptors.index(name) for name in model.descriptors]
-    evidence, posteriors = [Evidence(model) for _ in data.labels], {}
+    evidence = defaultdict[int, Evidence](lambda: Evidence(model))
     for window in np.flatnonzero(data.whole):
         track, steps = data.tracks[window], int(data.steps[window])
         likelihood = model.read(data.values[data.rows[window], columns], steps)
-        posteriors[track] = evidence[track].posterior(likelihood, steps)
         evidence[track].add(likelihood, steps)
-    return posteriors
+    return evidence
 
 
 @dataclass(frozen=True)

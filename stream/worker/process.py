@@ -16,7 +16,7 @@ from ..manifold.model import Model
 from ..sources.kinds import make_source
 from ..sources.push import Push
 from ..tagging import Tagger
-from ..tagging.analysis import Analysis
+from ..tagging.warming import warm_up
 from . import messages
 from .channel import Channel
 from .link import ORDERS, REPORTS, Link
@@ -92,7 +92,7 @@ class Worker:
     def _load(self, order: messages.Load) -> Answer:
         try:
             model = Model.parse(order.content, order.origin)
-            Analysis(model).warm_up()
+            warm_up(model)
         except GenrestreamError as error:
             self._models[order.digest] = error
             return Answer(printable(error))

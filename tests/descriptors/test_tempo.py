@@ -1,15 +1,17 @@
 import numpy as np
 import pytest
-from genrestream import GenrestreamError, defaults
+from genrestream import GenrestreamError, Tagger, defaults
 from genrestream.descriptors.families.rhythm import Rhythm
-from genrestream.descriptors.tempo import TempoReader
+from genrestream.descriptors.tempo import find_tempo, in_octave
 from genrestream.sources.synthesis import four_on_the_floor, two_step
 
 from tests.support import RATE, hiss, sine, texture_of
 
 
-def tempo(samples, bpm_range=defaults.BPM_RANGE):
-    return TempoReader(bpm_range).read(texture_of([Rhythm], samples))
+def tempo(samples):
+    texture = texture_of([Rhythm], samples)
+    found = find_tempo(texture.sums(Rhythm), texture.steps)
+    return found and found.bpm
 
 
 @pytest.mark.parametrize("seconds", [6, 30])
@@ -25,9 +27,22 @@ def test_a_click_track(bpm):
     assert tempo(clicks) == pytest.approx(bpm, abs=0.5)
 
 
-@pytest.mark.parametrize(("bpm_range", "expected"), [((70, 140), 87), ((120, 190), 174)])
-def test_the_range_chooses_the_octave(bpm_range, expected):
-    assert tempo(two_step(174), bpm_range) == pytest.approx(expected, abs=0.5)
+@pytest.mark.parametrize(
+    ("bpm", "style", "bpm_range", "expected"),
+    [
+        (174, None, (70, 140), 87),
+        (174, None, (120, 190), 174),
+        (128.8, None, (70, 140), 128.8),
+        (55, None, (150, 300), 220),
+        (100, None, (120, 130), 100),  # no octave fits, and this is the nearest
+        (85, "drum and bass", defaults.BPM_RANGE, 170),
+        (85, "drum and bass", (70, 140), 85),
+        (70, "dubstep", defaults.BPM_RANGE, 140),
+        (85, "downtempo", defaults.BPM_RANGE, 85),
+    ],
+)
+def test_the_style_and_then_the_range_choose_the_octave(bpm, style, bpm_range, expected):
+    assert in_octave(bpm, style, bpm_range) == expected
 
 
 @pytest.mark.parametrize("samples", [hiss(4), hiss(30), sine(440, 20)], ids=["4 s", "30 s", "tone"])
@@ -38,4 +53,4 @@ def test_there_is_no_tempo_without_a_pulse(samples):
 @pytest.mark.parametrize("bpm_range", [(180, 90), (10, 100), (100, 100), (np.nan, 100)])
 def test_an_unusable_range_is_refused(bpm_range):
     with pytest.raises(GenrestreamError, match="BPM range"):
-        TempoReader(bpm_range)
+        Tagger("light", bpm_range=bpm_range)

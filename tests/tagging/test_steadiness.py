@@ -2,38 +2,44 @@ from itertools import groupby
 
 import numpy as np
 import pytest
-from genrestream.tagging.steadiness import SteadyChoice, SteadyTempo
+from genrestream.sources.synthesis import four_on_the_floor, prelude
+from genrestream.tagging.steadiness import SteadyChoice
 from hypothesis import given
 from hypothesis import strategies as st
+
+from tests.support import RATE
+from tests.tagging.test_tagger import tag
 
 
 def runs(values):
     return [value for value, _ in groupby(values)]
 
 
+def followed(confidences):
+    choice = SteadyChoice()
+    return [choice.follow(("a", "b"), row, 0.66, 0.33, 1.5) for row in confidences]
+
+
 @given(st.integers(0, 1000))
-def test_confidence_that_hovers_about_the_threshold_turns_sure_at_most_once(seed):
-    choice, confidences = SteadyChoice(0.66), np.random.default_rng(seed).uniform(0.5, 0.8, 400)
-    assert runs(choice.follow([c, 1 - c])[1] for c in confidences) in ([False], [False, True])
+def test_confidence_that_hovers_about_the_threshold_turns_sure_only_once(seed):
+    confidences = [0.6, *np.random.default_rng(seed).uniform(0.45, 0.8, 400)]
+    assert runs(followed([c, 1 - c] for c in confidences)) == [(0, False), (0, True)]
 
 
-def test_a_clear_rival_takes_over_at_once():
-    choice = SteadyChoice(0.66)
-    answers = [choice.follow(scores) for scores in 9 * [[0.9, 0.1]] + 9 * [[0.05, 0.95]]]
-    assert runs(answers) == [(0, False), (0, True), (1, False), (1, True)]
-    assert answers[9][0] == 1
+def test_a_clear_rival_takes_over_at_once_and_a_narrow_one_is_unsure():
+    answers = followed([[0.9, 0.1], [0.05, 0.95], [0.55, 0.45], [0.62, 0.38]])
+    assert answers == [(0, True), (1, True), (1, True), (0, False)]
 
 
-def followed(bpms):
-    tempo = SteadyTempo()
-    return [tempo.follow(bpm, 60) for bpm in bpms]
+def test_the_tempo_outlasts_a_long_breakdown(beat):
+    predictions, _ = tag("Song", beat, 0.3 * prelude(40), beat)
+    assert runs(p.bpm and round(p.bpm / 4) * 4 for p in predictions) == [None, 128]
 
 
-def test_the_tempo_ignores_a_half_time_passage_and_outlasts_a_breakdown():
-    assert runs(followed(120 * [174] + 30 * [87] + 40 * [None] + 60 * [174])) == [None, 174]
-
-
-def test_the_tempo_follows_a_pitch_fader_and_a_lasting_change():
-    fader = np.linspace(124, 132, 40).tolist()
-    assert followed(fader)[2:] == pytest.approx(fader[2:])
-    assert runs(followed(20 * [100] + 200 * [140] + 100 * [None])) == [None, 100, 140, None]
+def test_the_tempo_follows_a_pitch_fader():
+    steady = four_on_the_floor(124, 150)
+    speeds = np.interp(np.arange(140 * RATE), [40 * RATE, 90 * RATE], [1, 132 / 124])
+    predictions, _ = tag(np.interp(speeds.cumsum(), np.arange(len(steady)), steady))
+    bpms = [p.bpm for p in predictions if p.bpm]
+    assert (bpms[0], bpms[-1]) == pytest.approx((124, 132), abs=0.5)
+    assert np.abs(np.diff(bpms)).max() < 4

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from genrestream.audio.decoding import read_file
 from genrestream.events import label
+from genrestream.manifold.evidence import bundled_certainty
 from genrestream.manifold.model import Model
 from genrestream.tagging import classify
 from genrestream.tagging.analysis import Analysis
-from genrestream.tagging.steadiness import CLOSE_CALL
 
 from tests.support import RATE, silence
 from tests.tagging.test_tagger import tag
@@ -28,7 +28,10 @@ def assert_consistent(predictions):
     for p in predictions:
         if p.genre:
             best = max(p.scores.values())
-            assert p.scores[p.genre] >= best / (CLOSE_CALL if p.sure else 1) - 0.002, p
+            assert (
+                p.scores[p.genre]
+                >= best / (bundled_certainty().lead.item() if p.sure else 1) - 0.002
+            ), p
             assert p.confidence >= p.scores[p.genre] - 1 / len(p.scores), p
         assert p.sure or not p.style_sure
         assert bool(p.style) == (p.genre == "electronic") or "electronic" not in p.scores
@@ -42,7 +45,7 @@ def test_the_label_and_the_tempo_hold_still(songs):
         jumps.append(
             sum(abs(np.log(a / b)) > 0.04 for a, b in pairwise(p.bpm for p in heard if p.bpm))
         )
-    assert np.mean(changes) <= 3 and np.mean(jumps) <= 1
+    assert np.mean(changes) <= 2.5 and np.mean(jumps) <= 0.5
 
 
 def test_a_song_is_mostly_one_segment(songs):

@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 
 from tests.servers import Daemon, broadcast
 from tests.store.histories import at
-from tests.support import assert_refused, genrestream, pixels_of, wait_for
+from tests.support import assert_refused, genrestream, pixels_of, wait_for, whole_songs
 
 NOW = {
     **{"type": "prediction", "source": "booth", "state": "music", "genre": "electronic"},
@@ -77,6 +77,24 @@ def test_over_whole_songs_nothing_shows_for_under_5_s(overlay, corpus):
     assert sum(bool(frame["genre"]) for frame in frames) >= 4 * sum(
         e["sure"] for e in events if e["genre"]
     )
+
+
+@pytest.mark.parametrize("query", ["", "fields=genre"])
+def test_without_titles_it_never_disappears_inside_a_whole_song(overlay, corpus, query):
+    tagger, page = Tagger("light", source="booth"), overlay(query, "--fade: 0.6s", state="silence")
+    for song in whole_songs(corpus):
+        events = [to_dict(event) for event in tagger.feed(song) if event.type == "prediction"]
+        # The song before it may linger for the first 15 s.
+        is_shown = [any(frame.values()) for frame in page.play(*events)][150:]
+        gaps = [len([*run]) for shown, run in groupby(is_shown) if not shown][not is_shown[0] :]
+        assert max(gaps, default=0) <= 7  # tenths of a second, in which one word fades to the next
+        assert query or np.mean(is_shown) > 0.8
+
+
+def test_the_last_word_stays_until_its_track_ends(overlay):
+    page, doubt = overlay(track_start=0, bpm=None, title=None), {"sure": False, "bpm": None, "title": None}
+    assert page.play(*[NOW | doubt | {"track_start": 0}] * 30)[-1]["genre"] == "electronic"
+    assert page.play(*[NOW | doubt | {"track_start": 200}] * 30)[-1]["genre"] == ""
 
 
 def test_the_style_stands_for_the_genre_when_it_is_sure_and_keys_match_the_terminals(overlay):

@@ -27,8 +27,12 @@ class Slot {
     Object.assign(this, { name, read, figure, text: part(name), box: card.querySelector(`[data-field="${name}"]`) });
   }
 
+  textFor(now) {
+    return (now && fields.includes(this.name) && this.read(now)) || "";
+  }
+
   follow(now, time) {
-    this.wanted = (now && fields.includes(this.name) && this.read(now)) || "";
+    this.wanted = this.textFor(now);
     if (time < this.changesAt || (this.wanted === this.value && !this.leaving)) return;
     if (this.value && !this.leaving && !(this.figure && this.wanted)) {
       Object.assign(this, { leaving: true, changesAt: time + fadeMs() });
@@ -74,13 +78,17 @@ for (const name of ["text", "accent", "background"]) {
   if (options[name]) card.style.setProperty(`--own-${name}`, `#${options[name]}`);
 }
 
+let shown = null;
 const feed = new Feed({ source: address().searchParams.get("source"), onEvent: render, onTick() {} });
 setInterval(render, TICK_MS);
 
 function render() {
   const [heard, time] = [feed.current(feed.sources.keys().next().value), performance.now()];
   const now = heard?.state === "music" && !heard.advert ? heard : isPreview && time > PREVIEW_AFTER_MS ? SAMPLE : null;
-  for (const slot of slots) slot.follow(now, time);
+  // The overlay does not vanish within a track: if nothing is left to show, what it showed last stays.
+  const isSameTrack = Number.isFinite(now?.track_start) && now.track_start === shown?.track_start;
+  if (!isSameTrack || slots.some((slot) => slot.textFor(now))) shown = now;
+  for (const slot of slots) slot.follow(shown, time);
   card.classList.toggle("shown", slots.some((slot) => slot.stays));
   card.style.setProperty("--confidence", confidence.stays ? parseInt(confidence.value) / 100 : 0);
   fit();

@@ -1,0 +1,218 @@
+"""The track model, which divides a stream into items of music, speech and noise.
+
+A small network scores each step: does an item start here, and what kind does the step belong to?
+It scores the step again whenever another range after it has been heard, up to 52 s later. With the
+usual lengths and order of items, these scores make the semi-Markov model of `sequence`.
+`tools/track_model.py` fits all of it together, on assembled radio.
+"""
+
+import math
+from bisect import bisect
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..audio import Doubles, Floats
+from ..common.files import replacing
+from ..common.jit import kernel
+from ..events import State
+from . import storage
+from .catalogue import bundled_path
+from .cues import AFTER, BEFORE
+from .gate import FAMILIES, STATES
+from .metric import Metric
+from .sequence import divide
+from .storage import shaped
+from .views import Sound, TitleCues, Views
+
+# The kinds of item. A spot is music that is no song, such as a jingle or an advert.
+SONG, SPOT, SPEECH, NOISE = range(KINDS := 4)
+KIND_STATES = np.array([STATES.index(state) for state in ("music", "music", "speech", "noise")])
+OPEN_STEPS = 120  # how far back a boundary can be placed
+SETTLED_STEPS = int(AFTER[-1])  # a boundary this old is final
+LEAST_ITEM_STEPS = 4
+# The weights of lengths are fitted at these, and interpolated between them.
+LENGTH_KNOTS = np.array([LEAST_ITEM_STEPS, 8, 14, 24, 40, 70, 120, 200, 300, 420, 600])
+LATEST_PROOF_STEPS, EARLIEST_PROOF_STEPS = 56, 16  # by which a title can miss its track's start
+LEAST_HINT = 0.05  # the weight of a start that the sound only hints at
+# The network's scores stay within these, so that no product of their weights can overflow.
+MOST_START, MOST_FIT = 20.0, 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """The first layer sums over the ranges that have been heard. Others have a bias for each."""
+
+    before: Floats = shaped(len(BEFORE), "step cues", "units")
+    after: Floats = shaped(len(AFTER), "cues", "units")
+    first_bias: Floats = shaped(len(AFTER), "units")
+    second: Floats = shaped("units", "second units")
+    second_bias: Floats = shaped(len(AFTER), "second units")
+    last: Floats = shaped("second units", 2 * KINDS)  # the starts, and then the fits
+    last_bias: Floats = shaped(len(AFTER), 2 * KINDS)
+
+
+@dataclass(frozen=True, eq=False)
+class Order:
+    """Logarithms of weights."""
+
+    lengths: Floats = shaped(KINDS, len(LENGTH_KNOTS))
+    transitions: Floats = shaped(KINDS, KINDS)
+
+    @cached_property
+    def length_weights(self) -> Doubles:
+        steps = np.arange(LENGTH_KNOTS[-1] + 1)
+        logs = [np.interp(steps, LENGTH_KNOTS, row) for row in self.lengths]
+        return np.exp(logs) * (steps >= LEAST_ITEM_STEPS)
+
+    @cached_property
+    def transition_weights(self) -> Doubles:
+        """Only music can follow its own kind: talk is not divided by speaker."""
+        is_possible = ~np.diag([kind in (SPEECH, NOISE) for kind in range(KINDS)])
+        return np.exp(self.transitions, dtype=np.float64) * is_possible
+
+
+@dataclass(frozen=True, eq=False)
+class TrackModel:
+    timbre: Metric
+    network: Network
+    order: Order
+
+    def save(self, path: Path) -> None:
+        with replacing(path) as file:
+            storage.write(file, {"kind": "tracks"}, FAMILIES, **vars(self))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with storage.reading(path.read_bytes(), str(path)) as reader:
+            timbre, network = reader.part("timbre", Metric), reader.part("network", Network)
+            return cls(timbre, network, reader.part("order", Order))
+
+
+@cache
+def bundled_track_model() -> TrackModel:
+    return TrackModel.load(bundled_path("tracks"))
+
+
+class Item(NamedTuple):
+    kind: int
+    start: int  # as a count of the steps before it
+
+    @property
+    def state(self) -> State:
+        return STATES[int(KIND_STATES[self.kind])]
+
+
+class TrackFilter:
+    """Follows one unbroken run of sound, whose first step has the number `start`."""
+
+    def __init__(self, model: TrackModel, start: int) -> None:
+        self._model, self._views = model, Views(model.timbre)
+        self._units = np.zeros((SETTLED_STEPS, len(model.network.second)), np.float32)
+        self._starts, self._fits = np.ones((2, OPEN_STEPS, KINDS))  # oldest first
+        self.start = self._count = start  # of the first open item, and of all steps
+        self._opening = np.ones(KINDS)  # the weights of its kinds, from before the open steps
+        self._required = start  # the latest boundary that a title has made final
+        self.items: list[Item] = []  # the open ones. Any but the first may yet move or vanish
+        self.chance = 0.0  # that the last of them is right
+
+    def add(self, sound: Sound, title: TitleCues) -> None:
+        self._views.add(sound, title)
+        if (age := self._count - self.start) >= OPEN_STEPS:
+            self._opening *= self._fits[0] / (self._opening @ self._fits[0])
+        cues, n = self._views.cues, self._model.network
+        first_layer = n.before, n.after, n.first_bias
+        later_layers = n.second, n.second_bias, n.last, n.last_bias
+        state = self._units, self._starts, self._fits
+        _score(cues.before, cues.after, self._count, *first_layer, *later_layers, *state)
+        self._count += 1
+        steps, order = min(age + 1, OPEN_STEPS), self._model.order
+        items, self.chance = divide(
+            self._starts[-steps:],
+            self._fits[-steps:],
+            order.length_weights,
+            order.transition_weights,
+            age + 1 - steps,
+            self._opening,
+            KIND_STATES,
+        )
+        first = self._count - steps
+        self.items = [Item(kind, first + at if at else self.start) for kind, at in items.tolist()]
+
+    @property
+    def first_is_settled(self) -> bool:
+        """Whether the end of the first item is old enough to be final."""
+        settled = max(self._count - SETTLED_STEPS, self._required)
+        return len(self.items) > 1 and self.items[1].start <= settled
+
+    def close_first(self) -> None:
+        """Make the end of the first item final."""
+        del self.items[0]
+        self.start, self._opening = self.items[0].start, np.eye(KINDS)[self.items[0].kind]
+
+    def require_start(self, steps_ago: int) -> None:
+        """Something other than the sound, such as a title, proves that an item began about then.
+
+        That start is made final. If there is none, one is put where the sound hints at it, or
+        else at that very step.
+        """
+        at = self._count - steps_ago
+        first = max(at - LATEST_PROOF_STEPS, self._count - OPEN_STEPS + 1)
+        last = min(at + EARLIEST_PROOF_STEPS, self._count - LEAST_ITEM_STEPS)
+        starts = [item.start for item in self.items]
+        playing = self.items[max(bisect(starts, last) - 1, 0)]
+        if playing.start < at - LATEST_PROOF_STEPS:
+            weights = self._starts[first - self._count : last + 1 - self._count, SONG]
+            start = first + int(weights.argmax()) if weights.max() >= LEAST_HINT else at
+            playing = playing._replace(start=start)
+            self.items.insert(bisect(starts, last), playing)
+        self._required = playing.start
+
+
+@kernel
+def _score(
+    cues_before: Floats,
+    cues_after: Floats,
+    count: int,
+    before: Floats,
+    after: Floats,
+    first_bias: Floats,
+    second: Floats,
+    second_bias: Floats,
+    last: Floats,
+    last_bias: Floats,
+    units: Floats,
+    starts: Doubles,
+    fits: Doubles,
+) -> None:
+    """Make room for the newest step, and score each step for which a range has just ended."""
+    for step in range(OPEN_STEPS - 1):
+        for kind in range(KINDS):
+            starts[step, kind], fits[step, kind] = starts[step + 1, kind], fits[step + 1, kind]
+    units[count % len(units)] = 0
+    for n in range(len(BEFORE)):
+        _add_product(cues_before[n], before[n], -np.inf, units[count % len(units)])
+    for n in range(len(AFTER)):
+        sums = units[(count + 1 - AFTER[n]) % len(units)]
+        _add_product(cues_after[n], after[n], -np.inf, sums)
+        for unit in range(len(sums)):
+            sums[unit] += first_bias[n, unit]
+        hidden, scores = second_bias[n].copy(), last_bias[n].copy()
+        _add_product(sums, second, 0.0, hidden)
+        _add_product(hidden, last, 0.0, scores)
+        step = OPEN_STEPS - AFTER[n]
+        for kind in range(KINDS):
+            starts[step, kind] = math.exp(min(max(scores[kind], -MOST_START), MOST_START))
+            fits[step, kind] = math.exp(MOST_FIT * (math.tanh(scores[KINDS + kind]) - 1))
+
+
+@kernel
+def _add_product(inputs: Floats, weights: Floats, floor: float, out: Floats) -> None:
+    """Inputs count as `floor` at least, so a floor of 0 makes them rectified units."""
+    for i in range(len(inputs)):
+        value, row = max(inputs[i], np.float32(floor)), weights[i]
+        for j in range(len(out)):
+            out[j] += value * row[j]

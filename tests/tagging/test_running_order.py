@@ -1,0 +1,114 @@
+"""The log agrees with a running order of whole songs, which no bundled model has heard."""
+
+import csv
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from genrestream import Tagger
+from genrestream.audio.decoding import read_file
+from genrestream.manifold.model import Model
+from genrestream.tagging import classify
+from genrestream.tagging.analysis import Analysis
+
+from tests.support import RATE, in_blocks, whole_songs
+from tests.tagging.test_tagger import tag
+
+
+@pytest.fixture(scope="module")
+def songs(corpus):
+    return whole_songs(corpus)
+
+
+@pytest.fixture(scope="module")
+def talk(corpus):
+    with (corpus / "extra.csv").open(encoding="utf-8") as file:
+        rows = [row for row in csv.DictReader(file) if row["set"] == "gtzan-speech"]
+    return [read_file(corpus / row["path"]) for row in rows[:4]]
+
+
+def starts_of(parts):
+    return np.cumsum([0, *map(len, parts[:-1])]) / RATE
+
+
+def test_songs_and_links_without_titles_are_one_row_each(songs, talk):
+    parts = [songs[0], songs[1], talk[0][: 9 * RATE], songs[2], songs[3], talk[1], songs[4]]
+    _, segments = tag(*parts)
+    assert [s.state[0] for s in segments] == list("mmsmmsm")
+    assert [s.start for s in segments] == pytest.approx(starts_of(parts), abs=3)
+
+
+def test_a_jingle_between_two_songs_is_part_of_neither(songs, clip):
+    parts = [songs[0], read_file(clip("metal"))[: 7 * RATE], songs[1]]
+    _, segments = tag(*parts)
+    assert [s.start for s in segments] == pytest.approx(starts_of(parts), abs=2)
+    assert not (segments[1].sure and segments[1].genre == segments[0].genre)
+
+
+@pytest.mark.parametrize("late_s", [0, 12])
+def test_a_late_title_names_its_song_and_does_not_move_its_start(songs, late_s):
+    audio, edges = np.concatenate(songs[:4]), starts_of(songs[:4])
+    pieces = np.split(audio, ((edges[1:] + late_s) * RATE).astype(int))
+    _, segments = tag(*(part for pair in zip("ABCD", pieces, strict=True) for part in pair))
+    assert [s.title for s in segments] == list("ABCD")
+    assert [s.start for s in segments] == pytest.approx(edges, abs=3)
+
+
+@pytest.mark.parametrize("at_s", [30, 75, 120])
+def test_a_slogan_for_20_s_in_mid_song_leaves_one_segment(songs, at_s):
+    for song in songs:
+        before, under, after = np.split(song, [at_s * RATE, (at_s + 20) * RATE])
+        _, segments = tag(
+            "Last", songs[0][: 90 * RATE], "Song", before, "Radio", under, "Song", after
+        )
+        assert [s.title for s in segments if s.end > 95] == ["Song"]
+
+
+def test_a_segment_is_sent_within_a_minute_of_its_end(songs, talk):
+    tagger, waits = Tagger("light"), []
+    for block in in_blocks(np.concatenate([songs[0], talk[0], songs[1], songs[2]]), [RATE // 2]):
+        waits += [tagger.position - e.end for e in tagger.feed(block) if e.type == "segment"]
+    assert len(waits) == 3 and max(waits) <= 60
+
+
+def test_the_open_segment_is_the_one_that_is_sent_later(songs):
+    tagger = Tagger("light")
+    tagger.feed(np.concatenate([songs[0], songs[1][: 40 * RATE]]))
+    unfinished, turn = tagger.open_segment, tagger.turn
+    (segment,) = [e for e in tagger.feed(songs[1][40 * RATE : 70 * RATE]) if e.type == "segment"]
+    assert (unfinished.id, unfinished.genre, unfinished.bpm) == (
+        segment.id,
+        segment.genre,
+        segment.bpm,
+    )
+    assert abs((turn - segment.ended).total_seconds()) <= 2
+
+
+def test_a_file_and_its_segment_have_one_tempo_and_key_and_a_range_only_doubles_or_halves(songs):
+    model = Model.load("light")
+    for song in songs:
+        answer, row = (
+            classify([song], Analysis(model)),
+            max(tag(song)[1], key=lambda s: s.end - s.start),
+        )
+        assert (row.bpm, row.key) == (pytest.approx(answer.bpm, abs=0.2), answer.key)
+        for low, high in ((70, 140), (100, 200), (120, 130)):
+            bpm = classify([song], Analysis(model, bpm_range=(low, high))).bpm
+            assert np.log2(bpm / answer.bpm) == pytest.approx(
+                round(np.log2(bpm / answer.bpm)), abs=0.002
+            )
+            assert low <= bpm <= high or high < 2 * low
+
+
+def test_drum_and_bass_is_not_counted_at_half_its_tempo(corpus):
+    audio = read_file(corpus / "ishkur/260937f1.opus")
+    answer = classify([audio], Analysis(Model.load("light")))
+    predictions, (segment,) = tag(np.tile(audio, 5))
+    assert (answer.style, answer.style_sure) == ("drum and bass", True)
+    assert [answer.bpm, segment.bpm, predictions[-1].bpm] == pytest.approx([170] * 3, abs=1.5)
+
+
+def test_the_tempo_never_vanishes_in_a_song(songs):
+    for song in songs:
+        bpms = [p.bpm for p in tag(song)[0]]
+        assert bpms[-1] and not any(a and not b for a, b in pairwise(bpms))

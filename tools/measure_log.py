@@ -1,0 +1,188 @@
+"""Measures how well the log and the live answers agree with a true running order.
+
+python tools/measure_log.py [RECIPE ...]                   on the `test` songs
+python tools/measure_log.py [RECIPE ...] --fold 0          on a third of the `dev` songs
+python tools/measure_log.py neural --release PYTHON        with an earlier release's interpreter
+
+The genre model and the gate have heard none of the fold's artists. The track model has heard all
+of `dev`, so only `test` gives figures to report.
+"""
+
+import argparse
+import pickle
+import subprocess
+from collections import defaultdict
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import folds
+import joblib
+import material
+import numpy as np
+import replay
+import running_order
+import scenes
+import show_titles
+import shows
+from genrestream import Tagger
+from genrestream.audio import SAMPLE_RATE_HZ
+from genrestream.audio.decoding import read_file
+from genrestream.common.files import cache_folder
+from genrestream.tagging import classify
+from genrestream.tagging.analysis import Analysis
+
+TURNS = (0, 1)  # each song is played once in each
+TITLE_HABITS = (show_titles.on_time, show_titles.late, show_titles.with_slogans)
+CUT_AFTER_S, CUT_FOR_S = 100, 40
+SAME_TEMPO = 0.01
+
+
+class Listener(NamedTuple):
+    recipe: str
+    fold: int | str
+    release: str | None = None  # its bundled model of that name then listens
+
+    def live(self, audio, titles=()):
+        if self.release:
+            order = pickle.dumps((self.recipe, audio, titles))
+            command = [self.release, "-W", "ignore", replay.__file__]
+            return pickle.loads(subprocess.check_output(command, input=order))
+        model, gate = folds.model_of(self.recipe, self.fold), folds.gate_of(self.fold)
+        return replay.replay(Tagger(model, gate=gate), audio, titles)
+
+    def answer(self, audio):
+        model, gate = folds.model_of(self.recipe, self.fold), folds.gate_of(self.fold)
+        return classify([audio], Analysis(model, gate))
+
+
+def broadcast(plan):
+    """Return a show as a station with its own processing and codec sends it, and its items."""
+    path = cache_folder() / "shows" / plan.name
+    if not path.with_suffix(".order").exists():
+        audio, items = plan.assemble()
+        scenes.record(audio, scenes.broadcast_chain(plan.rng("chain")), path)
+        path.with_suffix(".order").write_bytes(pickle.dumps(items))
+    return read_file(path), pickle.loads(path.with_suffix(".order").read_bytes())
+
+
+def gathered(function, inputs):
+    """Run on every core, and join the outcomes by name."""
+    outcomes = defaultdict(list)
+    for result in joblib.Parallel(-1)(map(joblib.delayed(function), inputs)):
+        for name, values in result.items():
+            outcomes[name] += values
+    return outcomes
+
+
+def percent(flags):
+    return f"{np.mean(flags):.1%} of {len(flags)}"
+
+
+def radio_outcomes(listener, has_titles, plan):
+    audio, items = broadcast(plan)
+    habit = TITLE_HABITS[(plan.number + plan.turn) % len(TITLE_HABITS)]
+    titles = habit(items, plan.rng("titles")) if has_titles else []
+    outcomes = running_order.log_outcomes(items, listener.live(audio, titles)[1])
+    return outcomes | {habit.__name__: outcomes["one row"]}
+
+
+def log(listener, has_titles=False):
+    plans = shows.plans("radio", listener.fold, TURNS)
+    found = gathered(partial(radio_outcomes, listener, has_titles), plans)
+    right, wrong = (sum(found[f"{n} seconds"]) / sum(found["seconds"]) for n in ("right", "wrong"))
+    yield "Plays that are one row", percent(found["one row"])
+    if has_titles:
+        shares = (f"{np.mean(found[habit.__name__]):.1%}" for habit in TITLE_HABITS)
+        yield "The same, if titles are on time; late; among slogans", "; ".join(shares)
+    yield "Songs' time with the right genre `sure`; with a wrong one", f"{right:.1%}; {wrong:.1%}"
+    yield "Boundaries within 3 s of a cut or a crossfade", percent(found["boundaries"])
+    yield "Songs with a false stretch of talk or noise", percent(found["false stretch"])
+    yield "Links of 8 s or more that are found", percent(found["links"])
+    yield "Jingles that are no part of a song's row", percent(found["jingles"])
+
+
+def titled(listener):
+    return log(listener, has_titles=True)
+
+
+def mix_outcomes(listener, plan):
+    audio, items = broadcast(plan)
+    return running_order.mix_outcomes(items, listener.live(audio)[1])
+
+
+def mixes(listener):
+    found = gathered(partial(mix_outcomes, listener), shows.plans("mix", listener.fold, TURNS))
+    yield "Changes that are found", percent(found["found"])
+    yield "False changes for each track", f"{sum(found['false']) / sum(found['tracks']):.2f}"
+
+
+def song_outcomes(listener, song):
+    audio = shows.song_audio(song)
+    predictions, segments = listener.live(audio)
+    outcomes = running_order.live_outcomes(song.label, predictions)
+    if not listener.release:
+        answer, row = listener.answer(audio), max(segments, key=lambda row: row.end - row.start)
+        outcomes["same tempo"] = [np.isclose(answer.bpm or 0, row.bpm or 0, rtol=SAME_TEMPO)]
+        outcomes["same key"] = [answer.key == row.key]
+    return outcomes
+
+
+def songs(listener):
+    found = gathered(partial(song_outcomes, listener), shows.library_of(listener.fold).songs)
+    mean = {name: np.mean(values) for name, values in found.items()}
+    yield (
+        "Time with the right genre `sure`; with a wrong one",
+        f"{mean['right']:.1%}; {mean['wrong']:.1%}",
+    )
+    yield "Changes of the label; jumps of tempo", f"{mean['changes']:.2f}; {mean['jumps']:.2f}"
+    yield "Songs in which the tempo vanishes", percent(found["vanished"])
+    if not listener.release:
+        yield (
+            "`classify` and the song's row agree on the tempo; on the key",
+            f"{mean['same tempo']:.1%}; {mean['same key']:.1%}",
+        )
+
+
+def cut_outcomes(listener, pair):
+    """The new answer is the one that the second song has reached after 40 s."""
+    old, new = (scenes.levelled(shows.audible(shows.song_audio(song))) for song in pair)
+    audio = np.concatenate([old[: CUT_AFTER_S * SAMPLE_RATE_HZ], new[: CUT_FOR_S * SAMPLE_RATE_HZ]])
+    predictions, _ = listener.live(audio)
+    cut_s = len(audio) / SAMPLE_RATE_HZ - CUT_FOR_S
+    before = [p for p in predictions if p.position <= cut_s][-1]
+    after, target = [p for p in predictions if p.position > cut_s], predictions[-1].genre
+    if target == before.genre or not target:
+        return {"missed": [target is not None and target != pair[1].label]}
+    return {
+        "delay": [next(p.position - cut_s for p in after if p.genre == target)],
+        "sure": [next((p.position - cut_s for p in after if p.genre == target and p.sure), np.inf)],
+    }
+
+
+def cuts(listener):
+    order = np.random.default_rng(0).permutation(shows.library_of(listener.fold).songs)
+    pairs = [(old, new) for old, new in pairwise(order) if old.label != new.label]
+    found = gathered(partial(cut_outcomes, listener), pairs)
+    delays = found["delay"] + [np.inf] * sum(found["missed"])
+    yield "Median time from a cut to the new genre", f"{np.median(delays):.1f} s of {len(delays)}"
+    yield "Median time until that is `sure`", f"{np.median(found['sure']):.1f} s"
+
+
+MEASURES = {measure.__name__: measure for measure in (log, titled, mixes, songs, cuts)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recipes", nargs="*", default=["deep", "light"], metavar="RECIPE")
+    parser.add_argument("--fold", type=int, choices=folds.FOLDS)
+    parser.add_argument("--release", metavar="PYTHON")
+    parser.add_argument("--only", nargs="+", default=MEASURES, choices=MEASURES)
+    options = parser.parse_args()
+    fold = folds.TEST if options.fold is None else options.fold
+    for recipe in () if options.release else options.recipes:  # once, and not in each process
+        folds.model_of(recipe, fold), folds.gate_of(fold)
+    for name in options.only:
+        listeners = [Listener(recipe, fold, options.release) for recipe in options.recipes]
+        columns = [dict(MEASURES[name](listener)) for listener in listeners]
+        rows = [(what, *(column[what] for column in columns)) for what in columns[0]]
+        material.table((name, *options.recipes), rows)

@@ -1,0 +1,73 @@
+"""Fits the track model on shows that are assembled from the `dev` songs.
+
+The gate and the timbre that hear a show were fitted without its artists, so that the track model
+learns how far to trust them on new music.
+"""
+
+import folds
+import joblib
+import numpy as np
+import shows
+import track_examples
+import track_fitting
+from genrestream.manifold.model import Model
+from genrestream.manifold.tracks import TrackModel
+from genrestream.tagging.analysis import Analysis
+from genrestream.training import augmentation
+
+# For each form of show: how often each song is played in it, how often each show is given other
+# titles, and the weight of its steps.
+FORMS = {"radio": (3, 4, 1.0), "mix": (2, 1, 3.0), "skipping": (2, 1, 1.2)}
+CONDITIONS = {"as mixed": 0.3, "processed": 0.6, "in a room": 0.1}
+
+
+@shows.memory.cache
+def heard(plan, gate_digest):
+    """Return the sound of each of a show's steps, and its running order."""
+    audio, items = plan.assemble()
+    rng = plan.rng("condition")
+    condition = shows.choice(CONDITIONS, rng)
+    if condition == "processed":
+        audio = augmentation.compress(augmentation.equalise(audio, rng), rng)
+    elif condition == "in a room":
+        audio = augmentation.reverberate(audio, rng)
+        audio = augmentation.equalise(audio, rng, low_hz=150, high_hz=6000)
+        audio = augmentation.add_noise(audio, rng, below_db=rng.uniform(18, 40))
+    analysis = Analysis(Model.load("light"), folds.gate_of(plan.fold))
+    sounds = (analysis.sound(sounding) for sounding in analysis.advance(audio))
+    # The analysis goes on to reuse some of its arrays.
+    return [
+        s and s._replace(rhythm=s.rhythm.copy(), salience=s.salience.copy()) for s in sounds
+    ], items
+
+
+def show(plan):
+    return heard(plan, joblib.hash(folds.gate_of(plan.fold)))
+
+
+def timbre_of(some_folds):
+    plans = [
+        p for f in some_folds for form in ("radio", "skipping") for p in shows.plans(form, f, [0])
+    ]
+    return track_examples.fit_timbre([*map(show, plans)])
+
+
+def runs_of(plan, timbre):
+    (_, draws, weight), (sounds, items) = FORMS[plan.form], show(plan)
+    rng = plan.rng("runs")
+    runs = (run for _ in range(draws) for run in track_examples.runs_of(sounds, items, timbre, rng))
+    return [run._replace(weight=weight) for run in runs]
+
+
+def train():
+    runs = []
+    for fold in folds.FOLDS:
+        folds.gate_of(fold)  # once, and not in each process
+    for fold in folds.FOLDS:
+        timbre = timbre_of({*folds.FOLDS} - {fold})
+        plans = [
+            p for form, (turns, *_) in FORMS.items() for p in shows.plans(form, fold, range(turns))
+        ]
+        for some in joblib.Parallel(-1)(joblib.delayed(runs_of)(plan, timbre) for plan in plans):
+            runs += some
+    return TrackModel(timbre_of(folds.FOLDS), *track_fitting.fit(runs, np.random.default_rng(0)))
