@@ -34,7 +34,7 @@ from genrestream.tagging.analysis import Analysis
 
 TURNS = (0, 1)  # each song is played once in each
 TITLE_HABITS = (show_titles.on_time, show_titles.late, show_titles.with_slogans)
-CUT_AFTER_S, CUT_FOR_S = 100, 40
+CUT_AFTER_S, CUT_FOR_S = 100, 30
 SAME_TEMPO = 0.01
 
 
@@ -145,28 +145,27 @@ def songs(listener):
 
 
 def cut_outcomes(listener, pair):
-    """The new answer is the one that the second song has reached after 40 s."""
+    """Cut from one song into the middle of another. The new answer is what that gets alone."""
     old, new = (scenes.levelled(shows.audible(shows.song_audio(song))) for song in pair)
-    audio = np.concatenate([old[: CUT_AFTER_S * SAMPLE_RATE_HZ], new[: CUT_FOR_S * SAMPLE_RATE_HZ]])
-    predictions, _ = listener.live(audio)
-    cut_s = len(audio) / SAMPLE_RATE_HZ - CUT_FOR_S
-    before = [p for p in predictions if p.position <= cut_s][-1]
-    after, target = [p for p in predictions if p.position > cut_s], predictions[-1].genre
-    if target == before.genre or not target:
-        return {"missed": [target is not None and target != pair[1].label]}
-    return {
-        "delay": [next(p.position - cut_s for p in after if p.genre == target)],
-        "sure": [next((p.position - cut_s for p in after if p.genre == target and p.sure), np.inf)],
-    }
+    old, new = (
+        old[: CUT_AFTER_S * SAMPLE_RATE_HZ],
+        new[len(new) // 2 :][: CUT_FOR_S * SAMPLE_RATE_HZ],
+    )
+    target, cut_s = listener.live(new)[0][-1].genre, len(old) / SAMPLE_RATE_HZ
+    predictions, _ = listener.live(np.concatenate([old, new]))
+    if target in (None, [p for p in predictions if p.position <= cut_s][-1].genre):
+        return {}
+    delays = (p.position - cut_s for p in predictions if p.position > cut_s and p.genre == target)
+    return {"delay": [next(delays, np.inf)]}
 
 
 def cuts(listener):
     order = np.random.default_rng(0).permutation(shows.library_of(listener.fold).songs)
-    pairs = [(old, new) for old, new in pairwise(order) if old.label != new.label]
-    found = gathered(partial(cut_outcomes, listener), pairs)
-    delays = found["delay"] + [np.inf] * sum(found["missed"])
-    yield "Median time from a cut to the new genre", f"{np.median(delays):.1f} s of {len(delays)}"
-    yield "Median time until that is `sure`", f"{np.median(found['sure']):.1f} s"
+    delays = np.array(gathered(partial(cut_outcomes, listener), pairwise(order))["delay"])
+    yield (
+        "From a cut to the new genre: median; within 15 s",
+        f"{np.median(delays):.1f} s; {percent(delays <= 15)}",
+    )
 
 
 MEASURES = {measure.__name__: measure for measure in (log, titled, mixes, songs, cuts)}

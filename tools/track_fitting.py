@@ -21,8 +21,8 @@ from genrestream.manifold.tracks import (
     Order,
 )
 
-UNITS, SECOND_UNITS = 48, 24
-BATCHES, WINDOWS_IN_A_BATCH = 4000, 24
+UNITS, SECOND_UNITS = 64, 32
+BATCHES, WINDOWS_IN_A_BATCH = 12_000, 24
 LEARNING_RATE, WEIGHT_DECAY = 0.003, 1.0
 INPUT_DROPOUT, CUE_DROPOUT = 0.1, 0.05
 OPENING_SHARE, OPENING_STEPS = 0.13, 80  # the start of a run is rare, but every user sees it

@@ -13,7 +13,7 @@ REVIEW_STEPS = 4  # the tempo and the key are read from the play this often
 # An intro often misleads. So a tempo is first shown after 7 s if it leads clearly, and otherwise
 # after 45 s. These trade the wait against later leaps, as `tools/measure_log.py` shows them.
 SOONEST_TEMPO_STEPS, CLEAR_LEAD, LATEST_TEMPO_STEPS = 14, 0.3, 90
-PITCH_RANGE = 0.1  # of a DJ's fader, as a ratio's logarithm
+SAME_OCTAVES, FADER_OCTAVES = 0.03, 0.15  # two readings of one tempo; the reach of a DJ's fader
 LEAP_REVIEWS = 20  # in a row, for which the play must have another tempo before that is shown
 KEY_LEAD = 2.0  # a rival key takes over when it is this many times as likely
 
@@ -49,41 +49,47 @@ class SteadyChoice:
 class SteadyTempo:
     """Follows a pitch fader at once, but leaps only when the whole play has long disagreed."""
 
-    def __init__(self) -> None:
-        self._bpm: float | None = None
+    def __init__(self, before: "SteadyTempo | None" = None) -> None:
+        """The tempo of a track just `before` stands, unless this one proves to have another."""
+        self._bpm: float | None = before and before._bpm
         self._shown: float | None = None  # in the octave of its style and of the user's range
         self._style: str | None = None
-        self._disagreements = 0
+        self._is_own, self._disagreements, self._due = False, 0, 0
 
     def follow(self, play: Play, analysis: Analysis, sure_style: str | None) -> float | None:
-        texture, self._style = analysis.texture, sure_style or self._style
-        if play.steps >= SOONEST_TEMPO_STEPS and analysis.step.count % REVIEW_STEPS == 0:
-            self._review(play)
-            if self._bpm:
-                pulse = texture.sums(Rhythm)[:PULSE_WIDTH]
-                self._bpm = nearby_tempo(pulse, texture.steps, self._bpm)
-                self._shown = in_octave(self._bpm, self._style, analysis.bpm_range)
+        self._style = sure_style or self._style
+        if analysis.step.count >= self._due:
+            self._due = analysis.step.count + REVIEW_STEPS
+            if play.steps >= SOONEST_TEMPO_STEPS:
+                self._review(play)
+            if self._bpm and self._is_own:
+                pulse = analysis.texture.sums(Rhythm)[:PULSE_WIDTH]
+                self._bpm = nearby_tempo(pulse, analysis.texture.steps, self._bpm)
+            self._shown = self._bpm and in_octave(self._bpm, self._style, analysis.bpm_range)
         return self._shown
 
     def _review(self, play: Play) -> None:
-        if not (tempo := find_tempo(play.pulse, play.steps)):
-            return
-        if self._bpm:
-            disagrees = abs(math.log(tempo.bpm / self._bpm)) > PITCH_RANGE
-            self._disagreements = self._disagreements + 1 if disagrees else 0
-            if self._disagreements == LEAP_REVIEWS:
+        tempo = find_tempo(play.pulse, play.steps)
+        octaves = math.log2(tempo.bpm / self._bpm) if tempo and self._bpm else math.nan
+        if self._is_own:
+            self._disagreements = self._disagreements + 1 if abs(octaves) > FADER_OCTAVES else 0
+            if tempo and self._disagreements == LEAP_REVIEWS:
                 self._bpm, self._disagreements = tempo.bpm, 0
-        elif tempo.lead >= CLEAR_LEAD or play.steps >= LATEST_TEMPO_STEPS:
-            self._bpm = tempo.bpm
+        elif tempo and (tempo.lead >= CLEAR_LEAD or play.steps >= LATEST_TEMPO_STEPS):
+            self._bpm, self._is_own = tempo.bpm, True
+        elif not abs(math.remainder(octaves, 1)) <= SAME_OCTAVES:
+            self._bpm = None
 
 
 class SteadyKey:
     def __init__(self) -> None:
         self._key: int | None = None
+        self._due = 0
 
     def follow(self, play: Play, count: int) -> str | None:
-        chances = None if count % REVIEW_STEPS else play.key_chances()
-        if chances is not None:
-            held = 0 if self._key is None else chances[self._key]
-            self._key = int(chances.argmax()) if chances.max() >= KEY_LEAD * held else self._key
+        if count >= self._due:
+            self._due, chances = count + REVIEW_STEPS, play.key_chances()
+            if chances is not None:
+                held = 0 if self._key is None else chances[self._key]
+                self._key = int(chances.argmax()) if chances.max() >= KEY_LEAD * held else self._key
         return None if self._key is None else KEYS[self._key]

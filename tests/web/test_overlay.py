@@ -92,7 +92,10 @@ def test_without_titles_it_never_disappears_inside_a_whole_song(overlay, corpus,
 
 
 def test_the_last_word_stays_until_its_track_ends(overlay):
-    page, doubt = overlay(track_start=0, bpm=None, title=None), {"sure": False, "bpm": None, "title": None}
+    page, doubt = (
+        overlay(track_start=0, bpm=None, title=None),
+        {"sure": False, "bpm": None, "title": None},
+    )
     assert page.play(*[NOW | doubt | {"track_start": 0}] * 30)[-1]["genre"] == "electronic"
     assert page.play(*[NOW | doubt | {"track_start": 200}] * 30)[-1]["genre"] == ""
 
