@@ -140,6 +140,6 @@ def whole_songs(corpus):
     """Return the `dev` songs that are kept for following, as a playout system would cue them."""
     with (corpus / "recent-songs.csv").open(encoding="utf-8") as file:
         rows = [row for row in csv.DictReader(file) if row["split"] == "dev"]
-    songs = (read_file(corpus / row["path"]) for row in rows)
+    songs = (read_file(corpus / row["path"]) for row in rows[1:])  # the first has a false ending
     cues = ((song, np.flatnonzero(np.abs(song) > song.std() / 3)) for song in songs)
     return [song[loud[0] : loud[-1]] for song, loud in cues]

@@ -28,9 +28,9 @@ def over_a_bed(talk, bed, below_db):
     return talk + bed * np.float32(talk.std() / bed.std() * 10 ** (-below_db / 20))
 
 
-def synthetic_noise(rng):
-    """Six seconds of what a faulty line carries: tones, hum, hiss, sweeps and beeps."""
-    time = np.arange(6 * SAMPLE_RATE_HZ) / SAMPLE_RATE_HZ
+def synthetic_noise(rng, size=6 * SAMPLE_RATE_HZ):
+    """Return what a faulty line carries: tones, hum, hiss, sweeps and beeps."""
+    time = np.arange(size) / SAMPLE_RATE_HZ
     hz = 40 * 150 ** rng.random()
     white = rng.standard_normal(len(time))
     kind = rng.integers(7)

@@ -111,10 +111,14 @@ def mix_outcomes(listener, plan):
     return running_order.mix_outcomes(items, listener.live(audio)[1])
 
 
-def mixes(listener):
-    found = gathered(partial(mix_outcomes, listener), shows.plans("mix", listener.fold, TURNS))
+def mixes(listener, form="mix"):
+    found = gathered(partial(mix_outcomes, listener), shows.plans(form, listener.fold, TURNS))
     yield "Changes that are found", percent(found["found"])
     yield "False changes for each track", f"{sum(found['false']) / sum(found['tracks']):.2f}"
+
+
+def loops(listener):
+    return mixes(listener, "loops")
 
 
 def song_outcomes(listener, song):
@@ -168,7 +172,7 @@ def cuts(listener):
     )
 
 
-MEASURES = {measure.__name__: measure for measure in (log, titled, mixes, songs, cuts)}
+MEASURES = {measure.__name__: measure for measure in (log, titled, mixes, loops, songs, cuts)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -15,6 +15,8 @@ from genrestream import classify
 from genrestream.audio import SAMPLE_RATE_HZ
 from genrestream.audio.decoding import read_file
 from genrestream.common.files import cache_folder
+from genrestream.descriptors.tempo import USUAL_BPM
+from genrestream.training.augmentation import add_noise
 
 sys.path.append(str(Path(__file__).resolve().parent.parent))
 from tests.mixes import beat_matched_mix
@@ -135,18 +137,22 @@ class Playout:
         self._fade_in = 0
         self.play(kind, spot, overlap=self._samples(0, 1) if kind == "jingle" else 0)
 
-    def noise(self):
-        rng = self._rng
-        is_recorded = rng.random() < 0.35
-        noise = audible(self._any(self._library.noises)) if is_recorded else synthetic_noise(rng)
-        self.play("noise", np.resize(noise, self._samples(5, 40) * rng.choice([1, 1, 3])))
+    def noise(self, most_s):
+        size, rng = self._samples(5, most_s), self._rng
+        if rng.random() < 0.6:
+            return self.play("noise", synthetic_noise(rng, size))
+        noise = self._one_after_another(self._library.noises, size)
+        return self.play("noise", add_noise(noise, rng, below_db=rng.uniform(10, 40)))
 
     def _talk(self, size):
-        talk = np.zeros(0, np.float32)
-        while len(talk) < size:
-            turn = audible(self._any(self._library.talk))
-            talk = np.concatenate([talk, turn / turn.std()])
-        return talk[:size]
+        return self._one_after_another(self._library.talk, size)
+
+    def _one_after_another(self, clips, size):
+        audio = np.zeros(0, np.float32)
+        while len(audio) < size:
+            turn = audible(self._any(clips))
+            audio = np.concatenate([audio, turn / turn.std()])
+        return audio[:size]
 
     def _any(self, clips):
         return clips[self._rng.integers(len(clips))].read()
@@ -213,31 +219,58 @@ def radio(songs, library, rng):
 
 
 def skipping(songs, library, rng):
-    """Return what someone hears who skips through songs, loops and stations, with a poor line."""
+    """Return what someone hears who skips through songs, clips, loops and stations."""
     playout = Playout(library, rng)
     for song in songs:
-        samples, size = audible(song_audio(song)), int(rng.uniform(25, 130) * SAMPLE_RATE_HZ)
-        start = rng.integers(max(len(samples) - size, 1)) if rng.random() < 0.6 else 0
-        playout.play("song", samples[start : start + size], song.label)
-        if rng.random() < 0.6:
-            playout.noise() if rng.random() < 0.7 else playout.link()
-        for clip in rng.choice(library.clips, rng.integers(1, 4)):
-            loop = np.resize(audible(clip.read()), int(15 * 6 ** rng.random() * SAMPLE_RATE_HZ))
-            playout.song(loop, clip.label, "cut" if rng.random() < 0.8 else "crossfade")
+        playout.play("song", _excerpt(song, 130, rng), song.label)
+        if rng.random() < 0.2:
+            playout.link()
+        for clip in rng.choice(library.clips, rng.integers(1, 5)):
+            samples = audible(clip.read())
+            if len(samples) < 20 * SAMPLE_RATE_HZ or rng.random() < 0.3:
+                samples = np.resize(samples, int(15 * 6 ** rng.random() * SAMPLE_RATE_HZ))
+            playout.song(samples, clip.label, "cut" if rng.random() < 0.85 else "crossfade")
     return playout.audio(), playout.items
 
 
-def crates(library, rng):
-    """Deal the songs that a DJ would play into mixes, each of about one tempo."""
+def noisy(songs, library, rng):
+    """Return what a faulty line or an open microphone gives: noise, and some music and talk."""
+    playout = Playout(library, rng)
+    for song in songs:
+        playout.noise(rng.choice([20, 60, 120]))
+        if rng.random() < 0.3:
+            playout.link(before_a_song=False)
+        else:
+            playout.play("song", _excerpt(song, 60, rng), song.label)
+    return playout.audio(), playout.items
+
+
+def _excerpt(song, most_s, rng):
+    samples, size = audible(song_audio(song)), int(rng.uniform(20, most_s) * SAMPLE_RATE_HZ)
+    start = rng.integers(max(len(samples) - size, 1)) if rng.random() < 0.7 else 0
+    return samples[start : start + size]
+
+
+def song_crates(library, rng):
     for genres in (("electronic",), MIXED_GENRES):
-        songs = [song for song in library.songs if song.label in genres and _dj_tempo(song.path)]
-        waiting = sorted(songs, key=lambda song: _dj_tempo(song.path))
-        while waiting:
-            fastest = _dj_tempo(waiting[0].path) * PITCH_RANGE
-            count = sum(_dj_tempo(song.path) <= fastest for song in waiting[:TRACKS_IN_A_MIX])
-            crate, waiting = waiting[:count], waiting[count:]
-            if count > 1:
-                yield [crate[index] for index in rng.permutation(count)]
+        yield from _crates([song for song in library.songs if song.label in genres], rng)
+
+
+def loop_crates(library, rng):
+    """Few of the whole songs are club music, so clips of each dance style stand in for that."""
+    for style in USUAL_BPM:
+        yield from _crates([clip for clip in library.clips if clip.style == style], rng)
+
+
+def _crates(tracks, rng):
+    """Deal tracks into mixes, each of about one tempo."""
+    waiting = sorted((t for t in tracks if _dj_tempo(t.path)), key=lambda t: _dj_tempo(t.path))
+    while waiting:
+        fastest = _dj_tempo(waiting[0].path) * PITCH_RANGE
+        count = sum(_dj_tempo(track.path) <= fastest for track in waiting[:TRACKS_IN_A_MIX])
+        crate, waiting = waiting[:count], waiting[count:]
+        if count > 1:
+            yield [crate[index] for index in rng.permutation(count)]
 
 
 @memory.cache
@@ -256,7 +289,13 @@ def mix(songs, _, rng):
 
 
 # For each form of show: how songs are dealt into shows, and how one show is assembled.
-FORMS = {"radio": (playlists, radio), "mix": (crates, mix), "skipping": (playlists, skipping)}
+FORMS = {
+    "radio": (playlists, radio),
+    "mix": (song_crates, mix),
+    "loops": (loop_crates, mix),
+    "skipping": (playlists, skipping),
+    "noisy": (playlists, noisy),
+}
 
 
 class Plan(NamedTuple):

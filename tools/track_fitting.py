@@ -22,8 +22,8 @@ from genrestream.manifold.tracks import (
 )
 
 UNITS, SECOND_UNITS = 64, 32
-BATCHES, WINDOWS_IN_A_BATCH = 12_000, 24
-LEARNING_RATE, WEIGHT_DECAY = 0.003, 1.0
+BATCHES, WINDOWS_IN_A_BATCH = 9000, 24
+LEARNING_RATE, WEIGHT_DECAY = 0.003, 0.35
 INPUT_DROPOUT, CUE_DROPOUT = 0.1, 0.05
 OPENING_SHARE, OPENING_STEPS = 0.13, 80  # the start of a run is rare, but every user sees it
 WRONG_AGE_SHARE = 0.1  # in use, a boundary that was missed leaves an item's age wrong

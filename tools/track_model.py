@@ -17,7 +17,13 @@ from genrestream.training import augmentation
 
 # For each form of show: how often each song is played in it, how often each show is given other
 # titles, and the weight of its steps.
-FORMS = {"radio": (3, 4, 1.0), "mix": (2, 1, 3.0), "skipping": (2, 1, 1.2)}
+FORMS = {
+    "radio": (3, 4, 1.0),
+    "mix": (2, 1, 3.0),
+    "loops": (1, 1, 2.0),
+    "skipping": (3, 1, 1.3),
+    "noisy": (1, 1, 3.0),
+}
 CONDITIONS = {"as mixed": 0.3, "processed": 0.6, "in a room": 0.1}
 
 
@@ -35,14 +41,17 @@ def heard(plan, gate_digest):
         audio = augmentation.add_noise(audio, rng, below_db=rng.uniform(18, 40))
     analysis = Analysis(Model.load("light"), folds.gate_of(plan.fold))
     sounds = (analysis.sound(sounding) for sounding in analysis.advance(audio))
-    # The analysis goes on to reuse some of its arrays.
-    return [
-        s and s._replace(rhythm=s.rhythm.copy(), salience=s.salience.copy()) for s in sounds
-    ], items
+    return [sound and _retyped(sound, np.float16) for sound in sounds], items
 
 
 def show(plan):
-    return heard(plan, joblib.hash(folds.gate_of(plan.fold)))
+    sounds, items = heard(plan, joblib.hash(folds.gate_of(plan.fold)))
+    return [sound and _retyped(sound, np.float32) for sound in sounds], items
+
+
+def _retyped(sound, dtype):
+    """Copy the large arrays, which the analysis reuses. Half precision halves the cache."""
+    return sound._replace(rhythm=sound.rhythm.astype(dtype), salience=sound.salience.astype(dtype))
 
 
 def timbre_of(some_folds):

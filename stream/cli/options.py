@@ -17,7 +17,8 @@ SILENCE_HELP = (
 Model = Annotated[str, Option(metavar="M", help=MODEL_HELP)]
 SilenceDb = Annotated[float | None, Option(metavar="DB", help=SILENCE_HELP)]
 BpmRange = Annotated[
-    str | None, Option(metavar="LOW-HIGH", help="Keep the tempo within a range, such as 90-180.")
+    str | None,
+    Option(metavar="LOW-HIGH", help="Double or halve the tempo to fit a range, such as 90-180."),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 NoFetch = Annotated[

@@ -37,7 +37,7 @@ LEAST_ITEM_STEPS = 4
 # The weights of lengths are fitted at these, and interpolated between them.
 LENGTH_KNOTS = np.array([LEAST_ITEM_STEPS, 8, 14, 24, 40, 70, 120, 200, 300, 420, 600])
 LATEST_PROOF_STEPS, EARLIEST_PROOF_STEPS = 56, 16  # by which a title can miss its track's start
-LEAST_HINT = 0.05  # the weight of a start that the sound only hints at
+LEAST_HINT = 0.003  # as odds of a boundary at one step
 # The network's scores stay within these, so that no product of their weights can overflow.
 MOST_START, MOST_FIT = 20.0, 1.5
 
@@ -154,22 +154,25 @@ class TrackFilter:
         self.start, self._opening = self.items[0].start, np.eye(KINDS)[self.items[0].kind]
 
     def require_start(self, steps_ago: int) -> None:
-        """Something other than the sound, such as a title, proves that an item began about then.
+        """Make an item start for good about then, because a title or the like has proved it."""
+        proof = self._count - steps_ago
+        last = min(proof + EARLIEST_PROOF_STEPS, self._count - LEAST_ITEM_STEPS)
+        index = max(bisect([item.start for item in self.items], last) - 1, 0)
+        if (item := self.items[index]).start < proof - LATEST_PROOF_STEPS:
+            item, index = item._replace(start=self._hint(item, proof, last)), index + 1
+            self.items.insert(index, item)
+        if index and abs(item.start - proof) <= 1:  # the proof is exact, and the sound is not
+            self.items[index] = item._replace(start=proof)
+        self._required = self.items[index].start
 
-        That start is made final. If there is none, one is put where the sound hints at it, or
-        else at that very step.
-        """
-        at = self._count - steps_ago
-        first = max(at - LATEST_PROOF_STEPS, self._count - OPEN_STEPS + 1)
-        last = min(at + EARLIEST_PROOF_STEPS, self._count - LEAST_ITEM_STEPS)
-        starts = [item.start for item in self.items]
-        playing = self.items[max(bisect(starts, last) - 1, 0)]
-        if playing.start < at - LATEST_PROOF_STEPS:
-            weights = self._starts[first - self._count : last + 1 - self._count, SONG]
-            start = first + int(weights.argmax()) if weights.max() >= LEAST_HINT else at
-            playing = playing._replace(start=start)
-            self.items.insert(bisect(starts, last), playing)
-        self._required = playing.start
+    def _hint(self, item: Item, proof: int, last: int) -> int:
+        """Return the step near the proof where the sound hints at an end, or else the proof."""
+        first = max(proof - LATEST_PROOF_STEPS, self._count - OPEN_STEPS + 1)
+        steps, lengths = np.arange(first, last + 1), self._model.order.length_weights[item.kind]
+        weights = self._starts[steps - self._count, SONG] * lengths.take(
+            steps - item.start, mode="clip"
+        )
+        return int(steps[weights.argmax()]) if weights.max() >= LEAST_HINT else proof
 
 
 @kernel

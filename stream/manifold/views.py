@@ -119,7 +119,7 @@ def _measure(
     measures[0] = math.asinh((level_db - levels[1] / levels[2]) / 6)
     measures[1] = math.asinh(max(rise_db, 0) / 6)
     for state in range(3):
-        measures[2 + state] = math.log(chances[state] + 0.01)
+        measures[2 + state] = math.log(chances[state] + 1e-4)
     measures[5], measures[6] = is_new, has_changed
     measures[7], measures[8] = math.log1p(known_s / 10), math.log1p(since_new_s / 10)
     measures[9] = math.log1p(recent_count)

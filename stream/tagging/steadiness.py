@@ -51,7 +51,7 @@ class SteadyTempo:
 
     def __init__(self, before: "SteadyTempo | None" = None) -> None:
         """The tempo of a track just `before` stands, unless this one proves to have another."""
-        self._bpm: float | None = before and before._bpm
+        self._bpm: float | None = before._bpm if before else None
         self._shown: float | None = None  # in the octave of its style and of the user's range
         self._style: str | None = None
         self._is_own, self._disagreements, self._due = False, 0, 0

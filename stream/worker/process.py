@@ -107,7 +107,7 @@ class Worker:
             model.genres,
             examples,
             model.style_names,
-            build=f"{[f.name for f in model.families if f.name not in ENCODERS]} {model.threshold}",
+            build=str([f.name for f in model.families if f.name not in ENCODERS]),
             teachable=bool(model.heritage),
             recipe=model.recipe,
             has_costly_encoder=bool(model.fallback),

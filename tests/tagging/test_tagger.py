@@ -141,10 +141,9 @@ def test_a_short_jingle_is_not_lost_in_what_surrounds_it(beat):
     assert [s.start for s in segments] == pytest.approx([0, 10, 18], abs=1.5)
 
 
-@pytest.mark.parametrize("parting", [silence(1.5), "Second"], ids=["gap", "title"])
-def test_the_window_lets_go_at(beat, parting):
-    predictions, _ = tag("First", beat[: 30 * RATE], parting, beat[: 5 * RATE])
-    assert predictions[-1].window <= 5
+def test_the_window_lets_go_at_a_new_track(beat):
+    predictions, _ = tag("First", beat, "Second", prelude(10))
+    assert (predictions[-1].window, predictions[-1].track_start) == pytest.approx((10, 60), abs=1)
 
 
 def test_each_title_has_its_segment(beat):
@@ -172,7 +171,7 @@ def test_a_title_that_changes_every_second_holds_nothing_up(beat, form):
     audio = np.concatenate([beat[: 25 * RATE], prelude(35)])
     seconds = enumerate(in_blocks(audio, [RATE]))
     predictions, segments = tag(*(part for n, block in seconds for part in (form.format(n), block)))
-    plain_predictions, plain_segments = tag(audio)
+    plain_predictions, plain_segments = tag(*["Band - Song"] * ("Song" in form), audio)
     assert [p.genre for p in predictions] == [p.genre for p in plain_predictions]
     assert [(s.genre, s.end) for s in segments] == [(s.genre, s.end) for s in plain_segments]
     assert [bool(s.title) for s in segments] == 2 * ["Song" in form]

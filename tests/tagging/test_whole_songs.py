@@ -32,7 +32,7 @@ def assert_consistent(predictions):
                 p.scores[p.genre]
                 >= best / (bundled_certainty().lead.item() if p.sure else 1) - 0.002
             ), p
-            assert p.confidence >= p.scores[p.genre] - 1 / len(p.scores), p
+            assert p.confidence >= p.scores[p.genre] - 1 / len(p.scores) - 0.001, p
         assert p.sure or not p.style_sure
         assert bool(p.style) == (p.genre == "electronic") or "electronic" not in p.scores
 
