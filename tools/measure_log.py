@@ -128,6 +128,8 @@ def song_outcomes(listener, song):
     if not listener.release:
         answer, row = listener.answer(audio), max(segments, key=lambda row: row.end - row.start)
         outcomes["same tempo"] = [np.isclose(answer.bpm or 0, row.bpm or 0, rtol=SAME_TEMPO)]
+        outcomes["sure and right"] = [answer.sure and answer.genre == song.label]
+        outcomes["sure and wrong"] = [answer.sure and answer.genre != song.label]
         outcomes["same key"] = [answer.key == row.key]
     return outcomes
 
@@ -142,6 +144,10 @@ def songs(listener):
     yield "Changes of the label; jumps of tempo", f"{mean['changes']:.2f}; {mean['jumps']:.2f}"
     yield "Songs in which the tempo vanishes", percent(found["vanished"])
     if not listener.release:
+        yield (
+            "`classify` is `sure` and right; `sure` and wrong",
+            f"{mean['sure and right']:.1%}; {mean['sure and wrong']:.1%}",
+        )
         yield (
             "`classify` and the song's row agree on the tempo; on the key",
             f"{mean['same tempo']:.1%}; {mean['same key']:.1%}",

@@ -29,6 +29,7 @@ TITLE_HABITS = {
 UNTITLED = (show_titles.absent, show_titles.programmes, show_titles.stalling)
 # A title that stands outranks the sound. So some songs share one with the next, as in a medley.
 MEDLEY_SHARE, LONGEST_MEDLEY_S = 0.15, 400
+UNLEVELLED_SHARE, FLATTENED_SHARE = 0.3, 0.12
 SHORT_RUN_SHARE, SHORT_RUN_STEPS, LONG_RUN_STEPS = 0.6, 160, 2400  # the steps are means
 
 
@@ -68,7 +69,8 @@ def runs_of(sounds, items, timbre, rng):
             item = np.searchsorted(zones[:, 1], first + 4, "right") - 1
             own_zones = (zones[item:] - first).clip(1)
             own_zones[0] = 0
-            cues = _cues(sounds[first:end], _shown(titles, first, end, rng), timbre)
+            heard = _at_other_levels(sounds[first:end], kinds[item:], own_zones, rng)
+            cues = _cues(heard, _shown(titles, first, end, rng), timbre)
             yield Run(*cues, kinds[item:], own_zones)
         # Listening often begins with an item, as when a file is played.
         first = max(end, first + 1)
@@ -85,6 +87,18 @@ def _with_medleys(items, rng):
         else:
             result.append(item)
     return result
+
+
+def _at_other_levels(sounds, kinds, zones, rng):
+    """Only a station levels its items, and only some items fade. Noise is mostly faint."""
+    levels = np.array([sound.level_db for sound in sounds])
+    if rng.random() < FLATTENED_SHARE:
+        levels = np.maximum(levels, np.median(levels) - rng.uniform(1, 6))
+    gains = rng.normal(0, 8, len(kinds)) - rng.uniform(0, 15, len(kinds)) * (kinds == SPEECH)
+    gains *= rng.random() < UNLEVELLED_SHARE
+    gains -= rng.uniform(0, 35, len(kinds)) * (kinds == NOISE)
+    levels += gains[np.searchsorted(zones.mean(axis=1), np.arange(len(sounds)), "right") - 1]
+    return [sound._replace(level_db=db) for sound, db in zip(sounds, levels.tolist(), strict=True)]
 
 
 def _truth(sounds, items):

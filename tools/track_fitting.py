@@ -12,6 +12,7 @@ import numpy as np
 from genrestream.manifold.cues import AFTER
 from genrestream.manifold.sequence import backward, end_chances
 from genrestream.manifold.tracks import (
+    KIND_STATES,
     KINDS,
     LENGTH_KNOTS,
     MOST_FIT,
@@ -26,6 +27,7 @@ BATCHES, WINDOWS_IN_A_BATCH = 9000, 24
 LEARNING_RATE, WEIGHT_DECAY = 0.003, 0.35
 INPUT_DROPOUT, CUE_DROPOUT = 0.1, 0.05
 OPENING_SHARE, OPENING_STEPS = 0.13, 80  # the start of a run is rare, but every user sees it
+STATE_LOSS_WEIGHT, STATE_SHARPNESS = 0.05, 6
 WRONG_AGE_SHARE = 0.1  # in use, a boundary that was missed leaves an item's age wrong
 # Row n holds the share of each knot in the weight of an item that lasts n steps.
 KNOT_SHARES = np.array(
@@ -128,6 +130,24 @@ def sequence_gradient(window, starts, fits, order):
     return total - true_total, *(a - b for a, b in zip(counts, merged, strict=True))
 
 
+def state_gradient(windows, fits):
+    """Return the gradient of a second loss, by which each step's fits must tell its state alone.
+
+    Without it, the starts would carry the states, and a missed start would lose a whole link.
+    """
+    steps = (np.arange(w.first, w.end) for w in windows)
+    kinds = np.concatenate(
+        [
+            w.run.kinds[np.searchsorted(w.run.zones.mean(1), at, "right") - 1]
+            for w, at in zip(windows, steps, strict=True)
+        ]
+    )
+    odds = fits**STATE_SHARPNESS
+    true_odds = odds * (KIND_STATES[kinds, None] == KIND_STATES)
+    errors = odds / odds.sum(1, keepdims=True) - true_odds / true_odds.sum(1, keepdims=True)
+    return STATE_LOSS_WEIGHT * STATE_SHARPNESS * errors
+
+
 class Learner:
     def __init__(self, runs, rng):
         self._rng, self._batches = rng, 0
@@ -194,7 +214,8 @@ class Learner:
         losses, by_starts, by_fits, by_lengths, by_transitions = zip(
             *(sequence_gradient(*part, order) for part in parts), strict=True
         )
-        by_fits = np.concatenate(by_fits) * MOST_FIT * (1 - bounded**2)
+        by_fits = np.concatenate(by_fits) + state_gradient(windows, fits)
+        by_fits *= MOST_FIT * (1 - bounded**2)
         by_scores = np.hstack([np.concatenate(by_starts), by_fits], dtype=np.float32)
         by_scores[np.abs(by_scores) < 1e-8] = 0  # tinier numbers slow the products down
         by_second = by_scores @ v["last"].T * (second > 0)

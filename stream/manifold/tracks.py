@@ -37,7 +37,7 @@ LEAST_ITEM_STEPS = 4
 # The weights of lengths are fitted at these, and interpolated between them.
 LENGTH_KNOTS = np.array([LEAST_ITEM_STEPS, 8, 14, 24, 40, 70, 120, 200, 300, 420, 600])
 LATEST_PROOF_STEPS, EARLIEST_PROOF_STEPS = 56, 16  # by which a title can miss its track's start
-LEAST_HINT = 0.003  # as odds of a boundary at one step
+HINT_SHARE = 0.3  # of the weight of all starts near a title
 # The network's scores stay within these, so that no product of their weights can overflow.
 MOST_START, MOST_FIT = 20.0, 1.5
 
@@ -115,7 +115,9 @@ class TrackFilter:
         self._starts, self._fits = np.ones((2, OPEN_STEPS, KINDS))  # oldest first
         self.start = self._count = start  # of the first open item, and of all steps
         self._opening = np.ones(KINDS)  # the weights of its kinds, from before the open steps
+        self._proof = start  # the step of the latest proof of a start
         self._required = start  # the latest boundary that a title has made final
+        self._ruled_out = range(0)  # steps at which music cannot follow music
         self.items: list[Item] = []  # the open ones. Any but the first may yet move or vanish
         self.chance = 0.0  # that the last of them is right
 
@@ -141,6 +143,7 @@ class TrackFilter:
         )
         first = self._count - steps
         self.items = [Item(kind, first + at if at else self.start) for kind, at in items.tolist()]
+        self._join_ruled_out()
 
     @property
     def first_is_settled(self) -> bool:
@@ -156,23 +159,36 @@ class TrackFilter:
     def require_start(self, steps_ago: int) -> None:
         """Make an item start for good about then, because a title or the like has proved it."""
         proof = self._count - steps_ago
+        # A boundary that is nearer to the proof before this one belongs to that.
+        first = max(proof - LATEST_PROOF_STEPS, (self._proof + proof) // 2)
         last = min(proof + EARLIEST_PROOF_STEPS, self._count - LEAST_ITEM_STEPS)
         index = max(bisect([item.start for item in self.items], last) - 1, 0)
-        if (item := self.items[index]).start < proof - LATEST_PROOF_STEPS:
-            item, index = item._replace(start=self._hint(item, proof, last)), index + 1
+        if (item := self.items[index]).start < min(first, proof - LEAST_ITEM_STEPS):
+            item, index = item._replace(start=self._hint(first, last) or proof), index + 1
             self.items.insert(index, item)
         if index and abs(item.start - proof) <= 1:  # the proof is exact, and the sound is not
             self.items[index] = item._replace(start=proof)
-        self._required = self.items[index].start
+        self._proof, self._required = max(proof, self._proof), self.items[index].start
 
-    def _hint(self, item: Item, proof: int, last: int) -> int:
-        """Return the step near the proof where the sound hints at an end, or else the proof."""
-        first = max(proof - LATEST_PROOF_STEPS, self._count - OPEN_STEPS + 1)
-        steps, lengths = np.arange(first, last + 1), self._model.order.length_weights[item.kind]
-        weights = self._starts[steps - self._count, SONG] * lengths.take(
-            steps - item.start, mode="clip"
-        )
-        return int(steps[weights.argmax()]) if weights.max() >= LEAST_HINT else proof
+    def rule_out_start(self, steps_ago: int, track_steps_ago: int) -> None:
+        """Let no track start about then, because one that began earlier has proved to go on."""
+        proof, track_proof = self._count - steps_ago, self._count - track_steps_ago
+        first = max(proof - LATEST_PROOF_STEPS, track_proof + EARLIEST_PROOF_STEPS)
+        self._ruled_out = range(first, proof + EARLIEST_PROOF_STEPS)
+        self._join_ruled_out()
+
+    def _join_ruled_out(self) -> None:
+        for index in range(len(self.items) - 1, 0, -1):
+            before, item = self.items[index - 1 : index + 1]
+            if item.start in self._ruled_out and before.state == item.state:
+                self.items[index - 1 : index + 1] = [before._replace(kind=SONG)]
+
+    def _hint(self, first: int, last: int) -> int | None:
+        """Return the step among those at which the sound hints at a start, if one stands out."""
+        steps = np.arange(max(first, self._count - OPEN_STEPS + 1), last + 1)
+        weights = self._starts[steps - self._count, SONG]
+        stands_out = weights.max() >= HINT_SHARE * weights.sum()
+        return int(steps[weights.argmax()]) if stands_out else None
 
 
 @kernel

@@ -71,13 +71,13 @@ class Follower:
         if texture.heard < LEAST_STEPS:
             return Estimate(Tags("warming"), texture.heard)
         item = self._follow_items(self.filter)
-        state, chance = item.state, sound.chances[STATES.index(item.state)].item()
-        is_due = state == "music" or analysis.step.count >= self._reading_due
+        is_due = item.state == "music" or analysis.step.count >= self._reading_due
         if texture.steps >= LEAST_STEPS and is_due:
             entry.reading = analysis.read()
             self._reading_due = analysis.step.count + TALK_READING_STEPS
         self._play.add(entry)
-        if state != "music":
+        if (state := self._play.supported(item.state)) != "music":
+            chance = sound.chances[STATES.index(state)].item()
             return Estimate(Tags(state, chance, chance >= 0.5), RECENT_STEPS)
         return entry.reading and self._judge(item)
 

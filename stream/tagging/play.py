@@ -14,6 +14,7 @@ from ..events import State
 from ..keys import KEYS
 from ..manifold.confidence import softmax
 from ..manifold.evidence import Evidence
+from ..manifold.gate import STATES
 from ..manifold.key import bundled_templates
 from ..manifold.model import Likelihood, Model
 from ..manifold.views import Sound
@@ -21,6 +22,7 @@ from ..signatures import signature_of
 from .clock import Moment
 from .titles import Title
 
+LEAST_MUSIC_SHARE = 0.02  # hiss may yet prove to be an intro, but until then it has no genre
 LEAST_KEY_STEPS = 20
 LEAST_KEY_CHANCE = 0.12  # of the best of the 24: drums alone have no key
 
@@ -69,6 +71,7 @@ class Play:
         self.start = start
         self.steps = 0.0
         self._sums = np.zeros(PULSE_WIDTH + REGISTERS * NOTES, np.float32)
+        self.chances = np.zeros(len(STATES))  # the gate's, summed
         self._evidence: dict[Model, Evidence] = {}  # the model can be switched within a play
 
     def copy(self) -> Self:
@@ -78,8 +81,9 @@ class Play:
         return play
 
     def add(self, entry: Entry) -> None:
-        if entry.sums is not None:
+        if entry.sums is not None and entry.chances is not None:
             self.add_sound(entry.sums)
+            self.chances = self.chances + entry.chances
         # A window that begins well before the play describes the one before.
         if (reading := entry.reading) and reading.start >= self.start - LEAST_STEPS:
             self.evidence(reading.model).slide(reading.likelihood, reading.steps)
@@ -94,6 +98,12 @@ class Play:
         self._sums *= kept
         for evidence in self._evidence.values():
             evidence.fade(kept)
+
+    def supported(self, state: State) -> State:
+        """Return that state, unless it is music and the gate has heard next to none."""
+        if state == "music" and self.chances[0] < LEAST_MUSIC_SHARE * sum(self.chances.tolist()):
+            return STATES[self.chances.argmax()]
+        return state
 
     def evidence(self, model: Model) -> Evidence:
         if model not in self._evidence:

@@ -7,8 +7,6 @@ from datetime import datetime
 from itertools import islice
 from typing import Self
 
-import numpy as np
-
 from ..common.timing import new_id
 from ..events import Segment, State
 from ..manifold.gate import STATES
@@ -28,7 +26,6 @@ class Stretch:
         self.start, self.id = start, new_id(start.time.timestamp())
         self.play, self.end_step = Play(first_step), first_step
         self.titles = Counter[Title | None]()  # the steps for which each was shown
-        self.chances = np.zeros(len(STATES))
         self.reading = reading  # the latest, which may be from before the segment
 
     def add(self, entries: Iterable[Entry]) -> Self:
@@ -37,8 +34,6 @@ class Stretch:
             self.play.add(entry)
             self.titles[entry.title] += 1
             self.reading = entry.reading or self.reading
-            if entry.chances is not None:
-                self.chances = self.chances + entry.chances
         if len(self.titles) > MOST_TITLES:
             self.titles = Counter(dict(self.titles.most_common(MOST_TITLES // 2)))
         return self
@@ -166,9 +161,10 @@ class Segmenter:
         )
 
     def _tags(self, stretch: Stretch, state: State) -> Tags:
+        state, chances = stretch.play.supported(state), stretch.play.chances
         if state == "music" and (reading := stretch.reading or self._reading):
             return stretch.play.tags(self._bpm_range, reading)
         chance = float(state != "warming")
-        if state in STATES and stretch.chances.any():
-            chance = float(stretch.chances[STATES.index(state)] / stretch.chances.sum())
+        if state in STATES and chances.any():
+            chance = float(chances[STATES.index(state)] / chances.sum())
         return Tags(state, round(chance, 3), chance >= 0.5)

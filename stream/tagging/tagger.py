@@ -20,7 +20,7 @@ from .follower import Estimate, Follower
 from .loading import load_model
 from .play import Entry
 from .segments import Segmenter
-from .titles import Titles
+from .titles import Takeover, Titles
 
 
 class Tagger:
@@ -94,7 +94,7 @@ class Tagger:
 
         The result is always empty: `feed` returns the old track's segment once that is settled.
         """
-        self._titles.show(title)
+        self._titles.show(title, is_late_in_step=self.seconds_to_prediction < STEP_S / 2)
         return []
 
     def set_advert(self, advert: bool) -> list[Segment]:
@@ -164,9 +164,12 @@ class Tagger:
         return Moment(round(self.position, 3), self._clock.time_at(self.position))
 
     def _follow_titles(self, *, ending: bool = False) -> None:
-        for steps_ago in self._titles.takeovers(ending=ending):
-            if self._follower.filter:
-                self._follower.filter.require_start(steps_ago)
+        found = self._follower.filter
+        for verdict in self._titles.verdicts(ending=ending):
+            if found and isinstance(verdict, Takeover):
+                found.require_start(*verdict)
+            elif found:
+                found.rule_out_start(*verdict)
 
     def _finish(self, now: Moment) -> list[Segment]:
         self._follow_titles(ending=True)

@@ -4,11 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..manifold.views import TitleCues
 
 MEMORY_STEPS = 1800  # 15 minutes: longer than a slogan stays away, and shorter than a song does
 MOST_REMEMBERED, MOST_COUNTED = 256, 8.0
+FRESH_STEPS = 5
 LEAST_STEPS = 6  # a title that is shown for less names only a segment that is as short
 # A new title has taken over, unless the one before it returns, when it has stood for 35 s or has
 # been shown for 18 s of its first 50. When the audio ends, 3 s are enough.
@@ -30,11 +32,24 @@ class Title:
     steps: int = 0  # for which it was shown
 
 
+class Takeover(NamedTuple):
+    """A new title names a new track."""
+
+    steps_ago: int
+
+
+class Interruption(NamedTuple):
+    """A new title gave way to the one before it, so their track has gone on."""
+
+    steps_ago: int
+    track_steps_ago: int  # when the track's own title came
+
+
 class Titles:
     def __init__(self) -> None:
         self.text: str | None = None  # as it was last given
         self.shown: Title | None = None  # in the latest step
-        self._key = ""
+        self._present = self._next = ("", "")  # without any clock or counter, and as given
         self._recent: dict[str, Title] = {}
         self._count = self._numbers = 0  # of steps, and of titles
         self._new_at: int | None = None  # the step at which the latest new title came
@@ -42,22 +57,28 @@ class Titles:
         self._standing: Title | None = None  # the last that took over
         self._on_trial: list[Title] = []
 
-    def show(self, text: str | None) -> None:
+    def show(self, text: str | None, *, is_late_in_step: bool = False) -> None:
+        """A title that comes late in a step counts from the next one."""
         words = CLOCK_OR_COUNTER.sub("", text or "")
-        self.text, self._key = text, words if re.search(r"\w", words) or words == text else ""
+        self.text = text
+        self._next = (words if re.search(r"\w", words) or words == text else "", text or "")
+        if not is_late_in_step:
+            self._present = self._next
 
     @property
     def is_fresh(self) -> bool:
         """Whether a new title has come too lately for its track to have a window."""
-        return self._new_at is not None and self._count - self._new_at < LEAST_STEPS - 1
+        is_waiting = bool(self._present[0]) and self._present[0] not in self._recent
+        return is_waiting or (self._new_at is not None and self._count - self._new_at < FRESH_STEPS)
 
     def step(self) -> TitleCues:
         """Count a step for the present title, and return what the track model needs to know."""
         self._count += 1
         self._recent_count *= 1 - 1 / MEMORY_STEPS
-        before, title = self.shown, self._recent.get(self._key)
-        if self._key and (not title or self._count - title.last_step > MEMORY_STEPS):
-            title = self._remember()
+        (key, text), self._present = self._present, self._next
+        before, title = self.shown, self._recent.get(key)
+        if key and (not title or self._count - title.last_step > MEMORY_STEPS):
+            title = self._remember(key, text)
         self.shown = title
         since_new_s = _seconds(self._count - self._new_at) if self._new_at else 0.0
         if not title:
@@ -69,32 +90,37 @@ class Titles:
             title.number, is_new, has_changed, known_s, since_new_s, self._recent_count
         )
 
-    def takeovers(self, *, ending: bool = False) -> Iterator[int]:
-        """For each title that has now proved to name a track, yield how many steps ago it came."""
+    def verdicts(self, *, ending: bool = False) -> Iterator[Takeover | Interruption]:
+        """Yield what the new titles have now proved to be."""
         for title in [*self._on_trial]:
-            age, standing = self._count - title.first_step + 1, self._standing or title
-            has_returned = standing is not title and standing.last_step >= title.first_step
-            if has_returned or ending or age >= TRIAL_STEPS or title.steps >= UNBROKEN_STEPS:
+            age, standing = self._age(title), self._standing or title
+            if standing is not title and standing.last_step >= title.first_step:
+                self._on_trial.remove(title)
+                yield Interruption(age, self._age(standing))
+            elif ending or age >= TRIAL_STEPS or title.steps >= UNBROKEN_STEPS:
                 self._on_trial.remove(title)
                 least = LEAST_STEPS if ending and title is self.shown else LASTING_STEPS
-                if title.steps >= least and not has_returned:
+                # After `Artist - Song`, a text of another form is a slogan or a message.
+                is_slogan = SEPARATOR in standing.text and SEPARATOR not in title.text
+                if title.steps >= least and not is_slogan:
                     self._standing = title
-                    yield age
+                    yield Takeover(age)
 
-    def _remember(self) -> Title:
+    def _age(self, title: Title) -> int:
+        return self._count - title.first_step + 1
+
+    def _remember(self, key: str, text: str) -> Title:
         if len(self._recent) >= MOST_REMEMBERED:
-            del self._recent[min(self._recent, key=lambda key: self._recent[key].last_step)]
+            del self._recent[min(self._recent, key=lambda old: self._recent[old].last_step)]
         if self._numbers:  # a stream's first title is no sign of a change
             self._new_at, self._recent_count = (
                 self._count,
                 min(self._recent_count + 1, MOST_COUNTED),
             )
         self._numbers += 1
-        title = Title(self.text or "", self._numbers, self._count, self._count)
-        self._recent[self._key], self._standing = title, self._standing or title
-        # After `Artist - Song`, a text of another form is a slogan or a message.
-        if SEPARATOR in title.text or SEPARATOR not in self._standing.text:
-            self._on_trial.append(title)
+        title = Title(text, self._numbers, self._count, self._count)
+        self._recent[key], self._standing = title, self._standing or title
+        self._on_trial.append(title)
         return title
 
 

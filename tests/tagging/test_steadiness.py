@@ -2,12 +2,13 @@ from itertools import groupby
 
 import numpy as np
 import pytest
-from genrestream.sources.synthesis import four_on_the_floor, prelude
+import scipy.signal
+from genrestream.sources.synthesis import four_on_the_floor
 from genrestream.tagging.steadiness import SteadyChoice
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import RATE
+from tests.support import RATE, hiss
 from tests.tagging.test_tagger import tag
 
 
@@ -32,7 +33,8 @@ def test_a_clear_rival_takes_over_at_once_and_a_narrow_one_is_unsure():
 
 
 def test_the_tempo_outlasts_a_long_breakdown(beat):
-    predictions, _ = tag("Song", beat, 0.3 * prelude(40), beat)
+    wash = scipy.signal.fftconvolve(beat[: 20 * RATE], hiss(4))  # its notes, without any pulse
+    predictions, _ = tag(beat, 0.3 * wash * beat.std() / wash.std(), beat)
     assert runs(p.bpm and round(p.bpm / 4) * 4 for p in predictions) == [None, 128]
 
 

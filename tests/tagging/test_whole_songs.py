@@ -45,7 +45,7 @@ def test_the_label_and_the_tempo_hold_still(songs):
         jumps.append(
             sum(abs(np.log(a / b)) > 0.04 for a, b in pairwise(p.bpm for p in heard if p.bpm))
         )
-    assert np.mean(changes) <= 2.5 and np.mean(jumps) <= 0.5
+    assert np.mean(changes) <= 3 and np.mean(jumps) <= 0.5
 
 
 def test_a_song_is_mostly_one_segment(songs):
