@@ -174,26 +174,6 @@ def full(study):
     )
     yield "Whole songs: right", percent([a.genre == c.label for c, a in pairs if c.is_whole_song])
     yield "Music is `music`", percent([answer.state == "music" for answer in answers])
-
-
-def full(study):
-    """`classify` of whole files. Here, music of a genre that the model lacks counts as wrong."""
-    listener = study.listener
-    clips = [clip for clip in study.full if clip.collection == "new" or clip.is_whole_song]
-    answers = each(lambda clip, _: listener.answer(clip.read()), clips)
-    pairs = list(zip(clips, answers, strict=True))
-    yield (
-        "New music: right",
-        percent([a.genre == c.label for c, a in pairs if c.collection == "new"]),
-    )
-    songs = [(a.genre == c.label, a.sure) for c, a in pairs if c.is_whole_song]
-    right, sure = np.array(songs).T
-    yield "Whole songs: right", percent(right)
-    yield (
-        "Whole songs: right and sure; wrong and sure",
-        f"{np.mean(right & sure):.1%}; {np.mean(~right & sure):.1%}",
-    )
-    yield "Music is `music`", percent([answer.state == "music" for answer in answers])
     labels, genres = [clip.label for clip in clips], [answer.genre or "" for answer in answers]
     yield "Each genre: found (right when sure)", by_name(labels, genres, [a.sure for a in answers])
 

@@ -44,11 +44,13 @@ def test_songs_and_links_without_titles_are_rows_of_their_own(songs, talk):
     assert links == pytest.approx([9, 30], abs=4)
 
 
-def test_most_jingles_between_two_songs_are_part_of_neither(songs, clip):
+def test_a_jingle_between_two_songs_is_mostly_part_of_neither(songs, clip):
     genres = ("metal", "disco", "jazz", "reggae", "country", "blues")
-    jingles = [read_file(clip(genre))[: 7 * RATE] for genre in genres]
+    fade = np.minimum(np.linspace(7, 0, 7 * RATE, dtype=np.float32), 1)
+    jingles = [read_file(clip(genre))[: 7 * RATE] * fade for genre in genres]
     parts = [part for pair in zip(songs, jingles, strict=False) for part in pair] + songs[-1:]
-    edges = np.reshape(found(starts_of(parts)[1:], tag(*parts)[1], within_s=2), (-1, 2))
+    _, segments = tag(*(0.1 * part / part.std() for part in parts))
+    edges = np.reshape(found(starts_of(parts)[1:], segments, within_s=2), (-1, 2))
     assert edges.all(axis=1).sum() >= 4
 
 
