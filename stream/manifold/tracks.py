@@ -115,7 +115,7 @@ class TrackFilter:
         self._starts, self._fits = np.ones((2, OPEN_STEPS, KINDS))  # oldest first
         self.start = self._count = start  # of the first open item, and of all steps
         self._opening = np.ones(KINDS)  # the weights of its kinds, from before the open steps
-        self._proof = start  # the step of the latest proof of a start
+        self._proof = -OPEN_STEPS  # the step of the latest proof of a start
         self._required = start  # the latest boundary that a title has made final
         self._ruled_out = range(0)  # steps at which music cannot follow music
         self.items: list[Item] = []  # the open ones. Any but the first may yet move or vanish
@@ -164,7 +164,7 @@ class TrackFilter:
         last = min(proof + EARLIEST_PROOF_STEPS, self._count - LEAST_ITEM_STEPS)
         index = max(bisect([item.start for item in self.items], last) - 1, 0)
         if (item := self.items[index]).start < min(first, proof - LEAST_ITEM_STEPS):
-            item, index = item._replace(start=self._hint(first, last) or proof), index + 1
+            item, index = item._replace(start=self._hint(first, proof) or proof), index + 1
             self.items.insert(index, item)
         if index and abs(item.start - proof) <= 1:  # the proof is exact, and the sound is not
             self.items[index] = item._replace(start=proof)

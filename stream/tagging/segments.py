@@ -97,7 +97,7 @@ class Segmenter:
     def peek(self, now: Moment) -> Segment | None:
         """Return the open segment until now. An item that is not settled does not rename it."""
         state, end = self._items(self._count)[0]
-        if not self._open or state == "warming":
+        if not self._open or state == "warming" or now.position <= self._open.start.position:
             return None
         if not self._peeked or not self._open.end_step <= self._peeked.end_step <= end:
             self._peeked = self._open.copy()

@@ -11,10 +11,11 @@ from .play import Play
 
 REVIEW_STEPS = 4  # the tempo and the key are read from the play this often
 # An intro often misleads. So a tempo is first shown after 7 s if it leads clearly, and otherwise
-# after 45 s. These trade the wait against later leaps, as `tools/measure_log.py` shows them.
+# after 50 s. These trade the wait against later leaps, as `tools/measure_log.py` shows them.
 SOONEST_TEMPO_STEPS, CLEAR_LEAD, LATEST_TEMPO_STEPS = 14, 0.3, 90
 SAME_OCTAVES, FADER_OCTAVES = 0.03, 0.15  # two readings of one tempo; the reach of a DJ's fader
-LEAP_REVIEWS = 20  # in a row, for which the play must have another tempo before that is shown
+LEAP_LEAD = 8.0  # summed over the readings in a row that give the play another tempo
+MOST_DRIFT = 1.02  # between two readings
 KEY_LEAD = 2.0  # a rival key takes over when it is this many times as likely
 
 
@@ -54,7 +55,7 @@ class SteadyTempo:
         self._bpm: float | None = before._bpm if before else None
         self._shown: float | None = None  # in the octave of its style and of the user's range
         self._style: str | None = None
-        self._is_own, self._disagreements, self._due = False, 0, 0
+        self._is_own, self._against, self._due = False, 0.0, 0
 
     def follow(self, play: Play, analysis: Analysis, sure_style: str | None) -> float | None:
         self._style = sure_style or self._style
@@ -64,20 +65,24 @@ class SteadyTempo:
                 self._review(play)
             if self._bpm and self._is_own:
                 pulse = analysis.texture.sums(Rhythm)[:PULSE_WIDTH]
-                self._bpm = nearby_tempo(pulse, analysis.texture.steps, self._bpm)
+                drifted = nearby_tempo(pulse, analysis.texture.steps, self._bpm)
+                self._bpm = min(max(drifted, self._bpm / MOST_DRIFT), self._bpm * MOST_DRIFT)
             self._shown = self._bpm and in_octave(self._bpm, self._style, analysis.bpm_range)
         return self._shown
 
     def _review(self, play: Play) -> None:
         tempo = find_tempo(play.pulse, play.steps)
         octaves = math.log2(tempo.bpm / self._bpm) if tempo and self._bpm else math.nan
+        is_same = abs(math.remainder(octaves, 1)) <= SAME_OCTAVES
         if self._is_own:
-            self._disagreements = self._disagreements + 1 if abs(octaves) > FADER_OCTAVES else 0
-            if tempo and self._disagreements == LEAP_REVIEWS:
-                self._bpm, self._disagreements = tempo.bpm, 0
+            self._against = (
+                self._against + tempo.lead if tempo and abs(octaves) > FADER_OCTAVES else 0
+            )
+            if tempo and self._against >= LEAP_LEAD:
+                self._bpm, self._against = tempo.bpm, 0
         elif tempo and (tempo.lead >= CLEAR_LEAD or play.steps >= LATEST_TEMPO_STEPS):
-            self._bpm, self._is_own = tempo.bpm, True
-        elif not abs(math.remainder(octaves, 1)) <= SAME_OCTAVES:
+            self._bpm, self._is_own = self._bpm if is_same else tempo.bpm, True
+        elif not is_same:
             self._bpm = None
 
 

@@ -1,7 +1,7 @@
 """Remembers the titles that a source has shown, to tell a song's from a slogan."""
 
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,10 +12,12 @@ MEMORY_STEPS = 1800  # 15 minutes: longer than a slogan stays away, and shorter 
 MOST_REMEMBERED, MOST_COUNTED = 256, 8.0
 FRESH_STEPS = 5
 LEAST_STEPS = 6  # a title that is shown for less names only a segment that is as short
-# A new title has taken over, unless the one before it returns, when it has stood for 35 s or has
-# been shown for 18 s of its first 50. When the audio ends, 3 s are enough.
-UNBROKEN_STEPS, LASTING_STEPS, TRIAL_STEPS = 70, 36, 101
-SEPARATOR = " - "
+# A new title is judged when it has been shown for 35 s, or 50 s after it came. It has taken over
+# if it was shown for 18 s, spread over 30 s or more, and the title before it has not returned.
+UNBROKEN_STEPS, TRIAL_STEPS, LASTING_STEPS, SPREAD_STEPS = 70, 101, 36, 59
+# Text that changes twice this quickly is scrolling. It says nothing until it has rested for 30 s.
+QUICK_STEPS, REST_STEPS = 16, 60
+SEPARATOR = re.compile(" [-–—] ")
 CLOCK_OR_COUNTER = re.compile(
     r"\d+:\d\d(?::\d\d)?(?: ?[ap]m\b)?|\d+ listeners?|listeners?:? \d+", re.IGNORECASE
 )
@@ -55,13 +57,17 @@ class Titles:
         self._new_at: int | None = None  # the step at which the latest new title came
         self._recent_count = 0.0  # of new titles, each fading with its age
         self._standing: Title | None = None  # the last that took over
+        self._changes = deque([-MEMORY_STEPS] * 3, maxlen=3)  # the steps of the latest three
         self._on_trial: list[Title] = []
 
     def show(self, text: str | None, *, is_late_in_step: bool = False) -> None:
         """A title that comes late in a step counts from the next one."""
-        words = CLOCK_OR_COUNTER.sub("", text or "")
+        words = CLOCK_OR_COUNTER.sub("", text or "").strip()
         self.text = text
-        self._next = (words if re.search(r"\w", words) or words == text else "", text or "")
+        self._next = (
+            words if re.search(r"\w", words) or words == (text or "").strip() else "",
+            text or "",
+        )
         if not is_late_in_step:
             self._present = self._next
 
@@ -80,10 +86,15 @@ class Titles:
         if key and (not title or self._count - title.last_step > MEMORY_STEPS):
             title = self._remember(key, text)
         self.shown = title
+        if title:
+            title.steps, title.last_step = title.steps + 1, self._count
+        if title is not before:
+            self._changes.append(self._count)
+        if self._is_scrolling:
+            return TitleCues()
         since_new_s = _seconds(self._count - self._new_at) if self._new_at else 0.0
         if not title:
             return TitleCues(0, False, bool(before), 0.0, since_new_s, self._recent_count)
-        title.steps, title.last_step = title.steps + 1, self._count
         is_new, known_s = self._new_at == self._count, _seconds(self._count - title.first_step + 1)
         has_changed = title is not before and (self._numbers > 1 or title.steps > 1)
         return TitleCues(
@@ -99,12 +110,19 @@ class Titles:
                 yield Interruption(age, self._age(standing))
             elif ending or age >= TRIAL_STEPS or title.steps >= UNBROKEN_STEPS:
                 self._on_trial.remove(title)
-                least = LEAST_STEPS if ending and title is self.shown else LASTING_STEPS
+                is_spread = title.last_step - title.first_step >= SPREAD_STEPS
+                has_lasted = title.steps >= LASTING_STEPS and (is_spread or title is self.shown)
                 # After `Artist - Song`, a text of another form is a slogan or a message.
-                is_slogan = SEPARATOR in standing.text and SEPARATOR not in title.text
-                if title.steps >= least and not is_slogan:
+                is_slogan = SEPARATOR.search(standing.text) and not SEPARATOR.search(title.text)
+                if has_lasted and not is_slogan:
                     self._standing = title
                     yield Takeover(age)
+
+    @property
+    def _is_scrolling(self) -> bool:
+        first, second, third = self._changes
+        is_quick = max(second - first, third - second) < QUICK_STEPS
+        return is_quick and self._count - third < REST_STEPS
 
     def _age(self, title: Title) -> int:
         return self._count - title.first_step + 1

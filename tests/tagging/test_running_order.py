@@ -74,6 +74,37 @@ def test_a_slogan_for_20_s_in_mid_song_leaves_one_segment(songs, at_s, slogan):
         assert [s.title for s in segments] == ["A - Song"]
 
 
+@pytest.mark.parametrize(
+    "titles",
+    [
+        [(0, "A - Song"), (60, "Radio - The best mix"), (80, None)],
+        [(0, "A - Song"), (100, "Radio - The best mix")],
+        [(10, "A - Song")],
+        [(0, "Radio"), (15, "A - Song")],
+        [(0, "A - Song"), (30, "   ")],
+        [(at, f"Now playing {at}") for at in range(0, 110, 5)],
+    ],
+    ids=["slogan, blank", "slogan, break", "late", "slogan first", "spaces", "scrolling"],
+)
+def test_titles_that_name_no_new_track_leave_a_song_whole(songs, titles):
+    for song in songs[:3]:
+        pieces = np.split(song[: 110 * RATE], [at * RATE for at, _ in titles])
+        tagger = Tagger("light")
+        events = tagger.feed(pieces[0])
+        for (_, title), piece in zip(titles, pieces[1:], strict=True):
+            events += tagger.set_title(title) + tagger.feed(piece)
+        (segment,) = [event for event in events if event.type == "segment"] + tagger.flush()
+        assert segment.title == "A - Song" or len(titles) > 3
+
+
+def test_no_open_segment_is_empty(songs):
+    tagger = Tagger("light")
+    tagger.feed(songs[0][: 30 * RATE])
+    tagger.set_advert(True)
+    tagger.feed(songs[0][:100])
+    assert tagger.open_segment is None
+
+
 def test_a_segment_is_sent_within_a_minute_of_its_end(songs, talk):
     tagger, waits = Tagger("light"), []
     for block in in_blocks(np.concatenate([songs[0], talk[0], songs[1], songs[2]]), [RATE // 2]):

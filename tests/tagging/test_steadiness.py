@@ -34,8 +34,9 @@ def test_a_clear_rival_takes_over_at_once_and_a_narrow_one_is_unsure():
 
 def test_the_tempo_outlasts_a_long_breakdown(beat):
     wash = scipy.signal.fftconvolve(beat[: 20 * RATE], hiss(4))  # its notes, without any pulse
-    predictions, _ = tag(beat, 0.3 * wash * beat.std() / wash.std(), beat)
-    assert runs(p.bpm and round(p.bpm / 4) * 4 for p in predictions) == [None, 128]
+    predictions, (segment,) = tag(beat, 0.3 * wash * beat.std() / wash.std(), beat)
+    assert runs(p.bpm and round(p.bpm / 4) * 4 for p in predictions if p.genre) == [None, 128]
+    assert segment.bpm == pytest.approx(128, abs=0.5)
 
 
 def test_the_tempo_follows_a_pitch_fader():
