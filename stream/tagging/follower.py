@@ -12,7 +12,7 @@ from .analysis import SILENCE_STEPS, Analysis, rounded
 from .play import Entry, Play, Tags, sums_of
 from .steadiness import SteadyChoice, SteadyKey, SteadyTempo
 
-ADOPTED_CHANCE = 0.55  # the live answer moves to another item only when that is so likely
+ADOPTED_CHANCE = 0.8  # the live answer moves to another item only when that is so likely
 SAME_START_STEPS = 40  # a boundary in a crossfade can move this far as more is heard
 KEPT = 0.85  # of what a track had before each 30 s, so that a change that was missed is outgrown
 TALK_READING_STEPS = 8  # talk is read this often, since hindsight may find that it was music

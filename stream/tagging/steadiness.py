@@ -12,9 +12,9 @@ from .play import Play
 REVIEW_STEPS = 4  # the tempo and the key are read from the play this often
 # An intro often misleads. So a tempo is first shown after 7 s if it leads clearly, and otherwise
 # after 50 s. These trade the wait against later leaps, as `tools/measure_log.py` shows them.
-SOONEST_TEMPO_STEPS, CLEAR_LEAD, LATEST_TEMPO_STEPS = 14, 0.3, 90
+SOONEST_TEMPO_STEPS, CLEAR_LEAD, LATEST_TEMPO_STEPS = 14, 0.4, 90
 SAME_OCTAVES, FADER_OCTAVES = 0.03, 0.15  # two readings of one tempo; the reach of a DJ's fader
-LEAP_LEAD = 8.0  # summed over the readings in a row that give the play another tempo
+LEAP_LEAD = 16.0  # summed over the readings in a row that give the play another tempo
 MOST_DRIFT = 1.02  # between two readings
 KEY_LEAD = 2.0  # a rival key takes over when it is this many times as likely
 
