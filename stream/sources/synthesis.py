@@ -91,7 +91,7 @@ def demo_set() -> Iterator[Floats | Title]:
     yield Title("Synthesised: two-step")
     yield two_step()
     yield Title("Synthesised: hiss, then silence")
-    yield (0.02 * _noise(6, 50, 7000)).astype(np.float32)
+    yield (0.02 * _noise(12, 50, 7000)).astype(np.float32)
     yield np.zeros(4 * SAMPLE_RATE_HZ, np.float32)
 
 

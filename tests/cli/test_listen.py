@@ -15,7 +15,7 @@ def test_the_demo_says_that_it_is_synthesised_and_prints_plain_lines():
     result = genrestream("demo", "--speed", 99, "--port", 0)
     lines = result.stdout.splitlines()
     assert result.returncode == 0 and "synthesised" in result.stderr
-    assert len(lines) == 139 and "\x1b" not in result.stdout
+    assert len(lines) == 151 and "\x1b" not in result.stdout
     assert {line.split()[2] for line in lines} >= {"electronic", "classical", "noise", "silence"}
 
 

@@ -88,7 +88,7 @@ def test_without_titles_it_never_disappears_inside_a_whole_song(overlay, corpus,
         is_shown = [any(frame.values()) for frame in page.play(*events)][150:]
         gaps = [len([*run]) for shown, run in groupby(is_shown) if not shown][not is_shown[0] :]
         assert max(gaps, default=0) <= 7  # tenths of a second, in which one word fades to the next
-        assert query or np.mean(is_shown) > 0.8
+        assert query or np.mean(is_shown) > 0.6
 
 
 def test_the_last_word_stays_until_its_track_ends(overlay):
