@@ -64,7 +64,10 @@ def fit_gain(songs, steps):
 
 def outcome(song, confidences, certainty):
     """Return the shares of the song with the right genre and a wrong one, and the changes."""
-    choice, limits = SteadyChoice(), (*certainty.thresholds(song.model), certainty.lead.item())
+    choice, limits = (
+        SteadyChoice(),
+        (*certainty.thresholds(song.model.threshold), certainty.lead.item()),
+    )
     answers = (choice.follow(song.model.genres, row, *limits) for row in confidences)
     labels = np.array([-1] * LEAST_STEPS + [genre if sure else -1 for genre, sure in answers])
     right, changes = np.mean(labels == song.genre), sum(a != b for a, b in pairwise(labels))

@@ -37,9 +37,9 @@ class Certainty:
     def gain(self, steps: float) -> float:
         return self._gain_table[min(int(steps), GAIN_KNOTS[-1])]
 
-    def thresholds(self, model: Model) -> list[float]:
+    def thresholds(self, for_excerpt: float) -> list[float]:
         """Return the confidence at which a play becomes sure, and down to which it stays so."""
-        return [1 - doubt * (1 - model.threshold) for doubt in self.doubts.tolist()]
+        return [1 - doubt * (1 - for_excerpt) for doubt in self.doubts.tolist()]
 
     def save(self, path: Path) -> None:
         with replacing(path) as file:
@@ -104,7 +104,9 @@ class Evidence:
         return self.model.conclude(Likelihood(log_odds, familiarity, embedding))
 
     def choose(self) -> Choice:
-        threshold = None if self._is_excerpt else bundled_certainty().thresholds(self.model)[0]
+        threshold = (
+            None if self._is_excerpt else bundled_certainty().thresholds(self.model.threshold)[0]
+        )
         return self.model.choose(self.posterior(), threshold)
 
     def _add(self, likelihood: Likelihood, weight: float) -> None:

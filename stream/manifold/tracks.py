@@ -37,6 +37,7 @@ LEAST_ITEM_STEPS = 4
 # The weights of lengths are fitted at these, and interpolated between them.
 LENGTH_KNOTS = np.array([LEAST_ITEM_STEPS, 8, 14, 24, 40, 70, 120, 200, 300, 420, 600])
 LATEST_PROOF_STEPS, EARLIEST_PROOF_STEPS = 56, 16  # by which a title can miss its track's start
+CALM_CHANCE, CALM_STEPS = 0.99, 4  # while one item is this likely, the steps are divided less often
 HINT_SHARE = 0.3  # of the weight of all starts near a title
 # The network's scores stay within these, so that no product of their weights can overflow.
 MOST_START, MOST_FIT = 20.0, 1.5
@@ -123,7 +124,9 @@ class TrackFilter:
 
     def add(self, sound: Sound, title: TitleCues) -> None:
         self._views.add(sound, title)
-        if (age := self._count - self.start) >= OPEN_STEPS:
+        age = self._count - self.start
+        is_calm = len(self.items) == 1 and self.chance > CALM_CHANCE
+        if age >= OPEN_STEPS and not is_calm:
             self._opening *= self._fits[0] / (self._opening @ self._fits[0])
         cues, n = self._views.cues, self._model.network
         first_layer = n.before, n.after, n.first_bias
@@ -131,6 +134,8 @@ class TrackFilter:
         state = self._units, self._starts, self._fits
         _score(cues.before, cues.after, self._count, *first_layer, *later_layers, *state)
         self._count += 1
+        if is_calm and self._count % CALM_STEPS:
+            return
         steps, order = min(age + 1, OPEN_STEPS), self._model.order
         items, self.chance = divide(
             self._starts[-steps:],

@@ -1,6 +1,7 @@
 """Gives the live answer: the state of each step, and the genre, tempo and key of its track."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 from ..descriptors import LEAST_STEPS, TEXTURE_STEPS
@@ -104,8 +105,7 @@ class Follower:
             play.fade(KEPT)
         posterior = play.evidence(model).posterior()
         confidences = (posterior.scores * posterior.familiarity).tolist()
-        certainty = bundled_certainty()
-        to_become, *to_hold = *certainty.thresholds(model), certainty.lead.item()
+        to_become, *to_hold = _limits(model.threshold)
         number, sure = self._genre.follow(model.genres, confidences, to_become, *to_hold)
         styles, shares = model.styles(posterior, number)
         style, style_sure = None, False
@@ -125,3 +125,9 @@ class Follower:
         scores = dict(zip(model.genres, rounded(posterior.tempered, 3), strict=True))
         embedding = rounded(model.shown_part(posterior.embedding), 5)
         return Estimate(tags, analysis.texture.steps, item.start, scores, embedding)
+
+
+@cache
+def _limits(threshold: float) -> tuple[float, ...]:
+    certainty = bundled_certainty()
+    return (*certainty.thresholds(threshold), certainty.lead.item())
