@@ -37,6 +37,7 @@ class Analysis(Extractor):
         self.bpm_range = defaults.checked_bpm_range(bpm_range)
         self.quiet_steps = 0
         self._chroma = Chroma()
+        self._reading: Reading | None = None  # the last one, unless it has served twice
         self.use(model)
 
     def use(self, model: Model) -> None:
@@ -59,10 +60,17 @@ class Analysis(Extractor):
         return Sound(level_db, recent, self.gate.chances(recent), rhythm, chroma, salience)
 
     def read(self) -> Reading:
-        """Return what the model reads in the texture window."""
-        steps = self.texture.steps
+        """Return what the model reads in the texture window.
+
+        A full window changes little in one step, so its reading serves for the next one too.
+        """
+        steps, last = self.texture.steps, self._reading
+        start, self._reading = self.step.count - steps, None
+        if last and (last.model, last.start + 1, last.steps) == (self.model, start, steps):
+            return last
         likelihood = self.model.read(self.texture.describe().take(self._columns), steps)
-        return Reading(self.model, likelihood, self.step.count - steps, steps)
+        self._reading = Reading(self.model, likelihood, start, steps)
+        return self._reading
 
 
 def _families(model: Model) -> Families:
