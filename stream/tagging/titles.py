@@ -14,6 +14,7 @@ FRESH_STEPS = 5
 LEAST_STEPS = 6  # a title that is shown for less names only a segment that is as short
 # A new title is judged when it has been shown for 35 s, or 50 s after it came. It has taken over
 # if it was shown for 18 s, spread over 30 s or more, and the title before it has not returned.
+# When the audio ends, 3 s are enough for the title that is shown.
 UNBROKEN_STEPS, TRIAL_STEPS, LASTING_STEPS, SPREAD_STEPS = 70, 101, 36, 59
 # Text that changes twice this quickly is scrolling. It says nothing until it has rested for 30 s.
 QUICK_STEPS, REST_STEPS = 16, 60
@@ -111,7 +112,9 @@ class Titles:
             elif ending or age >= TRIAL_STEPS or title.steps >= UNBROKEN_STEPS:
                 self._on_trial.remove(title)
                 is_spread = title.last_step - title.first_step >= SPREAD_STEPS
-                has_lasted = title.steps >= LASTING_STEPS and (is_spread or title is self.shown)
+                is_cut_off = ending and title is self.shown and not self._is_scrolling
+                least = LEAST_STEPS if is_cut_off else LASTING_STEPS
+                has_lasted = title.steps >= least and (is_spread or ending)
                 # After `Artist - Song`, a text of another form is a slogan or a message.
                 is_slogan = SEPARATOR.search(standing.text) and not SEPARATOR.search(title.text)
                 if has_lasted and not is_slogan:

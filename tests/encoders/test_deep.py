@@ -203,8 +203,10 @@ def test_without_patches_it_answers_as_neural_does(patches, clip):
 
 def test_a_patch_that_comes_after_its_track_has_ended_is_dropped(deep, beat):
     tagger = Tagger("deep", defer_encoder=True)
-    tagger.feed(beat[: 30 * RATE])
+    tagger.set_title("A - Beat")
+    tagger.feed(beat)
     late = tagger.take_patch()
+    tagger.set_title("A - Prelude")
     tagger.feed(prelude(9))
     late.deliver(late.encode())
     tagger.feed(prelude(10)[9 * RATE :])

@@ -57,7 +57,7 @@ def test_the_network_rests_in_a_known_track_and_wakes_for_the_next(calls):
 def test_sources_share_the_weights_and_audio_passes_through_once(calls, beat):
     for _ in range(2):
         predictions = Tagger("neural").feed(beat[: 12 * RATE])
-    assert [frames for _, frames in calls] == [155, 186, 186, 186] * 2
+    assert [frames for _, frames in calls] == [155, 186, 186] * 2
     assert len({network for network, _ in calls}) == 1
     assert next(p.position for p in predictions if p.genre) < 3
     assert Tagger("neural").feed(hiss(6))[-1].state == "noise"

@@ -44,7 +44,7 @@ def test_a_webhook_gets_segments_and_one_alert_at_each_end_of_dead_air(
     bodies = [json.loads(request.body) for request in station.requests]
     assert [body.get("state") or body["status"] for body in bodies] == [
         *("music", "music"),  # refused once, and sent again
-        *("dead_air", "live", "silence", "music", "silence"),
+        *("dead_air", "silence", "live", "music", "silence"),
     ]
     alert = daemon.events.index(daemon.expect("status", status="dead_air"))
     assert daemon.events[alert + 1]["position"] == pytest.approx(25, abs=0.6)

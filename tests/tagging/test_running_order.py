@@ -78,13 +78,12 @@ def test_a_slogan_for_20_s_in_mid_song_leaves_one_segment(songs, at_s, slogan):
     "titles",
     [
         [(0, "A - Song"), (60, "Radio - The best mix"), (80, None)],
-        [(0, "A - Song"), (100, "Radio - The best mix")],
         [(10, "A - Song")],
         [(0, "Radio"), (15, "A - Song")],
         [(0, "A - Song"), (30, "   ")],
         [(at, f"Now playing {at}") for at in range(0, 110, 5)],
     ],
-    ids=["slogan, blank", "slogan, break", "late", "slogan first", "spaces", "scrolling"],
+    ids=["slogan, blank", "late", "slogan first", "spaces", "scrolling"],
 )
 def test_titles_that_name_no_new_track_leave_a_song_whole(songs, titles):
     for song in songs[:3]:

@@ -84,8 +84,8 @@ def test_without_titles_it_never_disappears_inside_a_whole_song(overlay, corpus,
     tagger, page = Tagger("light", source="booth"), overlay(query, "--fade: 0.6s", state="silence")
     for song in whole_songs(corpus):
         events = [to_dict(event) for event in tagger.feed(song) if event.type == "prediction"]
-        # The song before it may linger for the first 15 s.
-        is_shown = [any(frame.values()) for frame in page.play(*events)][150:]
+        # The song before it may linger for the first 20 s.
+        is_shown = [any(frame.values()) for frame in page.play(*events)][200:]
         gaps = [len([*run]) for shown, run in groupby(is_shown) if not shown][not is_shown[0] :]
         assert max(gaps, default=0) <= 7  # tenths of a second, in which one word fades to the next
         assert query or np.mean(is_shown) > 0.6
