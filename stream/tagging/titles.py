@@ -114,7 +114,7 @@ class Titles:
                 is_spread = title.last_step - title.first_step >= SPREAD_STEPS
                 is_cut_off = ending and title is self.shown and not self._is_scrolling
                 least = LEAST_STEPS if is_cut_off else LASTING_STEPS
-                has_lasted = title.steps >= least and (is_spread or ending)
+                has_lasted = title.steps >= least and (is_spread or (ending and self.shown))
                 # After `Artist - Song`, a text of another form is a slogan or a message.
                 is_slogan = SEPARATOR.search(standing.text) and not SEPARATOR.search(title.text)
                 if has_lasted and not is_slogan:
