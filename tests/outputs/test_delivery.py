@@ -135,6 +135,8 @@ def test_after_a_silent_drop_no_old_state_is_sent_again(listen, endless, show):
         daemon.expect("status", status="dead_air")
         before = len(messages)
         link.cut.set()
+        wait_for(lambda: payloads(messages[before:], "/state"))
+        daemon.expect("segment")  # it is sent after anything that was left from the old connection
         wait_for(lambda: len(payloads(messages, "/segment")) == len(daemon.seen("segment")))
         states = [json.loads(state) for state in payloads(messages[before:], "/state")]
         assert states == [{"label": "silence", "style": None, "status": "dead_air", "title": None}]
