@@ -1,4 +1,11 @@
-"""Settings that the command line, the configuration and the Python interface share."""
+"""Settings that the command line, the configuration and the Python interface share.
+
+What the settings of sources and outputs have in common.
+"""
+
+from typing import Annotated
+
+import msgspec
 
 from .errors import GenrestreamError
 
@@ -19,3 +26,11 @@ def checked_bpm_range(bpm_range: tuple[float, float]) -> tuple[float, float]:
             f"both from {SLOWEST_BPM} to {FASTEST_BPM}"
         )
     return low, high
+
+
+Text = Annotated[str, msgspec.Meta(min_length=1, max_length=4096, pattern="^[^\0]*$")]
+Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
+
+
+class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """One table of the configuration file. Equal settings survive a reload undisturbed."""

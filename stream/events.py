@@ -1,8 +1,14 @@
-"""What genrestream tells the world, as frozen dataclasses and as JSON."""
+"""What genrestream tells the world, as frozen dataclasses and as JSON.
 
+The names of the musical keys.
+
+Keeps genres' names apart from the other words that outputs show in their place.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import ClassVar, Literal, Protocol
+from typing import ClassVar, Literal, Protocol, get_args
 
 import msgspec
 
@@ -165,3 +171,36 @@ def fields_of(record: Published | Alert) -> dict[str, object]:
         for name, value in vars(record).items()
         if name != "signature"
     }
+
+
+_TONICS = {
+    "major": "C Db D Eb E F F# G Ab A Bb B",
+    "minor": "C C# D Eb E F F# G G# A Bb B",
+}
+KEYS = tuple(f"{tonic} {mode}" for mode, tonics in _TONICS.items() for tonic in tonics.split())
+
+
+def camelot(key: str | None) -> str | None:
+    """Its place on the DJs' circle of fifths, on which C major is 8B and A minor 8A."""
+    if key not in KEYS:
+        return None
+    is_minor, tonic = divmod(KEYS.index(key), 12)
+    return f"{(7 * (tonic + 3 * is_minor) + 7) % 12 + 1}{'A' if is_minor else 'B'}"
+
+
+def with_camelot(key: str | None) -> str:
+    return f"{key} ({camelot(key)})" if key else ""
+
+
+RESERVED = frozenset({*get_args(State), ADVERT, "unsure", "offline", "off air", "not monitored"})
+MARK = " (genre)"
+
+
+def distinct_names(genres: Sequence[str]) -> tuple[str, ...]:
+    """The same names, but `noise` becomes `noise (genre)`. No two genres become one."""
+    taken = RESERVED | {genre.casefold() for genre in genres}
+
+    def marked(name: str) -> str:
+        return marked(name + MARK) if name.casefold() in taken else name
+
+    return tuple(marked(genre) if genre.casefold() in RESERVED else genre for genre in genres)

@@ -13,16 +13,15 @@ import msgspec
 
 from . import defaults, tagging
 from .audio.decoding import decode_file
-from .audio.truncation import truncation_notice
+from .audio.files import truncation_notice
 from .errors import GenrestreamError
 from .events import Answer, Event, Status
-from .manifold.model import Model
+from .model.genre_model import Model, load_model
 from .sources.kinds import make_source
 from .sources.push import Push
 from .sources.source import SourceSettings
 from .tagging.analysis import Analysis
-from .tagging.loading import load_model
-from .tagging.warming import warm_up
+from .tagging.tagger import warm_up
 from .worker.channel import Channel
 from .worker.messages import Changed, Finished, News, Predicted, Start
 from .worker.scheduler import Scheduler

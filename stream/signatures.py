@@ -23,7 +23,7 @@ _PLACES = np.arange(REGISTERS * NOTES).reshape(REGISTERS, NOTES)
 _MOVED = {shift: np.roll(_PLACES, shift, axis=1).ravel() for shift in (-1, 0, 1)}
 
 
-class Sound(NamedTuple):
+class StoredSound(NamedTuple):
     """What the history knows of how a segment sounded."""
 
     bpm: float | None
@@ -37,7 +37,7 @@ def signature_of(mean_chroma: Floats) -> bytes:
     return bytes(levels.astype(np.int8))
 
 
-def sound_the_same(first: Sound, second: Sound) -> bool:
+def sound_the_same(first: StoredSound, second: StoredSound) -> bool:
     """Return True only if there is evidence that both are the same recording."""
     change = _speed_change(first, second)
     same_tempo = abs(change) <= SAME_TEMPO_OCTAVES
@@ -51,7 +51,7 @@ def sound_the_same(first: Sound, second: Sound) -> bool:
     )
 
 
-def sound_different(first: Sound, second: Sound, *, on_a_hint: bool = False) -> bool:
+def sound_different(first: StoredSound, second: StoredSound, *, on_a_hint: bool = False) -> bool:
     """Return True only if there is evidence that they are different recordings.
 
     Without signatures, both key and tempo must differ, or with `on_a_hint` either of them.
@@ -63,7 +63,7 @@ def sound_different(first: Sound, second: Sound, *, on_a_hint: bool = False) -> 
     return (other_key or other_tempo) if on_a_hint else (other_key and other_tempo)
 
 
-def _speed_change(first: Sound, second: Sound) -> float:
+def _speed_change(first: StoredSound, second: StoredSound) -> float:
     """Return the change of tempo in octaves. Half and double tempo count as no change."""
     return math.remainder(math.log2(second.bpm / first.bpm), 1) if first.bpm and second.bpm else 0.0
 

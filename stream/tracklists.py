@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Protocol
 
 from .common.text import clock, printable
-from .events import Labelled, sure_style
-from .keys import with_camelot
+from .events import Labelled, sure_style, with_camelot
 
 LEAST_S = 10  # YouTube's shortest chapter
 SHORTEST_ENTRY_S = LEAST_S + 1  # a chapter's times are rounded
@@ -14,7 +13,7 @@ LEAST_CHAPTERS, LONGEST_DESCRIPTION = 3, 5_000
 MOST_CUES, LONGEST_CUE_TEXT, CUE_FRAMES_PER_S = 99, 80, 75
 
 
-class Played(Labelled, Protocol):
+class PlayedTrack(Labelled, Protocol):
     @property
     def title(self) -> str | None: ...
     @property
@@ -23,10 +22,10 @@ class Played(Labelled, Protocol):
     def key(self) -> str | None: ...
 
 
-class Entry(NamedTuple):
+class TracklistEntry(NamedTuple):
     start: float  # seconds into the set
     end: float
-    played: Played
+    played: PlayedTrack
     title: str | None
 
     @property
@@ -39,22 +38,22 @@ class Entry(NamedTuple):
         return ", ".join(filter(None, (self.genre, bpm or None, with_camelot(self.played.key))))
 
 
-def is_listed(played: Played, seconds: float) -> bool:
+def is_listed(played: PlayedTrack, seconds: float) -> bool:
     """Whether a segment is a track, or talk, that is long enough for an entry."""
     return played.state in ("music", "speech") and seconds >= SHORTEST_ENTRY_S
 
 
-def entries_of(segments: Iterable[tuple[float, float, Played]]) -> list[Entry]:
+def entries_of(segments: Iterable[tuple[float, float, PlayedTrack]]) -> list[TracklistEntry]:
     """The tracks, and any longer talk. What lies between them counts to the one before."""
     heard = [
-        Entry(start, end, played, played.title if played.state == "music" else "Talk")
+        TracklistEntry(start, end, played, played.title if played.state == "music" else "Talk")
         for start, end, played in segments
         if is_listed(played, end - start)
     ]
     titles = [entry.title for entry in heard if entry.played.state == "music"]
     if len(titles) > 1 and len(set(titles)) == 1:  # it names the whole mix
         heard = [e._replace(title=None) if e.played.state == "music" else e for e in heard]
-    entries: list[Entry] = []
+    entries: list[TracklistEntry] = []
     for entry in heard:
         if entries and entry.title and entry.title == (last := entries[-1]).title:
             longer = max(last, entry, key=lambda own: own.end - own.start)
@@ -67,10 +66,10 @@ def entries_of(segments: Iterable[tuple[float, float, Played]]) -> list[Entry]:
     return entries
 
 
-def chapters(entries: list[Entry]) -> tuple[str, str | None]:
+def chapters(entries: list[TracklistEntry]) -> tuple[str, str | None]:
     """The lines for a video's description, and why YouTube would not take them."""
 
-    def line(entry: Entry, name: str) -> str:
+    def line(entry: TracklistEntry, name: str) -> str:
         words = f"{name} [{entry.facts}]" if entry.facts else name
         # A description may hold no angle bracket, and any time in it would be a link.
         words = re.sub(r"(?<=\d):(?=\d)", ".", printable(words)).replace("<", "(").replace(">", ")")
@@ -85,7 +84,7 @@ def chapters(entries: list[Entry]) -> tuple[str, str | None]:
     return text, None
 
 
-def cue_sheet(entries: list[Entry], title: str, file: str) -> tuple[str, str | None]:
+def cue_sheet(entries: list[TracklistEntry], title: str, file: str) -> tuple[str, str | None]:
     """For a recording of the set, and why some players would not take it."""
     kind = {"mp3": "MP3", "aif": "AIFF", "aiff": "AIFF"}.get(
         file.lower().rpartition(".")[2], "WAVE"
@@ -110,7 +109,7 @@ def cue_sheet(entries: list[Entry], title: str, file: str) -> tuple[str, str | N
     return "\n".join([*lines, ""]), f"most players take {MOST_CUES} tracks" if too_many else None
 
 
-def _named(entries: list[Entry]) -> Iterator[tuple[Entry, str]]:
+def _named(entries: list[TracklistEntry]) -> Iterator[tuple[TracklistEntry, str]]:
     tracks = 0
     for entry in entries:
         tracks += entry.played.state == "music"

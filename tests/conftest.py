@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from genrestream.sources.synthesis import four_on_the_floor
+from genrestream.sources.demo import four_on_the_floor
 from genrestream.training.augmentation import in_a_room, through_aac_or_mp3
 from genrestream.training.corpus import Track
 from genrestream.training.dataset import load_dataset

@@ -15,12 +15,12 @@ PACKAGE = Path(genrestream.__file__).parent
 # Between them, these run every kernel.
 CHECKED = (
     "descriptors/test_texture.py::test_each_version_of_a_family_keeps_its_values",
-    "manifold/test_model.py::test_stored_models_keep_opening_and_keep_their_answers",
+    "model/test_model.py::test_stored_models_keep_opening_and_keep_their_answers",
     "tagging/test_tagger.py::test_block_size_changes_no_event",
 )
 KERNEL = """
 from ..common.jit import kernel
-from ..manifold.constant import VALUE
+from ..model.constant import VALUE
 
 @kernel
 def answer():
@@ -42,7 +42,7 @@ def package(tmp_path):
     copy = tmp_path / "genrestream"
     shutil.copytree(PACKAGE, copy, ignore=shutil.ignore_patterns("__pycache__"))
     (copy / "audio/probe.py").write_text(KERNEL)
-    (copy / "manifold/constant.py").write_text("VALUE = 1")
+    (copy / "model/constant.py").write_text("VALUE = 1")
     return copy
 
 
@@ -57,7 +57,7 @@ def test_an_upgrade_of_another_file_replaces_the_machine_code(package):
     before = len(list(package.glob("audio/__pycache__/*")))
     (package / "cli/new.py").touch()
     assert run(package) == "1 cached\n"
-    (package / "manifold/constant.py").write_text("VALUE = 2")
+    (package / "model/constant.py").write_text("VALUE = 2")
     assert run(package) == "2 compiled\n"
     assert len(list(package.glob("audio/__pycache__/*"))) == before
 

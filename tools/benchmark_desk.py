@@ -17,9 +17,9 @@ import material
 import numpy as np
 import stations
 from benchmark_daemon import SETTLE_S, all_live, daemon_for, delays_ms, predictions
-from genrestream.store.days import pack_days
+from genrestream.store.history import Store
+from genrestream.store.reports import pack_days
 from genrestream.store.schema import DAY_S
-from genrestream.store.writing import Store
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support import program

@@ -18,8 +18,8 @@ from genrestream import Tagger
 from genrestream.audio import SAMPLE_RATE_HZ
 from genrestream.descriptors import Step, Texture
 from genrestream.encoders.weights import is_at_hand
-from genrestream.manifold.catalogue import DEFAULTS
-from genrestream.manifold.model import Model
+from genrestream.model.catalogue import DEFAULTS
+from genrestream.model.genre_model import Model
 
 ROUNDS = 7
 FRAME = 240

@@ -11,9 +11,9 @@ import numpy as np
 import scipy.optimize
 import shows
 from genrestream.descriptors import LEAST_STEPS
-from genrestream.manifold.evidence import GAIN_KNOTS, Certainty, Evidence
+from genrestream.model.evidence import GAIN_KNOTS, Certainty, Evidence
 from genrestream.tagging.analysis import Analysis
-from genrestream.tagging.steadiness import SteadyChoice
+from genrestream.tagging.live import SteadyChoice
 
 RECIPE = "deep"
 MISLABELLED_SHARE = 0.002  # for each other genre, so that a few wrong labels do not rule the fit

@@ -11,9 +11,9 @@ from functools import cache
 import gate
 import material
 from genrestream.common.files import cache_folder
-from genrestream.manifold.catalogue import bundled_path
-from genrestream.manifold.gate import Gate
-from genrestream.manifold.model import Model
+from genrestream.model.catalogue import bundled_path
+from genrestream.model.gate import Gate
+from genrestream.model.genre_model import Model
 from genrestream.training.grouping import lead_artist
 from genrestream.training.recipes import RECIPES
 from study import Study

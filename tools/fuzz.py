@@ -15,14 +15,18 @@ import atheris
 import genrestream.audio.conversion  # noqa: F401  (its kernels cannot be instrumented)
 
 with atheris.instrument_imports(
-    include=["genrestream.sources.radio", "genrestream.audio.mpeg", "genrestream.audio.ogg", "m3u8"]
+    include=[
+        "genrestream.sources.radio",
+        "genrestream.audio.bitstreams",
+        "genrestream.audio.bitstreams",
+        "m3u8",
+    ]
 ):
     from genrestream import GenrestreamError
-    from genrestream.audio import ogg
+    from genrestream.audio import bitstreams
     from genrestream.sources.inlet import Title
-    from genrestream.sources.radio import dash, hls, part_decoder, playlists, titles
-    from genrestream.sources.radio.mpeg import MpegDecoder
-    from genrestream.sources.radio.ogg import OggDecoder
+    from genrestream.sources.radio import dash, parts, playlists, titles
+    from genrestream.sources.radio.decoders import MpegDecoder, OggDecoder
 
 sys.path.append(str(Path(__file__).resolve().parent.parent))
 from tests.servers import with_titles
@@ -51,8 +55,8 @@ def icy(data):
 def title(data):
     for charset in (None, "cp1251", "shift_jis"):
         check(titles.clean_title(data.decode(errors="replace"), charset))
-    packed = (tag for _, tag in part_decoder._without_tags(data)[1])
-    for tag in (data, *part_decoder._event_boxes(data), *packed):
+    packed = (tag for _, tag in parts._without_tags(data)[1])
+    for tag in (data, *parts._event_boxes(data), *packed):
         check(titles.id3_title(tag))
 
 
@@ -69,10 +73,10 @@ def decoding(kind):
 def playlist(data):
     text = data.decode(errors="replace")
     playlists.is_text(data, whole=True)
-    for read in (playlists.entries, hls.variants, dash.whole_files):
+    for read in (playlists.entries, playlists.variants, dash.whole_files):
         with suppress(GenrestreamError):
             assert all(url.startswith(("http:", "https:")) for url in read(text, BASE))
-    for parse in (hls.parse, dash.parse):
+    for parse in (playlists.parse_hls, dash.parse):
         with suppress(GenrestreamError):
             assert all(0 < part.seconds <= 120 for part in parse(text, BASE, 2e9).parts)
 
@@ -101,7 +105,7 @@ if __name__ == "__main__":
     name, seconds = sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else 600
     targets = {"icy": icy, "titles": title, "playlists": playlist}
     targets |= {"mpeg": decoding(MpegDecoder), "ogg": decoding(OggDecoder)}
-    ogg._is_intact = lambda page: True  # or no changed page would get any further
+    bitstreams._is_intact = lambda page: True  # or no changed page would get any further
     with tempfile.TemporaryDirectory() as folder:
         for number, seed in enumerate(seeds(name)):
             Path(folder, str(number)).write_bytes(seed)

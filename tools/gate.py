@@ -9,8 +9,8 @@ import scipy.signal
 from genrestream.audio import SAMPLE_RATE_HZ
 from genrestream.common.files import cache_folder
 from genrestream.descriptors import Extractor
-from genrestream.manifold import gate
-from genrestream.manifold.metric import Metric
+from genrestream.model import gate
+from genrestream.model.diffusion import Metric
 from genrestream.training import augmentation
 from genrestream.training.recipes import IN_USE
 from sklearn.neural_network import MLPClassifier

@@ -16,9 +16,9 @@ from genrestream.audio.decoding import read_file
 from genrestream.descriptors import Extractor
 from genrestream.descriptors.chroma import NOTES, REGISTERS, Chroma
 from genrestream.descriptors.families.tonal import Tonal
-from genrestream.keys import KEYS
-from genrestream.manifold.key import KeyTemplates
-from genrestream.manifold.model import Model
+from genrestream.events import KEYS
+from genrestream.model.genre_model import Model
+from genrestream.model.key import KeyTemplates
 from genrestream.tagging import classify
 from genrestream.tagging.analysis import Analysis
 from genrestream.training.grouping import assign_folds, joined_groups, lead_artist

@@ -12,8 +12,8 @@ import numpy as np
 import scenes
 from genrestream.audio import SAMPLE_RATE_HZ
 from genrestream.audio.decoding import read_file
-from genrestream.manifold.classifiers import Placement
-from genrestream.training import maps
+from genrestream.model.classifiers import Placement
+from genrestream.training import classifiers
 from genrestream.training.evaluation import Answers, calibration_error
 from genrestream.training.grouping import assign_folds, group_tracks
 from study import each, percent
@@ -108,8 +108,8 @@ class Unmapped:
     """The same metric, examples and neighbours, without the diffusion map between them."""
 
     def __init__(self, data):
-        self.metric, points, counts = maps.learned_examples(data)
-        self.examples = maps.density_of(points, counts)
+        self.metric, points, counts = classifiers.learned_examples(data)
+        self.examples = classifiers.density_of(points, counts)
 
     def place(self, values):
         point = self.metric.project(values)

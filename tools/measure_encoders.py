@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 from genrestream.audio import SAMPLE_RATE_HZ, STEP_S
 from genrestream.encoders.runner import Runner, shared_runner
-from genrestream.manifold.catalogue import required_encoders
+from genrestream.model.catalogue import required_encoders
 
 
 def encoders(study):

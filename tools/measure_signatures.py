@@ -11,7 +11,7 @@ import numpy as np
 from genrestream import Tagger
 from genrestream.audio import SAMPLE_RATE_HZ
 from genrestream.audio.conversion import Converter
-from genrestream.signatures import Sound, sound_different, sound_the_same
+from genrestream.signatures import StoredSound, sound_different, sound_the_same
 from genrestream.training.augmentation import compress, equalise
 from study import each
 
@@ -23,7 +23,7 @@ def sound_of(audio):
     tagger = Tagger("light")
     segments = [event for event in tagger.feed(audio) + tagger.flush() if event.type == "segment"]
     longest = max(segments, key=lambda segment: segment.end - segment.start)
-    return Sound(longest.bpm, longest.key, longest.genre, longest.signature)
+    return StoredSound(longest.bpm, longest.key, longest.genre, longest.signature)
 
 
 def plays_of(song, rng):

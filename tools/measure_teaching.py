@@ -21,16 +21,16 @@ import scenes
 from genrestream import Tagger
 from genrestream.audio import SAMPLE_RATE_HZ
 from genrestream.audio.decoding import read_file
-from genrestream.learning import fitting
-from genrestream.learning.listening import Listener
-from genrestream.learning.notebook import Notebook
-from genrestream.learning.stations import named_station
 from genrestream.store.corrections import Example
-from genrestream.tagging.clips import window_of
+from genrestream.store.notebook import Notebook
 from genrestream.training.corrections import read_corrections
 from genrestream.training.evaluation import Answers
 from genrestream.training.grouping import joined_groups
+from genrestream.training.radio import fitting
+from genrestream.training.radio.listener import Listener
+from genrestream.training.radio.stations import named_station
 from genrestream.training.recipes import RECIPES, starting_from
+from genrestream.worker.clips import window_of
 from measure_clips import LEAST_CLIPS, TEN_STYLES, mean_recall
 from study import Study
 

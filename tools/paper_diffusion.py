@@ -14,10 +14,10 @@ import material
 import numpy as np
 from genrestream.descriptors import SETS, Extractor
 from genrestream.descriptors.families.paper import BINS, WINDOW
+from genrestream.training.classifiers import paper_classifier
 from genrestream.training.grouping import assign_folds, group_tracks
-from genrestream.training.map_picture import map_picture
-from genrestream.training.maps import paper_classifier
 from genrestream.training.recipes import RECIPES
+from genrestream.training.report import map_picture
 from sklearn.decomposition import PCA
 from sklearn.manifold import Isomap, LocallyLinearEmbedding, SpectralEmbedding
 from sklearn.metrics import confusion_matrix

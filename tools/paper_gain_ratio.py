@@ -4,16 +4,16 @@ import joblib
 import material
 import numpy as np
 from genrestream.audio.decoding import decode_file
-from genrestream.training.evaluation import cross_validate
-from genrestream.training.gain_ratio import (
+from genrestream.training.classifiers import (
     TOP_DESCRIPTORS,
     fit_ranges,
     rank_by_pulse_clarity,
     threshold,
 )
+from genrestream.training.evaluation import cross_validate
+from genrestream.training.extraction import describe_file
 from genrestream.training.grouping import assign_folds, group_tracks
 from genrestream.training.recipes import RECIPES
-from genrestream.training.whole_files import describe_file
 
 RECIPE = RECIPES["gain-ratio"]
 PAPERS_THREE = ["acoustic.rolloff", "acoustic.zero_crossing_rate", "acoustic.tempo"]

@@ -18,7 +18,7 @@ import stations
 from genrestream.audio.decoding import read_file
 from genrestream.common.files import data_folder
 from genrestream.training import extraction
-from genrestream.training.identity import audio_digest
+from genrestream.training.extraction import audio_digest
 from genrestream.training.recipes import RECIPES
 
 sys.path.append(str(Path(__file__).resolve().parent.parent))

@@ -12,7 +12,7 @@ import av
 import material
 import numpy as np
 from genrestream.audio.decoding import read_file
-from genrestream.sources.radio.mpeg import MpegDecoder
+from genrestream.sources.radio.decoders import MpegDecoder
 
 FRAME_S = 1152 / 44_100
 FRAMES_PER_WRITE = 4  # about one network packet, as Icecast sends

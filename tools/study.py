@@ -10,7 +10,7 @@ from genrestream import Tagger
 from genrestream.audio.decoding import read_file
 from genrestream.tagging import classify
 from genrestream.tagging.analysis import Analysis
-from genrestream.tagging.recording import TooShortError
+from genrestream.tagging.whole_file import TooShortError
 from genrestream.training.grouping import group_tracks, lead_artist
 from replay import replay
 

@@ -6,10 +6,9 @@ import numpy as np
 import running_order
 import show_titles
 from genrestream.audio import STEP_S
-from genrestream.manifold.cues import AFTER
-from genrestream.manifold.metric import Metric
-from genrestream.manifold.tracks import NOISE, SONG, SPEECH, SPOT
-from genrestream.manifold.views import Views
+from genrestream.model.cues import AFTER, Views
+from genrestream.model.diffusion import Metric
+from genrestream.model.track_model import NOISE, SONG, SPEECH, SPOT
 from genrestream.tagging.titles import Titles
 from shows import choice
 from sklearn.covariance import shrunk_covariance

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numba
 import numpy as np
-from genrestream.manifold.cues import AFTER
-from genrestream.manifold.sequence import backward, end_chances
-from genrestream.manifold.tracks import (
+from genrestream.model.cues import AFTER
+from genrestream.model.track_model import (
     KIND_STATES,
     KINDS,
     LENGTH_KNOTS,
@@ -20,6 +19,8 @@ from genrestream.manifold.tracks import (
     OPEN_STEPS,
     Network,
     Order,
+    backward,
+    end_chances,
 )
 
 UNITS, SECOND_UNITS = 64, 32

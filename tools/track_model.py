@@ -10,8 +10,8 @@ import numpy as np
 import shows
 import track_examples
 import track_fitting
-from genrestream.manifold.model import Model
-from genrestream.manifold.tracks import TrackModel
+from genrestream.model.genre_model import Model
+from genrestream.model.track_model import TrackModel
 from genrestream.tagging.analysis import Analysis
 from genrestream.training import augmentation
 

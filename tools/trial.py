@@ -23,7 +23,7 @@ from pathlib import Path
 from subprocess import PIPE
 
 import genrestream
-from genrestream.sources.synthesis import four_on_the_floor, prelude, two_step
+from genrestream.sources.demo import four_on_the_floor, prelude, two_step
 from trial_station import Station, write_audio
 from websockets.sync.client import connect
 

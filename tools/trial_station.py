@@ -9,7 +9,7 @@ from io import BytesIO
 
 import av
 from genrestream.audio import SAMPLE_RATE_HZ
-from genrestream.sources.synthesis import four_on_the_floor
+from genrestream.sources.demo import four_on_the_floor
 
 BYTES_PER_S = 16_000
 INTERVAL = 4_000  # bytes between two titles

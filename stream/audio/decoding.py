@@ -12,10 +12,9 @@ from av.container import InputContainer
 
 from ..errors import GenrestreamError
 from . import SAMPLE_RATE_HZ, Floats
+from .bitstreams import FIRST_PAGE, Chain
 from .conversion import Converter
-from .ogg import FIRST_PAGE, Chain
-from .opening import is_pipe_or_device, open_file, read_chunks, read_head
-from .truncation import Progress, share_present
+from .files import Progress, is_pipe_or_device, open_file, read_chunks, read_head, share_present
 
 BATCH_SAMPLES = 28_000  # a codec's frames are too short to be worth converting one by one
 BLOCK_S = 1.0

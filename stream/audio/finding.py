@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..errors import GenrestreamError
-from .opening import is_pipe_or_device
+from .files import is_pipe_or_device
 
 MOST_DEPTH = 100  # of folders within folders
 # These are meant as audio, so one that does not play is worth a message.

@@ -11,16 +11,15 @@ import typer
 from typer.core import TyperGroup
 
 from .. import __version__
-from ..common.redaction import without_secrets
+from ..common.urls import without_secrets
 from ..errors import GenrestreamError
-from .asking import health, reload
 from .backfill import backfill
 from .backup import backup, restore
 from .classify import classify
 from .compile import compile
 from .console import is_closed_pipe, report
+from .daemon_control import health, reload
 from .describe import describe
-from .devices import devices
 from .evaluate import evaluate
 from .forget import forget
 from .history import history
@@ -28,7 +27,7 @@ from .learn import learn
 from .listen import demo, listen
 from .models import models
 from .overlay import overlay
-from .stations import stations
+from .sources import devices, stations
 from .timeline import timeline
 from .train import train
 

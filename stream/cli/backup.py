@@ -13,21 +13,19 @@ from typer import Argument, Option
 from ..common.files import data_folder
 from ..common.text import printable
 from ..errors import GenrestreamError
-from ..store.backup_format import TOKENS
-from ..store.backups import write_backup
-from ..store.restoring import Restore, folders_set_aside, prepared_restore
-from ..store.summary import summarise
-from . import options, periods
+from ..store.backup import TOKENS, summarise, write_backup
+from ..store.restore import Restore, folders_set_aside, prepared_restore
+from . import options
 
 
 def backup(
     target: Annotated[Path, Argument(metavar="FILE", help="The file to write, such as b.zip.")],
     config: options.Config = None,
-    file: periods.File = None,
+    file: options.File = None,
 ) -> None:
     """Save the history, clips, stations, taught models and tokens in one file."""
     _handle_signals()
-    history = periods.history_path(file, config)
+    history = options.history_path(file, config)
     token_folder = _token_folder(history, file)
     summary = write_backup(history, token_folder, target)
     _say(f"Wrote {target} ({target.stat().st_size / 1e6:,.1f} MB): {summary}.")
@@ -45,11 +43,11 @@ def restore(
         Option(help="Restore the tokens.  [default: yes, unless --file is in another folder]"),
     ] = None,
     config: options.Config = None,
-    file: periods.File = None,
+    file: options.File = None,
 ) -> None:
     """Bring back what `backup` saved, and keep the present files aside."""
     _handle_signals()
-    history = periods.history_path(file, config)
+    history = options.history_path(file, config)
     token_folder = _token_folder(history, file)
     if tokens is None:  # a history that is restored elsewhere must not break this machine's links
         tokens = not file or token_folder == file.absolute().parent or not _has_tokens(token_folder)

@@ -10,9 +10,9 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 import typer
 
 from ..audio import Floats
+from ..common.parallel import in_order
 from ..errors import GenrestreamError
 from .console import announce_compilation, progress, report
-from .parallel import in_order
 
 # Other processes take a second to start, which only so much work repays.
 MANY_FILES, MANY_BYTES = 32, 20_000_000
@@ -36,7 +36,7 @@ class Done(NamedTuple, Generic[Result]):
     notices: list[str]
 
 
-class Batch(Generic[Result]):
+class FileBatch(Generic[Result]):
     def __init__(self, paths: list[Path], job: Job[Result]) -> None:
         self._job, self._failed = job, False
         self._files = [file for path in paths for file in files_in(path, self._complain)]
@@ -88,7 +88,7 @@ def files_in(path: Path, on_problem: Callable[[str], None]) -> list[Path]:
 
 def _attempt(job: Job[Result], path: Path) -> Done[Result]:
     from ..audio.decoding import decode_file
-    from ..audio.truncation import truncation_notice
+    from ..audio.files import truncation_notice
 
     announce_compilation()
     job.check()

@@ -10,12 +10,11 @@ from typer import Argument
 from .. import defaults
 from ..audio import Floats
 from ..common.text import printable
-from ..events import Answer
-from ..keys import with_camelot
+from ..events import Answer, with_camelot
 from . import options
-from .batch import Batch
+from .batch import FileBatch
 from .console import guess, print_json
-from .fetching import prepare
+from .models import prepare
 
 if TYPE_CHECKING:
     from ..tagging.analysis import Analysis
@@ -36,7 +35,7 @@ class Classifying(NamedTuple):
 
 @cache
 def _analysis_maker(model: str, **hearing: Any) -> Callable[[], "Analysis"]:
-    from ..manifold.model import Model
+    from ..model.genre_model import Model
     from ..tagging.analysis import Analysis
 
     (make := partial(Analysis, Model.load(model), **hearing))()
@@ -53,7 +52,7 @@ def classify(
 ) -> None:
     """Give one answer for each file, drawn from all of it."""
     prepare([model], no_fetch)
-    batch = Batch(paths, Classifying(model, options.hearing(silence_db, bpm_range)))
+    batch = FileBatch(paths, Classifying(model, options.hearing(silence_db, bpm_range)))
     for path, answer, truncated in batch:
         if json:
             print_json({"file": str(path), **vars(answer), "truncated": truncated})

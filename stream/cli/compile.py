@@ -6,10 +6,10 @@ import numpy as np
 def compile() -> None:
     """Compile the audio kernels now, so that no later start has to."""
     from ..audio.conversion import Converter
-    from ..audio.filtering import smoothed
+    from ..audio.convolution import smoothed
     from ..descriptors import SETS, Extractor
-    from ..manifold.model import Model
-    from ..tagging.warming import warm_up
+    from ..model.genre_model import Model
+    from ..tagging.tagger import warm_up
 
     for name in ("light", "paper"):  # the encoders have no kernels of their own
         warm_up(Model.load(name))

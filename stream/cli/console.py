@@ -1,20 +1,29 @@
-"""How commands speak to people, and to programs."""
+"""How commands speak to people, and to programs.
+
+The daemon's log, on standard error.
+
+What `timeline` and `history` share for printing a set's tracks.
+"""
 
 import errno
 import json
+import logging
+import os
+import queue
 import sys
+import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 from rich.cells import cell_len, set_cell_size
+from typer import Option
 
-from .. import events
-from ..common.redaction import without_secrets
-from ..common.spreadsheets import write_csv
-from ..common.text import printable
+from .. import events, tracklists
+from ..common.text import printable, write_csv
+from ..common.urls import without_secrets
 from ..errors import GenrestreamError
 
 if TYPE_CHECKING:
@@ -89,3 +98,62 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(map(set_cell_size, line, widths)).rstrip())
+
+
+MOST_WAITING = 2_000  # lines; beyond this, new ones are dropped
+PATIENCE_S = 1.0  # at the end, with a reader that takes nothing
+SYSLOG_PRIORITIES = {logging.WARNING: 4, logging.INFO: 6}
+
+
+class LogHandler(logging.Handler):
+    """One line a record, written from a thread: a log that nobody reads must hold nothing up."""
+
+    def __init__(self, *, journal: bool) -> None:
+        """journald adds the time itself, and reads a priority before each line."""
+        super().__init__()
+        self._journal = journal
+        self.formatter = logging.Formatter("%(asctime)s " * (not journal) + "%(message)s", "%F %T")
+        self._waiting = queue.SimpleQueue[str]()
+        self._writer = threading.Thread(target=self._write, name="log", daemon=True)
+        self._writer.start()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = f"<{SYSLOG_PRIORITIES.get(record.levelno, 3)}>" if self._journal else ""
+        if self._waiting.qsize() < MOST_WAITING:
+            self._waiting.put(f"{prefix}{self.format(record)}\n")
+
+    def close(self) -> None:
+        self._waiting.put("")
+        self._writer.join(PATIENCE_S)
+        super().close()
+
+    def _write(self) -> None:
+        while line := self._waiting.get():
+            with suppress(OSError):
+                if sys.stderr is sys.__stderr__:  # its buffer's lock would hang the exit
+                    os.write(2, line.encode(errors="replace"))
+                else:  # the live view has taken it over
+                    sys.stderr.write(line)
+
+
+Chapters = Annotated[bool, Option("--chapters", help="Print YouTube chapters.")]
+Cue = Annotated[bool, Option("--cue", help="Print a cue sheet.")]
+FORMS = ("chapters", "cue")
+
+
+def print_tracklist(
+    segments: Iterable[tuple[float, float, tracklists.PlayedTrack]],
+    form: str,
+    title: str,
+    file: str,
+) -> None:
+    if not (entries := tracklists.entries_of(segments)):
+        raise GenrestreamError(f"there is no track of over {tracklists.LEAST_S} s to list")
+    cue = form == "cue"
+    text, notice = (
+        tracklists.cue_sheet(entries, title, file) if cue else tracklists.chapters(entries)
+    )
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    print(text, end="")
+    if notice:
+        report(notice)

@@ -9,9 +9,9 @@ from typer import Argument, Option
 from ..audio import Floats
 from ..errors import GenrestreamError
 from . import options
-from .batch import Batch
+from .batch import FileBatch
 from .console import one_format, print_csv, print_json, print_table
-from .fetching import prepare
+from .models import prepare
 
 
 class Describing(NamedTuple):
@@ -25,7 +25,7 @@ class Describing(NamedTuple):
 
     def work(self, path: Path, blocks: Iterator[Floats]) -> dict[str, float]:
         from ..descriptors import SETS
-        from ..training.whole_files import describe_file
+        from ..training.extraction import describe_file
 
         return describe_file(path, blocks, SETS[self.name])
 
@@ -47,7 +47,7 @@ def describe(
     if name not in SETS:
         raise GenrestreamError(f"there is no set {name!r}: choose from {', '.join(SETS)}")
     prepare([name], no_fetch)
-    batch = Batch(paths, Describing(name))
+    batch = FileBatch(paths, Describing(name))
     rows = ({"file": str(path), **values} for path, values, _ in batch)
     if form == "json":
         for row in rows:

@@ -8,8 +8,8 @@ from typer import Option
 from ..errors import GenrestreamError
 from . import options
 from .console import print_json, progress
-from .destinations import report_destination
-from .fetching import prepare
+from .models import prepare
+from .options import report_destination
 
 
 def evaluate(
@@ -27,12 +27,12 @@ def evaluate(
     no_fetch: options.NoFetch = False,
 ) -> None:
     """Measure a recipe on unheard artists, or score a model."""
-    from ..manifold.model import Model
+    from ..model.genre_model import Model
     from ..training.evaluation import cross_validate, score
     from ..training.grouping import FOLDS
     from ..training.recipes import names_in
-    from . import listing
-    from .corpora import choose_recipe, print_evaluation, read_tracks, write_report
+    from . import libraries
+    from .libraries import choose_recipe, print_evaluation, read_tracks, write_report
 
     if model and (recipe or select or extend or from_scratch):
         raise GenrestreamError("--model is scored as it is: leave out the options of a recipe")
@@ -41,17 +41,17 @@ def evaluate(
     if model:
         prepare([model], no_fetch)
         shown = Model.load(model)
-        corpus = listing.read(corpora, labels, renames, folder, names_in(shown))
-        listing.keep_known(corpus, shown.genres)
+        corpus = libraries.read(corpora, labels, renames, folder, names_in(shown))
+        libraries.keep_known(corpus, shown.genres)
         data, problems = read_tracks(corpus, shown.families, ())
         result = score(shown, data)
     else:
         chosen = choose_recipe(recipe, extend, from_scratch, no_fetch)
-        corpus = listing.read(corpora, labels, renames, folder, chosen.known)
-        listing.keep_learnable(corpus, chosen)
-        listing.announce(corpus, chosen.known)
+        corpus = libraries.read(corpora, labels, renames, folder, chosen.known)
+        libraries.keep_learnable(corpus, chosen)
+        libraries.announce(corpus, chosen.known)
         data, problems = read_tracks(corpus, chosen.families, chosen.conditions)
-        data = listing.learnable(data, chosen)
+        data = libraries.learnable(data, chosen)
         with progress() as bars:
             task = bars.add_task("Folds", total=FOLDS)
             result = cross_validate(chosen, data, select, lambda: bars.advance(task))

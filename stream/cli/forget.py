@@ -7,16 +7,16 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from ..common.calendars import Calendar, moment, stored_calendars
 from ..common.text import printable
 from ..errors import GenrestreamError
-from ..store import forgetting, rows
-from ..store.calendars import Calendar, moment, stored_calendars
+from ..store import deleting, rows
 from ..store.clips import Clips
-from ..store.connecting import reading
-from ..store.lessons import Lessons
-from ..store.restoring import folders_set_aside
+from ..store.connections import reading
+from ..store.model_versions import ModelVersions
+from ..store.restore import folders_set_aside
 from ..store.schema import FOR_EVER
-from . import options, periods
+from . import options
 
 
 def forget(
@@ -24,40 +24,40 @@ def forget(
         list[str] | None, Argument(metavar="SOURCE", help="Names; with a period, all by default.")
     ] = None,
     day: Annotated[str | None, Option(help="today, yesterday, or a date.")] = None,
-    since: periods.Since = None,
-    until: periods.Until = None,
-    timezone: periods.Zone = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    timezone: options.Zone = None,
     yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
     config: options.Config = None,
-    file: periods.File = None,
+    file: options.File = None,
 ) -> None:
     """Delete a source, or a period, from the history."""
     if sources is None and day is None and since is None and until is None:
         raise GenrestreamError("say what to delete: a source, --day, --since or --until")
-    path = periods.history_path(file, config).resolve()
+    path = options.history_path(file, config).resolve()
     _period(day, since, until, timezone)  # a mistake comes first, also in an empty history
     with reading(path) as history:
         calendars = stored_calendars(history)
         known = sorted({*rows.sources(history), *calendars, *Clips(path).sources()})
-        periods.check_sources(
-            [name for name in sources or [] if not forgetting.has_source(history, name)], known
+        options.check_sources(
+            [name for name in sources or [] if not deleting.has_source(history, name)], known
         )
         zones = {n: timezone or calendars.get(n, Calendar()).timezone for n in sources or known}
         spans = {name: _period(day, since, until, zone) for name, zone in zones.items()}
-        counts = {name: forgetting.count_segments(history, name, spans[name]) for name in spans}
+        counts = {name: deleting.count_segments(history, name, spans[name]) for name in spans}
         corrections = {
             number
             for name, span in spans.items()
-            for number in forgetting.correction_numbers(history, name, span)
+            for number in deleting.correction_numbers(history, name, span)
         }
     listed = ", ".join(f"{printable(name)} ({count:,})" for name, count in counts.items() if count)
     what = f"{sum(counts.values()):,} segments" + f": {listed}" * bool(listed)
     if not (yes or sys.stdin.isatty()):
         raise GenrestreamError(f"this would delete {what}; add --yes to do it")
-    _mention_taught_models(Lessons(path), corrections)
+    _mention_taught_models(ModelVersions(path), corrections)
     if not yes:
         typer.confirm(f"Delete {what}?", abort=True)
-    remaining = forgetting.forget(path, spans)
+    remaining = deleting.forget(path, spans)
     print(f"Deleted {what}.")
     for folder in folders_set_aside(path):
         print(f"`restore` has kept an earlier copy of the history in {folder}: delete that too.")
@@ -65,7 +65,7 @@ def forget(
         raise GenrestreamError(f"{remaining}, and run this again to erase every trace")
 
 
-def _mention_taught_models(lessons: Lessons, corrections: set[int]) -> None:
+def _mention_taught_models(lessons: ModelVersions, corrections: set[int]) -> None:
     if count := lessons.count_taught_by(corrections) if corrections else 0:
         print(
             f"{count} of the taught models learned from corrections that this deletes, and will "

@@ -9,15 +9,14 @@ from typing import Annotated, Any, NamedTuple, cast
 
 from typer import Argument, Option
 
+from ..common.calendars import By, Calendar, When, divide, stored_calendars
 from ..common.text import clock, printable
 from ..errors import GenrestreamError
-from ..keys import with_camelot
-from ..store import rows, sets, tables
-from ..store.calendars import By, Calendar, When, divide, stored_calendars
-from ..store.connecting import reading
-from ..store.days import NOT_MONITORED, OFF_AIR
-from ..store.reports import Sheet, most_played, tally
-from . import options, periods, tracklist
+from ..events import with_camelot
+from ..store import reports, rows
+from ..store.connections import reading
+from ..store.reports import NOT_MONITORED, OFF_AIR, Sheet, most_played, tally
+from . import console, options
 from .console import guess, one_format, print_csv, print_json, print_table, report
 
 TITLES = 10_000
@@ -25,7 +24,7 @@ SHOWN_GENRES = 4  # in a period's line
 SAME_NIGHT_S = 6 * 3600  # tracks this long before the latest set are worth a notice
 
 
-class Division(StrEnum):
+class ByOption(StrEnum):
     hour = "hour"
     hour_of_day = "hour-of-day"
     daypart = "daypart"
@@ -33,7 +32,7 @@ class Division(StrEnum):
     day = "day"
 
 
-class Played(NamedTuple):
+class SourceHistory(NamedTuple):
     """One source."""
 
     source: str
@@ -42,10 +41,10 @@ class Played(NamedTuple):
     segments: list[rows.Row] | None
 
     def reports(self) -> list[dict[str, Any]]:
-        return [tables.report_object(self.source, *own, self.calendar) for own in self.sheet]
+        return [reports.report_object(self.source, *own, self.calendar) for own in self.sheet]
 
     def segment_objects(self) -> list[dict[str, Any]]:
-        return [tables.segment_object(row, self.calendar) for row in self.segments or ()]
+        return [reports.segment_object(row, self.calendar) for row in self.segments or ()]
 
 
 def history(
@@ -59,35 +58,35 @@ def history(
             "[default: today; for --chapters and --cue, the latest set]"
         ),
     ] = None,
-    since: periods.Since = None,
-    until: periods.Until = None,
-    timezone: periods.Zone = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    timezone: options.Zone = None,
     shares: Annotated[
         bool, Option("--shares", help="Only each label's share of the time.")
     ] = False,
-    by: Annotated[Division | None, Option(help="The shares of each such period.")] = None,
+    by: Annotated[ByOption | None, Option(help="The shares of each such period.")] = None,
     titles: Annotated[bool, Option("--titles", help="Only the most played songs.")] = False,
     json: options.Json = False,
     csv: options.Csv = False,
-    chapters: tracklist.Chapters = False,
-    cue: tracklist.Cue = False,
+    chapters: console.Chapters = False,
+    cue: console.Cue = False,
     recording: Annotated[
         str | None, Option(metavar="FILE", help="The audio that a cue sheet names.")
     ] = None,
     config: options.Config = None,
-    file: periods.File = None,
+    file: options.File = None,
 ) -> None:
     """Show what the sources played, and each genre's share."""
     form = one_format(json=json, csv=csv, chapters=chapters, cue=cue)
     when = When(day, since, until, time.time())
     if titles and (shares or by):
         raise GenrestreamError("--titles excludes --shares and --by: give one")
-    path = periods.history_path(file, config)
+    path = options.history_path(file, config)
     calendars = _calendars(path, sources or [], config, timezone)
     when.check([*calendars.values()])
     plays = Counter[str]() if titles else None
 
-    def read() -> Iterator[Played]:
+    def read() -> Iterator[SourceHistory]:
         for source, calendar in calendars.items():
             span = when.past(calendar)
             with reading(path) as store:  # not while a pager holds up the printing
@@ -95,9 +94,11 @@ def history(
                 listed = (
                     None if shares or by or titles else [*rows.rows_between(store, source, *span)]
                 )
-            yield Played(source, calendar, sheet, listed and [row.within(*span) for row in listed])
+            yield SourceHistory(
+                source, calendar, sheet, listed and [row.within(*span) for row in listed]
+            )
 
-    if form in tracklist.FORMS:
+    if form in console.FORMS:
         if len(calendars) != 1 or titles or shares or by:
             raise GenrestreamError(f"--{form} takes one source's name, and lists its segments")
         _print_tracklist(path, *calendars.popitem(), when, form, recording)
@@ -122,7 +123,7 @@ def _calendars(
     Calendar.of(timezone, None)
     with reading(path) as store:
         known, calendars = rows.sources(store), stored_calendars(store)
-    periods.check_sources(sources, known)
+    options.check_sources(sources, known)
     if config:
         from ..service.config import load_calendars
 
@@ -137,18 +138,18 @@ def _print_tracklist(
     """List the period that was asked for, or else the latest set."""
     has_period, has_time = bool(when.day or when.since), ":" in (when.since or "")
     with reading(path) as store:
-        latest = None if has_period else sets.latest_set(store, source, when.now)
+        latest = None if has_period else rows.latest_set(store, source, when.now)
         since, until = latest or when.past(calendar)
         segments = [r.within(since, until) for r in rows.rows_between(store, source, since, until)]
         start = segments[0].started if segments and not has_time else since
         end = max((row.ended for row in segments), default=until)
         # A longer break may have been part of the same night, which only the user can know.
-        margin_s = sets.BREAK_S if has_period else SAME_NIGHT_S
-        cut_before = not has_time and sets.has_tracks(store, source, start - margin_s, since)
-        cut_after = bool(when.day) and sets.has_tracks(store, source, until, end + margin_s)
+        margin_s = rows.BREAK_S if has_period else SAME_NIGHT_S
+        cut_before = not has_time and rows.has_tracks(store, source, start - margin_s, since)
+        cut_after = bool(when.day) and rows.has_tracks(store, source, until, end + margin_s)
     timed = ((row.started - start, row.ended - start, row) for row in segments)
     title = f"{source}, {calendar.local(start):%Y-%m-%d %H:%M:%S}"
-    tracklist.print_tracklist(timed, form, title, recording or f"{source}.wav")
+    console.print_tracklist(timed, form, title, recording or f"{source}.wav")
     if cut_before or cut_after:
         side, edge = ("before", start) if cut_before else ("after", end)
         report(
@@ -160,32 +161,32 @@ def _print_tracklist(
 def _print_titles(titles: list[tuple[str, int]], form: str) -> None:
     if form == "json":
         for title in titles:
-            print_json(dict(zip(tables.TITLE_COLUMNS, title, strict=True)))
+            print_json(dict(zip(reports.TITLE_COLUMNS, title, strict=True)))
     elif form == "csv":
-        print_csv(tables.TITLE_COLUMNS, titles)
+        print_csv(reports.TITLE_COLUMNS, titles)
     else:
-        print_table(tables.TITLE_COLUMNS[::-1], (title[::-1] for title in titles))
+        print_table(reports.TITLE_COLUMNS[::-1], (title[::-1] for title in titles))
 
 
-def _print_csv(played: Iterator[Played], *, by_period: bool, shares: bool) -> None:
+def _print_csv(played: Iterator[SourceHistory], *, by_period: bool, shares: bool) -> None:
     if by_period or shares:
-        lines = tables.period_rows if by_period else tables.share_rows
+        lines = reports.period_rows if by_period else reports.share_rows
         print_csv(
-            tables.PERIOD_COLUMNS if by_period else tables.SHARE_COLUMNS,
+            reports.PERIOD_COLUMNS if by_period else reports.SHARE_COLUMNS,
             (line for own in played for answer in own.reports() for line in lines(answer)),
         )
     else:
         segments = (segment for own in played for segment in own.segment_objects())
-        print_csv(tables.SEGMENT_COLUMNS, ([*segment.values()] for segment in segments))
+        print_csv(reports.SEGMENT_COLUMNS, ([*segment.values()] for segment in segments))
 
 
-def _print_json(played: Played) -> None:
+def _print_json(played: SourceHistory) -> None:
     listed = {} if played.segments is None else {"segments": played.segment_objects()}
     for answer in played.reports():
         print_json(answer | listed)
 
 
-def _print_tables(played: Played) -> None:
+def _print_tables(played: SourceHistory) -> None:
     _print_heading(played)
     if played.segments:
         print_table(
@@ -212,7 +213,7 @@ def _print_tables(played: Played) -> None:
     print()
 
 
-def _print_periods(played: Played) -> None:
+def _print_periods(played: SourceHistory) -> None:
     def line(answer: dict[str, Any]) -> list[str]:
         shares = {name: own["share"] for name, own in answer["shares"].items()}
         parts = (answer["music"]["share"], answer["talk"]["share"], shares.pop(OFF_AIR, 0))
@@ -230,7 +231,7 @@ def _print_periods(played: Played) -> None:
     print()
 
 
-def _print_heading(played: Played) -> None:
+def _print_heading(played: SourceHistory) -> None:
     all_periods = played.sheet.periods
     since, until = map(played.calendar.local, (all_periods[0].since, all_periods[-1].until))
     print(f"{printable(played.source)}, {since:%Y-%m-%d %H:%M} to {until:%Y-%m-%d %H:%M %Z}\n")

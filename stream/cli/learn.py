@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from ..common.calendars import UNITS_S
 from ..errors import GenrestreamError
-from ..store.calendars import UNITS_S
 from . import options
 
 UNITS = UNITS_S | {"s": 1}

@@ -18,18 +18,17 @@ from rich.text import Text
 
 from ..common.text import clock, percent, printable
 from ..errors import GenrestreamError
-from ..learning.fitting import Score, fit, harvest
-from ..learning.listening import Listener
-from ..learning.notebook import Notebook
-from ..learning.stations import Station, find_stations, found_station, named_station
-from ..manifold.genres import distinct_names
-from ..tagging.warming import warm_up
-from ..training.corpus import LEAST_TRACKS
+from ..events import distinct_names
+from ..store.notebook import Notebook
+from ..tagging.tagger import warm_up
+from ..training.corpus import LEAST_TRACKS, Name, names_of
+from ..training.radio.fitting import LabelScore, fit, harvest
+from ..training.radio.listener import Listener
+from ..training.radio.stations import TrainingStation, find_stations, found_station, named_station
 from ..training.recipes import Recipe
-from ..training.spellings import Name, names_of
 from .console import announce_compilation, print_json, print_table, report, waiting
-from .corpora import choose_recipe
-from .destinations import model_destination
+from .libraries import choose_recipe
+from .options import model_destination
 from .train import written
 
 MOST_STATIONS = 100  # they share one core
@@ -97,7 +96,7 @@ def _recipe(notebook: Notebook, extend: str | None, name: str | None, no_fetch: 
     return recipe
 
 
-def _settle_labels(stations: list[Station], recipe: Recipe) -> None:
+def _settle_labels(stations: list[TrainingStation], recipe: Recipe) -> None:
     names = names_of([station.label.genre for station in stations], (), recipe.known)
     for station in stations:
         genre, style = names[station.label.genre]
@@ -134,7 +133,9 @@ def _listen(listener: Listener, notebook: Notebook, seconds: float) -> None:
 
 
 @contextmanager
-def _showing(stations: list[Station], passed: Callable[[], str]) -> Iterator[Callable[[], None]]:
+def _showing(
+    stations: list[TrainingStation], passed: Callable[[], str]
+) -> Iterator[Callable[[], None]]:
     """A table on a terminal, and elsewhere a line for each change."""
 
     def table() -> Table:
@@ -150,7 +151,7 @@ def _showing(stations: list[Station], passed: Callable[[], str]) -> Iterator[Cal
                 told[s] = line
                 report(line)
 
-    told: dict[Station, str] = {}
+    told: dict[TrainingStation, str] = {}
     if not sys.stderr.isatty():
         yield lines
         return
@@ -158,7 +159,7 @@ def _showing(stations: list[Station], passed: Callable[[], str]) -> Iterator[Cal
         yield lambda: live.update(table(), refresh=True)
 
 
-def _check_tracks(stations: list[Station]) -> None:
+def _check_tracks(stations: list[TrainingStation]) -> None:
     counts = Counter[Name]()
     for station in stations:
         counts[station.label] += station.tracks
@@ -171,8 +172,8 @@ def _check_tracks(stations: list[Station]) -> None:
         )
 
 
-def _print_scores(scores: dict[Name, Score]) -> None:
-    def accuracy(score: Score) -> str:
+def _print_scores(scores: dict[Name, LabelScore]) -> None:
+    def accuracy(score: LabelScore) -> str:
         if score.held_out:
             return f"{percent(score.right / score.held_out)} of {score.held_out}"
         return "unknown: it has one station" if score.stations == 1 else "unknown: too few tracks"

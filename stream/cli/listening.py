@@ -15,19 +15,19 @@ from typing import Any
 import typer
 
 from ..events import Published
-from ..outputs.output import Output
+from ..outputs import Output
 from ..service import systemd
 from ..service.config import Overrides, load_config
 from ..service.supervisor import Supervisor
+from ..service.tokens import hide_from_others, token_path
 from ..sources.kinds import make_source
 from ..sources.push import Push
-from ..web.access import Key
+from ..web.access import KeyPlace
 from ..web.server import Server
-from ..web.tokens import hide_from_others, token_path
-from . import lines
-from .fetching import prepare, prepare_default_in_background
-from .logs import LogHandler
-from .view import View
+from . import views
+from .console import LogHandler
+from .models import prepare, prepare_default_in_background
+from .views import View
 
 log = logging.getLogger("genrestream")
 
@@ -66,14 +66,14 @@ def run(
         pushed = [name for name, own in config.sources.items() if Push.accepts(own.input)]
         addresses = _addresses(server, pushed, _key_to_print(live_view=live_view, journal=journal))
         if open_monitor:
-            link = server.sign_in_url(Key.ARGUMENT)
+            link = server.sign_in_url(KeyPlace.ARGUMENT)
             threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
         if live_view:
             return [server, View(board, addresses)]
         for address in addresses:
             log.info("%s", address)
-        render = lines.segments_only if path or journal else lines.every_prediction
-        return [server, lines.Lines(board, Published.to_json if json else render, supervisor.stop)]
+        render = views.segments_only if path or journal else views.every_prediction
+        return [server, views.Lines(board, Published.to_json if json else render, supervisor.stop)]
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
@@ -82,7 +82,7 @@ def run(
         raise typer.Exit(1)
 
 
-def _addresses(server: Server, pushed: list[str], key: Key | None) -> list[str]:
+def _addresses(server: Server, pushed: list[str], key: KeyPlace | None) -> list[str]:
     """The lines that say where to connect. Without a kind of key, they hold no secret."""
     private = key is not None
     monitor = server.sign_in_url(key) if key else server.url(with_token=False)
@@ -95,19 +95,19 @@ def _addresses(server: Server, pushed: list[str], key: Key | None) -> list[str]:
     ]
 
 
-def _key_to_print(*, live_view: bool, journal: bool) -> Key | None:
+def _key_to_print(*, live_view: bool, journal: bool) -> KeyPlace | None:
     """None for a log that other users can read. A log file of our own is made private first."""
     if live_view or sys.stderr.isatty():
-        return Key.TERMINAL
-    return Key.LOG if not journal and hide_from_others(sys.stderr.fileno()) else None
+        return KeyPlace.TERMINAL
+    return KeyPlace.LOG if not journal and hide_from_others(sys.stderr.fileno()) else None
 
 
 def _make_up(history: Path) -> None:
     from ..audio.opus import opus
-    from ..sources.synthesis import four_on_the_floor
-    from ..store.made_up import make_up_history
+    from ..sources.demo import four_on_the_floor
+    from ..store.demo_history import write_demo_history
 
-    make_up_history(history, time.time(), opus(four_on_the_floor(124, 6)))
+    write_demo_history(history, time.time(), opus(four_on_the_floor(124, 6)))
 
 
 def _allow_many_sockets() -> None:

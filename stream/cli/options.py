@@ -1,13 +1,25 @@
-"""Options that several commands share."""
+"""Options that several commands share.
 
+The options that name a history and a period of it.
+
+Where commands may write: nowhere that holds anything but an earlier result of the same kind.
+
+Each function returns the file to write, or raises GenrestreamError.
+"""
+
+import filecmp
+import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from .. import defaults
+from ..common.files import check_replaceable
 from ..errors import GenrestreamError
+from ..store.connections import default_path
 
 MODEL_HELP = "A bundled model's name (see `models`), or a model file."
 SILENCE_HELP = (
@@ -79,3 +91,79 @@ def hearing(silence_db: float | None, bpm_range: str | None) -> dict[str, Any]:
 
 def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
+
+
+Since = Annotated[str | None, Option(metavar="WHEN", help="A day, 7d or 2026-03-29T18:00.")]
+Until = Annotated[str | None, Option(metavar="WHEN", help="The same; it is left out.")]
+Zone = Annotated[
+    str | None,
+    Option(
+        metavar="ZONE", help="Such as Europe/Berlin.  [default: the source's, or this machine's]"
+    ),
+]
+File = Annotated[Path | None, Option(help="The history, if it is not the usual one.")]
+
+
+def history_path(file: Path | None, config: Path | None) -> Path:
+    if file or not config:
+        return file or default_path()
+    from ..service.config import load_history_settings
+
+    return load_history_settings(config).file
+
+
+def check_sources(named: list[str], known: list[str]) -> None:
+    if unknown := [name for name in named if name not in known]:
+        raise GenrestreamError(
+            f"the history has no source {unknown[0]!r}: "
+            f"it has {', '.join(known[:20]) or 'none yet'}"
+        )
+
+
+def model_destination(path: Path, genres: Iterable[str]) -> Path:
+    from ..model.catalogue import bundled_path
+    from ..model.genre_model import Model
+
+    file = _destination(path, "a model", b"header.npy")
+    if _is_vacant(file):
+        return file
+    shipped = bundled_path("gate").parent.glob("*.npz")
+    if any(filecmp.cmp(file, other, shallow=False) for other in shipped):
+        raise GenrestreamError(f"{path} is a model that genrestream ships: choose another name")
+    try:
+        stored = Model.load(file).genres
+    except GenrestreamError as error:
+        raise GenrestreamError(
+            f"{path} exists and is not a model that opens here: choose another name, or delete it"
+        ) from error
+    if set(map(str.casefold, stored)) != set(map(str.casefold, genres)):
+        raise GenrestreamError(
+            f"{path} is a model of other genres ({', '.join(stored)}): "
+            f"choose another name, or delete it"
+        )
+    return file
+
+
+def report_destination(path: Path) -> Path:
+    return _destination(path, "a report", b"<title>genrestream evaluation</title><style>")
+
+
+def overlay_destination(path: Path) -> Path:
+    file = _destination(path, "an overlay", b"<title>genrestream overlay</title>")
+    # The page that `listen` serves has that title too, as has one that somebody has made from it.
+    if not _is_vacant(file) and b"<body data-address=" not in file.read_bytes():
+        raise GenrestreamError(
+            f"{path} is not an overlay that `overlay` wrote: choose another name"
+        )
+    return file
+
+
+def _destination(path: Path, kind: str, signature: bytes) -> Path:
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise GenrestreamError(f"{path} is a folder, a pipe or a device: name a file")
+    check_replaceable(path, kind, signature)  # it refuses links that run in a circle
+    return path
+
+
+def _is_vacant(file: Path) -> bool:
+    return not file.exists() or not file.stat().st_size

@@ -8,10 +8,9 @@ from typer import Option
 
 from .. import defaults
 from ..common.files import replacing
-from ..web.overlays import FIELDS, LAYOUTS, overlay_file
-from .daemons import Host, Port, daemon_url
-from .destinations import overlay_destination
-from .options import given
+from ..web.pages import FIELDS, LAYOUTS, overlay_file
+from .daemon_control import Host, Port, daemon_url
+from .options import given, overlay_destination
 
 Colour = Annotated[str | None, Option(metavar="HEX", help="A colour, such as ffcc00 or 00000099.")]
 
@@ -32,7 +31,7 @@ def overlay(
     background: Colour = None,
 ) -> None:
     """Write the overlay as one file, for OBS. It connects whenever `listen` runs."""
-    from ..web.tokens import stored_token, token_path
+    from ..service.tokens import stored_token, token_path
 
     destination, daemon = overlay_destination(output), daemon_url(host, port)
     options = given(layout=layout, position=position, size=size, fields=fields)

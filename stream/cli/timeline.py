@@ -10,11 +10,10 @@ from typer import Argument, Option
 from .. import defaults
 from ..common.text import clock, printable
 from ..errors import GenrestreamError
-from ..events import Segment, label, long_label
-from ..keys import with_camelot
-from . import options, tracklist
+from ..events import Segment, label, long_label, with_camelot
+from . import console, options
 from .console import announce_compilation, guess, one_format, print_csv, report
-from .fetching import prepare
+from .models import prepare
 
 if TYPE_CHECKING:
     from ..tagging import Tagger
@@ -41,15 +40,15 @@ def timeline(
     json: options.Json = False,
     csv: options.Csv = False,
     audacity: Annotated[bool, Option("--audacity", help="Print Audacity labels.")] = False,
-    chapters: tracklist.Chapters = False,
-    cue: tracklist.Cue = False,
+    chapters: console.Chapters = False,
+    cue: console.Cue = False,
     bpm_range: options.BpmRange = None,
     silence_db: options.SilenceDb = None,
     no_fetch: options.NoFetch = False,
 ) -> None:
     """List the segments of a recording, at full speed."""
-    from ..audio.opening import is_pipe_or_device, tagged_title
-    from ..manifold.model import Model
+    from ..audio.files import is_pipe_or_device, tagged_title
+    from ..model.genre_model import Model
     from ..tagging import Tagger
 
     form = one_format(json=json, csv=csv, audacity=audacity, chapters=chapters, cue=cue)
@@ -60,16 +59,16 @@ def timeline(
     title = None if is_pipe_or_device(file) else tagged_title(file)
     tagger.set_title(title)
     segments = _segments(file, tagger)
-    if form in tracklist.FORMS:
+    if form in console.FORMS:
         timed = ((segment.start, segment.end, segment) for segment in segments)
-        return tracklist.print_tracklist(timed, form, title or file.stem, file.name)
+        return console.print_tracklist(timed, form, title or file.stem, file.name)
     first = next(segments)  # a file that cannot be read gets no header
     return _print(chain([first], segments), form)
 
 
 def _segments(file: Path, tagger: "Tagger") -> Iterator[Segment]:
     from ..audio.decoding import decode_file
-    from ..audio.truncation import truncation_notice
+    from ..audio.files import truncation_notice
 
     def report_truncation(share_present: float) -> None:
         if notice := truncation_notice(file, share_present):

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from ..errors import GenrestreamError
-from ..manifold.catalogue import BUNDLED
-from . import options, periods
+from ..model.catalogue import BUNDLED
+from . import options
 from .console import print_json, print_table, report, waiting
-from .destinations import model_destination, report_destination
+from .options import model_destination, report_destination
 
 if TYPE_CHECKING:
-    from ..manifold.model import Model
+    from ..model.genre_model import Model
     from ..store.records import Comparison
     from ..training.dataset import Dataset
     from ..training.recipes import Recipe
@@ -37,7 +37,7 @@ def train(
         bool, Option("--corrections", help="Learn the desk's corrections; it takes --extend.")
     ] = False,
     config: options.Config = None,
-    file: periods.File = None,
+    file: options.File = None,
     recipe: options.Recipe = None,
     from_scratch: options.FromScratch = False,
     select: options.Select = None,
@@ -55,28 +55,28 @@ def train(
     if page and output and report_destination(page).resolve() == output.resolve():
         raise GenrestreamError("the model and the report need a file each: rename one")
     from ..training.evaluation import cross_validate
-    from . import listing
-    from .corpora import Problems, choose_recipe, read_tracks, write_report
+    from . import libraries
+    from .libraries import Problems, choose_recipe, read_tracks, write_report
 
     chosen = choose_recipe(recipe, extend, from_scratch, no_fetch)
-    corpus = listing.read(corpora, labels, renames, folder, chosen.known) if corpora else None
+    corpus = libraries.read(corpora, labels, renames, folder, chosen.known) if corpora else None
     if corpus and only_list:
-        return listing.show(corpus, chosen, json)
+        return libraries.show(corpus, chosen, json)
     assert output
-    history = periods.history_path(file, config)
+    history = options.history_path(file, config)
     corrected = [_corrections(chosen, history, alone=not corpus)] if corrections else []
     genres = [genre for part in corrected for genre in part.genres]
     if corpus:
-        listing.keep_learnable(corpus, chosen)
+        libraries.keep_learnable(corpus, chosen)
         genres += {track.label for track in corpus.tracks}
     model_destination(output, chosen.genres(genres))
     if corpus:
-        listing.announce(corpus, chosen.known)
+        libraries.announce(corpus, chosen.known)
         data, problems = read_tracks(corpus, chosen.families, chosen.conditions)
         data = data.joined(*corrected) if corrected else data
     else:
         data, problems = corrected[0], Problems()
-    data = listing.learnable(data, chosen)
+    data = libraries.learnable(data, chosen)
     count = len(chosen.genres(data.genres))
     report(f"fitting {count} genres to {len(data.labels)} tracks, as `{chosen.name}`")
     with waiting("Fitting"):
@@ -111,7 +111,7 @@ def written(output: Path, tracks: int, unreadable: int = 0) -> str:
 
 
 def _corrections(recipe: "Recipe", path: Path, *, alone: bool) -> "Dataset":
-    from ..store.connecting import reading
+    from ..store.connections import reading
     from ..store.corrections import examples
     from ..training.corrections import read_corrections
 

@@ -1,14 +1,18 @@
-"""HTTP, through aiohttp. URLs may hold passwords and tokens, so errors name only the host."""
+"""HTTP, through aiohttp. URLs may hold passwords and tokens, so errors name only the host.
+
+Whom TLS trusts, and why it failed.
+"""
 
 import asyncio
 import os
 import re
 import socket
 import ssl
+import sys
 from base64 import b64encode
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Self
 from urllib.parse import SplitResult, quote, unquote_to_bytes
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
@@ -20,9 +24,38 @@ from yarl import URL
 
 from .. import __version__
 from ..errors import GenrestreamError
-from .addresses import Boundary, is_loopback
-from .tls import tls_context, tls_failure
-from .urls import resolve, split_url
+from .urls import Boundary, is_loopback, resolve, split_url
+
+NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE", "PACKET_LENGTH_TOO_LONG")
+TOO_OLD = ("PROTOCOL", "HANDSHAKE_FAILURE", "TOO_SMALL", "LEGACY")  # parts of OpenSSL's reasons
+
+
+@cache
+def tls_context() -> ssl.SSLContext:
+    """The system's own roots, which OpenSSL finds by itself only on Linux."""
+    if sys.platform == "linux":
+        context = ssl.create_default_context()
+    else:
+        import truststore
+
+        context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # As in browsers, a server without forward secrecy is the last choice, but is not refused.
+    usual = [cipher["name"] for cipher in context.get_ciphers()]
+    context.set_ciphers(":".join([*usual, "kRSA+AES"]))
+    return context
+
+
+def tls_failure(host: str | None, error: ssl.SSLError, plain_scheme: str = "http") -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"{host} has an invalid TLS certificate: {getattr(error, 'verify_message', error)}"
+    reason = getattr(error, "reason", None) or "no reason given"
+    if reason in NOT_TLS:
+        return (
+            f"{host} does not speak TLS there: is its address {plain_scheme}, not {plain_scheme}s?"
+        )
+    cause = ": its TLS is too old to be safe" * any(words in reason for words in TOO_OLD)
+    return f"TLS with {host} failed ({reason.lower().replace('_', ' ')}){cause}"
+
 
 AGENT = f"genrestream/{__version__}"
 LARGEST_HEADER_BYTES, MOST_HEADERS = 32_768, 128
@@ -78,7 +111,7 @@ class Response:
         return bytes(body)
 
 
-class Client:
+class HttpClient:
     """One visit to a URL that the user has named, with its cookies and its connections.
 
     Every method raises GenrestreamError. The caller sets the time limits.

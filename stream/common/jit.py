@@ -16,7 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 PACKAGE = Path(__file__).parents[1]
 # No module with a kernel is in these or imports them, so editing them need cost no compilation.
 WITHOUT_KERNELS = frozenset(
-    {"cli", "learning", "outputs", "service", "shortcuts", "sources", "store"}
+    {"backfill", "cli", "outputs", "service", "shortcuts", "sources", "store"}
     | {"tagging", "training", "web", "worker"}
 )
 # Reordering lets sums vectorise. The flags that assume no NaN or infinity stay off.

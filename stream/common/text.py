@@ -1,6 +1,12 @@
-"""Numbers and other people's text, made fit to show."""
+"""Numbers and other people's text, made fit to show.
 
+CSV in which other people's text stays text.
+"""
+
+import csv
 import re
+from collections.abc import Iterable, Sequence
+from typing import TextIO
 
 LONGEST_TITLE = 500  # characters; the rest is cut
 
@@ -24,3 +30,15 @@ def printable(text: object) -> str:
 
 def tidy_title(text: str | None) -> str | None:
     return printable(" ".join((text or "").split()))[:LONGEST_TITLE] or None
+
+
+def write_csv(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
+    csv.writer(file, lineterminator="\n").writerows(map(_inert, row) for row in rows)
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe stands before it."""
+    if not isinstance(cell, str):
+        return cell
+    # Where the separator is a semicolon, what follows one starts a cell too.
+    return re.sub(r'(^|;)(?=[\s"]*[=+@-])', r"\1'", printable(cell))

@@ -1,7 +1,7 @@
 """Samples become frames, and frames a vector that describes the latest 30 s."""
 
 from ..audio import STEP_S
-from .extractor import LEAST_STEPS, Extractor
+from .families import Family, qualified_names
 from .families.acoustic import Acoustic
 from .families.encoded import Musicnn, Whisper
 from .families.modulation import Modulation
@@ -10,9 +10,8 @@ from .families.rhythm import Rhythm
 from .families.ripple import Ripple
 from .families.timbre import Timbre
 from .families.tonal import Tonal
-from .family import Family, qualified_names
 from .steps import Step
-from .texture import TEXTURE_STEPS, Texture
+from .texture import LEAST_STEPS, TEXTURE_STEPS, Extractor, Texture
 
 __all__ = [
     "LEAST_STEPS",

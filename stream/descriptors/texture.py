@@ -1,16 +1,25 @@
-"""The rolling texture window."""
+"""The rolling texture window.
+
+The one way from samples to a texture, for listening, classifying, describing and training.
+
+Low energy, the one descriptor that sums cannot give: it needs each frame's RMS.
+"""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TypeVar, cast
 
 import numpy as np
 
+from .. import defaults
 from ..audio import Doubles, Floats
+from ..audio.ring import Ring
 from ..common.jit import kernel
-from .families.encoded import Encoded
-from .family import Family, qualified_names
-from .steps import Step
+from ..errors import GenrestreamError
+from .dsp import add_up
+from .families import Family, qualified_names
+from .families.encoded import EncoderFamily
+from .steps import FRAME_SAMPLES, HISTORY_SAMPLES, MOST_FRAMES, Step
 
 TEXTURE_STEPS = 60  # 30 s
 
@@ -94,9 +103,9 @@ class Texture:
         return values
 
     @property
-    def deferred_family(self) -> Encoded | None:
+    def deferred_family(self) -> EncoderFamily | None:
         last = self._parts[-1][0]
-        return last if last.deferred and isinstance(last, Encoded) else None
+        return last if last.deferred and isinstance(last, EncoderFamily) else None
 
     def family(self, kind: type[SomeFamily]) -> SomeFamily:
         return cast(SomeFamily, self._parts[self.families.index(kind)][0])
@@ -136,3 +145,92 @@ def _sum_latest(rows: Floats, newest: int, steps: int, total: Doubles) -> None:
         row = rows[(newest - age) % len(rows)]
         for i in range(len(total)):
             total[i] += row[i]
+
+
+LEAST_STEPS = 5  # no answer rests on less than 2.5 s
+
+
+class Extractor:
+    """Cuts a stream into steps, and adds those that are not silent to its texture."""
+
+    def __init__(
+        self,
+        families: Iterable[type[Family]],
+        silence_db: float = defaults.SILENCE_DB,
+        *,
+        eager_steps: float = math.inf,
+        deferred: bool = False,
+    ) -> None:
+        """`Family` explains `eager_steps` and `deferred`."""
+        if not (math.isfinite(silence_db) and -120 < silence_db < 0):
+            raise GenrestreamError(
+                f"a silence threshold of {silence_db:g} dB is not usable: "
+                f"give one between -120 and 0, such as {defaults.SILENCE_DB:g}"
+            )
+        self.step, self.texture = Step(), Texture(families, eager_steps, deferred=deferred)
+        self._silence_db = silence_db
+        self._passed_over = False
+
+    def advance(self, samples: Floats) -> Iterator[bool]:
+        """Pause after each step that these samples finish, and say whether it has sound."""
+        return (self._take_step() for _ in self.step.advance(samples))
+
+    def sounding_steps(
+        self, blocks: Iterable[Floats], *, to_the_end: bool = False
+    ) -> Iterator[int]:
+        """Count the steps of a recording as they enter the texture, perhaps with a short last."""
+
+        def steps() -> Iterator[bool]:
+            for block in blocks:
+                yield from self.advance(block)
+            if to_the_end and self.step.finish():
+                yield self._take_step()
+
+        entered = (None for sounding in steps() if sounding and not self._passed_over)
+        return (count for count, _ in enumerate(entered, 1))
+
+    def _take_step(self) -> bool:
+        sounding = self.step.level_db >= self._silence_db
+        # A sound that starts well into its step would look like one huge onset, for 30 s.
+        if sounding:
+            first = not (self.texture.heard or self._passed_over)
+            self._passed_over = first and self.step.opening_db < self._silence_db
+            if not self._passed_over:
+                self.texture.add(self.step)
+        return sounding
+
+
+class FrameLoudness:
+    """The RMS of the `size` samples that end with each recent frame."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._rms = Ring(TEXTURE_STEPS * MOST_FRAMES)
+
+    def update(self, step: Step) -> None:
+        self._rms.write(_frame_rms(step.samples, step.offset, self._size))
+
+    def low_energy(self, frames: int) -> float:
+        """The share of the latest frames whose RMS is below the mean of theirs."""
+        return _share_below_mean(self._rms.latest(frames))
+
+
+@kernel
+def _frame_rms(samples: Floats, offset: float, size: int) -> Floats:
+    rms = np.empty((len(samples) - HISTORY_SAMPLES) // FRAME_SAMPLES, np.float32)
+    for t in range(len(rms)):
+        frame = samples[HISTORY_SAMPLES + (t + 1) * FRAME_SAMPLES - size :]
+        squares = np.float32(0)
+        for i in range(size):
+            squares += (frame[i] - np.float32(offset)) * (frame[i] - np.float32(offset))
+        rms[t] = np.sqrt(squares / size)
+    return rms
+
+
+@kernel
+def _share_below_mean(rms: Floats) -> float:
+    mean = add_up(rms) / np.float32(len(rms))
+    below = np.float32(0)
+    for i in range(len(rms)):
+        below += np.float32(rms[i] < mean)
+    return float(below) / len(rms)

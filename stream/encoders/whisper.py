@@ -3,14 +3,18 @@
 It hears the voice, its delivery and its language. Each patch is scaled to PATCH_RMS, and is not
 padded to Whisper's usual 30 s. The output is the residual stream after LAYERS layers, with each
 frame scaled to zero mean and unit variance, averaged over time.
+
+Builds the first layers of Whisper's encoder as an ONNX graph from the makers' tensors.
 """
+
+import math
 
 import numpy as np
 
 from ..audio import Floats
-from .hub import HubTensors
-from .spec import Encoder
-from .spectra import MelSpectrogram, with_rms
+from .graph import FLOAT, Graph
+from .spec import Encoder, MelSpectrogram, with_rms
+from .weights import HubTensors
 
 LAYERS, WIDTH, HEADS = 7, 768, 12  # of the twelve layers of whisper-small
 BANDS, WINDOW_SAMPLES = 80, 400
@@ -34,7 +38,6 @@ def log_mel(samples: Floats) -> Floats:
 
 def _convert(tensors: bytes) -> bytes:
     from .runner import has_gpu
-    from .whisper_graph import build_graph  # only converting needs the `onnx` package
 
     return build_graph(tensors, quantised=not has_gpu())
 
@@ -54,3 +57,105 @@ WHISPER = Encoder(
     longest_pause_steps=40,  # so that every texture window holds a patch
     costly_after_steps=30,
 )
+
+
+HEAD_WIDTH = WIDTH // HEADS
+MOST_FRAMES = 256  # after the convolutions; a patch of 5 s has 250
+# Weights get seven bits, since eight would overflow on processors without VNNI instructions.
+WEIGHT_LEVELS, ACTIVATION_LEVELS = 63, 127
+_LAYER_SHAPES = {
+    **{f"self_attn.{name}_proj": (WIDTH, WIDTH) for name in ("q", "k", "v", "out")},
+    **dict.fromkeys(("self_attn_layer_norm", "final_layer_norm"), (WIDTH,)),
+    "fc1": (4 * WIDTH, WIDTH),
+    "fc2": (WIDTH, 4 * WIDTH),
+}
+WEIGHT_SHAPES = {
+    "conv1": (WIDTH, BANDS, 3),
+    "conv2": (WIDTH, WIDTH, 3),
+    "embed_positions": (1500, WIDTH),
+    **{f"layers.{n}.{name}": s for n in range(LAYERS) for name, s in _LAYER_SHAPES.items()},
+}
+WITHOUT_BIAS = ("embed_positions", "k_proj")
+
+
+def build_graph(tensors: bytes, *, quantised: bool) -> bytes:
+    """From `patch`, shaped (1, BANDS, frames), to WIDTH values."""
+    graph = WhisperGraph(_split(np.frombuffer(tensors, "<f4")), quantised)
+    stream = graph.front("patch")
+    for layer in range(LAYERS):
+        stream = graph.add("Add", stream, graph.attention(f"layers.{layer}", stream))
+        stream = graph.add("Add", stream, graph.feed_forward(f"layers.{layer}", stream))
+    frames = graph.add("LayerNormalization", stream, np.ones(WIDTH))
+    mean = graph.add("ReduceMean", frames, np.array([0]))
+    return graph.serialise([1, BANDS, "frames"], mean, 20, CREDIT)
+
+
+class WhisperGraph(Graph):
+    """After the convolutions, tensors are shaped (frames, channels)."""
+
+    def __init__(self, weights: dict[str, Floats], quantised: bool) -> None:
+        super().__init__()
+        self._weights, self._quantised = weights, quantised
+
+    def front(self, values: str) -> str:
+        for name, stride in (("conv1", 1), ("conv2", 2)):
+            convolved = self.add("Conv", values, *self._pair(name), pads=[1, 1], strides=[stride])
+            values = self.add("Gelu", convolved)
+        frames = self.add("Transpose", self.reshape(values, WIDTH, -1))
+        table = self._weights["embed_positions.weight"][:MOST_FRAMES]
+        positions = self.add("Slice", table, np.array([0]), self.add("Shape", frames, end=1))
+        return self.add("Add", frames, positions)
+
+    def attention(self, layer: str, stream: str) -> str:
+        normal = self.add(
+            "LayerNormalization", stream, *self._pair(f"{layer}.self_attn_layer_norm")
+        )
+
+        def by_head(name: str, order: list[int]) -> str:
+            projected = self._linear(f"{layer}.self_attn.{name}_proj", normal)
+            return self.add("Transpose", self.reshape(projected, -1, HEADS, HEAD_WIDTH), perm=order)
+
+        products = self.add("MatMul", by_head("q", [1, 0, 2]), by_head("k", [1, 2, 0]))
+        shares = self.add("Softmax", self.add("Mul", products, np.array(HEAD_WIDTH**-0.5)))
+        mixed = self.add("MatMul", shares, by_head("v", [1, 0, 2]))
+        joined = self.reshape(self.add("Transpose", mixed, perm=[1, 0, 2]), -1, WIDTH)
+        return self._linear(f"{layer}.self_attn.out_proj", joined)
+
+    def feed_forward(self, layer: str, stream: str) -> str:
+        normal = self.add("LayerNormalization", stream, *self._pair(f"{layer}.final_layer_norm"))
+        return self._linear(f"{layer}.fc2", self.add("Gelu", self._linear(f"{layer}.fc1", normal)))
+
+    def _linear(self, name: str, values: str) -> str:
+        matrix = self._weights[f"{name}.weight"].T
+        if self._quantised:
+            products = self._integer_product(values, matrix)
+        else:
+            products = self.add("MatMul", values, matrix)
+        bias = self._weights.get(f"{name}.bias")
+        return products if bias is None else self.add("Add", products, bias)
+
+    def _integer_product(self, values: str, matrix: Floats) -> str:
+        """Each frame and each column gets its own scale, since a few of them are very large."""
+        column_scales = np.abs(matrix).max(axis=0) / WEIGHT_LEVELS
+        levels = np.rint(matrix / column_scales).astype(np.int8)
+        largest = self.add("ReduceMax", self.add("Abs", values), np.array([1]))
+        scale, zero = np.array(1 / ACTIVATION_LEVELS), np.array(128, np.uint8)
+        inputs = self.add("QuantizeLinear", self.add("Div", values, largest), scale, zero)
+        sums = self.add("Cast", self.add("MatMulInteger", inputs, levels, zero), to=FLOAT)
+        return self.add("Mul", self.add("Mul", sums, column_scales * scale), largest)
+
+    def _pair(self, name: str) -> tuple[Floats, Floats]:
+        return self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
+
+
+def _split(values: Floats) -> dict[str, Floats]:
+    """The tensors follow each other in the order of their names."""
+    shapes = {f"{name}.weight": shape for name, shape in WEIGHT_SHAPES.items()}
+    shapes |= {
+        f"{name}.bias": shape[:1]
+        for name, shape in WEIGHT_SHAPES.items()
+        if not name.endswith(WITHOUT_BIAS)
+    }
+    names = sorted(shapes)
+    parts = np.split(values, np.cumsum([math.prod(shapes[name]) for name in names[:-1]]))
+    return {name: part.reshape(shapes[name]) for name, part in zip(names, parts, strict=True)}

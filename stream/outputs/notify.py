@@ -8,17 +8,16 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from msgspec import Meta
 
-from ..common.settings import Settings, Text
+from ..common.calendars import Calendar
+from ..defaults import Settings, Text
 from ..errors import GenrestreamError
 from ..events import Alert
-from ..service.board import Board
-from ..sources.playback import in_thread
-from ..store.calendars import Calendar
-from ..store.records import Message
-from .notices import alert_in
+from ..sources.inlet import in_thread
+from ..store.records import QueuedMessage
+from . import Output
+from .live_state import LiveState
+from .notices import MOST_SENTENCES, Line, alert_in, heading, notification, packed, sentence
 from .outbox import destination
-from .output import Output
-from .wording import MOST_SENTENCES, Line, heading, notification, packed, sentence
 
 if TYPE_CHECKING:
     from apprise import Apprise
@@ -43,7 +42,7 @@ class NotifySettings(Settings, frozen=True):
         return destination("notify", self.url)
 
 
-class Batch(NamedTuple):
+class AlertBatch(NamedTuple):
     """The alerts of one notification. Each batch is retried by itself, and holds up no other."""
 
     lines: list[Line]
@@ -53,7 +52,7 @@ class Batch(NamedTuple):
 
 
 class Notify(Output):
-    def __init__(self, settings: NotifySettings, board: Board) -> None:
+    def __init__(self, settings: NotifySettings, board: LiveState) -> None:
         super().__init__(board)
         self._settings, self._service = settings, _service(settings.url)
         self.name = str(self._service[0].service_name)
@@ -61,29 +60,29 @@ class Notify(Output):
         self._outbox.takes_segments = False
         self._last_taken = 0.0  # when the service took a message, by the monotonic clock
 
-    def notify(self, notice: Message) -> None:
+    def notify(self, notice: QueuedMessage) -> None:
         alert = _alert(notice)
         if alert.ended and (alert.ended - alert.started).total_seconds() < self._settings.after_s:
             self._outbox.remove(alert.id)
         else:
             self._outbox.put(notice)
 
-    async def test(self, notice: Message) -> None:
+    async def test(self, notice: QueuedMessage) -> None:
         await self._send(self._lines([notice]))
 
     async def run(self) -> None:
-        batches: list[Batch] = []  # oldest first
+        batches: list[AlertBatch] = []  # oldest first
         while True:
             await self._outbox.filled()
             await asyncio.sleep(GATHER_S)
             batched = {line.id for batch in batches for line in batch.lines}
             unbatched = (m for m in self._outbox.oldest() if m.id not in batched)
             lines = self._lines([m for m in unbatched if self._is_due(_alert(m))])
-            batches += (Batch(group, time.monotonic()) for group in packed(lines, self._fits))
+            batches += (AlertBatch(group, time.monotonic()) for group in packed(lines, self._fits))
             sources = {line.alert.source for line in lines}
             batches = [left for batch in batches for left in await self._attempt(batch, sources)]
 
-    async def _attempt(self, batch: Batch, sources_with_news: set[str]) -> list[Batch]:
+    async def _attempt(self, batch: AlertBatch, sources_with_news: set[str]) -> list[AlertBatch]:
         """Send the batch if it is due, and return what is left of it.
 
         A source's alerts that wait are also tried just before its news, to keep them in order.
@@ -108,7 +107,7 @@ class Notify(Output):
             self._outbox.remove(line.id, lost=lost)
         return []
 
-    def _is_hopeless(self, batch: Batch) -> bool:
+    def _is_hopeless(self, batch: AlertBatch) -> bool:
         """Whether to give a batch up. While the service takes nothing at all, it keeps waiting.
 
         A refusal by one of several recipients looks like an outage, but the others get each
@@ -122,7 +121,7 @@ class Notify(Output):
         age_s = time.time() - alert.started.timestamp()
         return bool(alert.ended) or not 0 <= age_s < self._settings.after_s
 
-    def _lines(self, notices: list[Message]) -> list[Line]:
+    def _lines(self, notices: list[QueuedMessage]) -> list[Line]:
         lines: list[Line] = []
         for notice in notices:
             alert, station = _alert(notice), self.board.stations.get(notice.source)
@@ -163,15 +162,15 @@ class Notify(Output):
             raise GenrestreamError(f"{self.name} did not take the message: check its URL")
 
 
-def _halved(failed: Batch) -> list[Batch]:
+def _halved(failed: AlertBatch) -> list[AlertBatch]:
     """Apprise does not say why a message failed, so its length or one line may be the cause."""
     due = time.monotonic() + RETRIES_S[min(failed.failures, len(RETRIES_S) - 1)]
     middle = (len(failed.lines) + 1) // 2
     halves = filter(None, (failed.lines[:middle], failed.lines[middle:]))
-    return [Batch(half, failed.made, due, failed.failures + 1) for half in halves]
+    return [AlertBatch(half, failed.made, due, failed.failures + 1) for half in halves]
 
 
-def _alert(message: Message) -> Alert:
+def _alert(message: QueuedMessage) -> Alert:
     alert = alert_in(message)
     assert alert
     return alert

@@ -9,12 +9,11 @@ from urllib.parse import urlsplit
 
 from pythonosc.osc_message_builder import build_msg
 
-from ..common.settings import Settings, Text
+from ..defaults import Settings, Text
 from ..errors import GenrestreamError
-from ..events import Event, Segment
-from ..keys import camelot
-from ..service.board import Board, Station
-from .output import Output, follows
+from ..events import Event, Segment, camelot
+from . import Output, follows
+from .live_state import LiveState, SourceState
 
 LOOKUP_AGAIN_S = 60
 
@@ -28,7 +27,7 @@ class OscSettings(Settings, frozen=True):
 
 
 class Osc(Output):
-    def __init__(self, settings: OscSettings, board: Board) -> None:
+    def __init__(self, settings: OscSettings, board: LiveState) -> None:
         super().__init__(board)
         self._settings = settings
         self._starts, self._tracks = deque[float](maxlen=4), 0
@@ -62,7 +61,7 @@ class Osc(Output):
                 with suppress(OSError):  # UDP promises nothing, and the next comes in 0.5 s
                     sender.sendto(build_msg(f"/genrestream/{path}", [value]).dgram, address)
 
-    def _new_track(self, station: Station) -> dict[str, int]:
+    def _new_track(self, station: SourceState) -> dict[str, int]:
         """A track that comes back after a breakdown is not new."""
         start = station.prediction.track_start if station.prediction else None
         if not station.prediction:
@@ -74,7 +73,7 @@ class Osc(Output):
         return {"track": self._tracks}
 
 
-def _messages(station: Station) -> dict[str, str | float | int]:
+def _messages(station: SourceState) -> dict[str, str | float | int]:
     now, genres = station.prediction, station.model.genres
     scores = now.scores if now else dict.fromkeys(genres, 0.0)
     return {

@@ -9,13 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..common.files import replacing
-from ..common.settings import Settings, Text
+from ..defaults import Settings, Text
 from ..errors import GenrestreamError
-from ..events import Event
-from ..keys import camelot
-from ..manifold.genres import RESERVED
-from ..service.board import Board
-from .output import Output, follows
+from ..events import RESERVED, Event, camelot
+from . import Output, follows
+from .live_state import LiveState
 
 FIELD = re.compile(r"\{(\w*)\}")
 FIELDS = ("label", "title", "bpm", "confidence", "source", "style", "key", "camelot")
@@ -76,7 +74,7 @@ def _fits(path: Path, pattern: str) -> bool:
 class TextFile(Output):
     """The file is empty while there is no audio, so that it never shows a stale genre."""
 
-    def __init__(self, settings: TextFileSettings, board: Board) -> None:
+    def __init__(self, settings: TextFileSettings, board: LiveState) -> None:
         super().__init__(board)
         self._settings = settings
         self._text = ""

@@ -4,15 +4,14 @@ import asyncio
 import logging
 from contextlib import suppress
 
-from ..common.settings import Settings, Text
 from ..common.urls import split_url
+from ..defaults import Settings, Text
 from ..errors import GenrestreamError
 from ..events import Event, Segment
-from ..service.board import Board
-from ..store.records import Message
-from .delivery import DeliveryOrder
-from .outbox import destination, message_of
-from .output import FAREWELL_S, Output, retry_delays
+from ..store.records import QueuedMessage
+from . import FAREWELL_S, Output, retry_delays
+from .live_state import LiveState
+from .outbox import DeliveryOrder, destination, message_of
 
 TIMEOUT_S = 10
 REFUSALS = (400, 409, 413, 415, 422)  # these say that the event itself will never be taken
@@ -37,7 +36,7 @@ class WebhookSettings(Settings, frozen=True):
 
 
 class Webhook(Output):
-    def __init__(self, settings: WebhookSettings, board: Board) -> None:
+    def __init__(self, settings: WebhookSettings, board: LiveState) -> None:
         super().__init__(board)
         self._settings = settings
         self._host = split_url(settings.url).hostname
@@ -49,11 +48,11 @@ class Webhook(Output):
         if isinstance(event, Segment) and self._settings.segments:
             self._outbox.put(message_of(event))
 
-    def notify(self, notice: Message) -> None:
+    def notify(self, notice: QueuedMessage) -> None:
         if self._settings.alerts:
             self._outbox.put(notice)
 
-    async def test(self, notice: Message) -> None:
+    async def test(self, notice: QueuedMessage) -> None:
         if (status := await self._post(notice.payload)) >= 300:
             raise GenrestreamError(f"{self._host} answered HTTP {status}")
 
@@ -93,13 +92,13 @@ class Webhook(Output):
         return status
 
     async def _post(self, payload: str) -> int:
-        from ..common.http_client import Client  # slow to load, and many daemons post nothing
+        from ..common.http_client import HttpClient  # slow to load, and many daemons post nothing
 
         headers = {"Content-Type": "application/json"}
         try:
             async with (
                 asyncio.timeout(TIMEOUT_S),
-                Client() as client,
+                HttpClient() as client,
                 client.request("POST", self._settings.url, headers, payload.encode()) as reply,
             ):
                 return reply.status

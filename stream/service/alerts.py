@@ -1,21 +1,78 @@
-"""Turns troubles into alerts: one for each, however often it comes and goes."""
+"""Turns troubles into alerts: one for each, however often it comes and goes.
+
+Whether a station plays what is expected of it.
+"""
 
 import asyncio
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from ..common.timing import new_id
 from ..errors import GenrestreamError
-from ..events import SOUND_IS_BACK, Alert, Event, Status, Trouble
-from ..outputs.output import Output
-from ..store.forgetting import Forgotten
-from .archive import Archive
-from .board import Board, Station
-from .formats import compliance
+from ..events import SOUND_IS_BACK, Alert, Event, Status, Trouble, label, sure_style
+from ..outputs import Output
+from ..outputs.live_state import LiveState, SourceState
+from ..sources.source import SourceSettings
+from ..store.deleting import Forgotten
+from ..store.rows import Row
+from ..worker.messages import ModelFacts
+from .history_reader import HistoryReader
+
+LEAST_HEARD, LEAST_SURE = 0.75, 0.25  # shares of the period, without which nothing is judged
+MARGIN = 0.1  # by which a station must be back on its format
+
+
+class Compliance(NamedTuple):
+    off: bool
+    back: bool
+    words: str
+
+
+def check_expected(name: str, settings: SourceSettings, model: ModelFacts) -> None:
+    """A misspelt genre would raise an alert that never ends."""
+    styles = [style for own in model.styles.values() for style in own]
+    known = [*model.genres, *styles, "speech"]
+    for expected in settings.expect if model.genres else ():
+        if expected.casefold() not in map(str.casefold, known):
+            raise GenrestreamError(
+                f"the model of {name!r} does not know {expected!r}: `expect` takes any of "
+                f"{', '.join(known)}"
+            )
+
+
+def compliance(rows: list[Row], settings: SourceSettings, now: float) -> Compliance | None:
+    """Only what is sure counts, for it or against it. Talk counts only where it is expected."""
+    period_s, expected = 60 * settings.expect_minutes, {*map(str.casefold, settings.expect)}
+    heard_s, fitting_s, others = 0.0, 0.0, defaultdict[str, float](float)
+    for row in (row.within(now - period_s, now) for row in rows):
+        heard_s += row.seconds
+        if expected & {label(row).casefold(), (sure_style(row) or "").casefold()}:
+            fitting_s += row.seconds
+        elif row.genre and row.sure and not _may_fit(row, expected):
+            others[sure_style(row) or row.genre] += row.seconds
+    judged_s = fitting_s + sum(others.values())
+    if heard_s < LEAST_HEARD * period_s or judged_s < LEAST_SURE * period_s:
+        return None
+    share, least = fitting_s / judged_s, settings.expect_share
+    words = (
+        f"{share:.0%} {' or '.join(settings.expect)} in {settings.expect_minutes:g} min, "
+        f"where {least:.0%} is expected"
+    )
+    if others:
+        words += f"; the rest is mostly {max(others, key=others.__getitem__)}"
+    return Compliance(share < least, share >= min(least + MARGIN, (1 + least) / 2), words)
+
+
+def _may_fit(row: Row, expected: set[str]) -> bool:
+    """Its likeliest style is expected, but not sure."""
+    return (row.style or "").casefold() in expected
+
 
 # How long a source must stay well for an alert to end: its first of that kind, its second...
 CALM_S = (0, 300, 1800, 3600)
@@ -36,7 +93,7 @@ class Case:
 
 class Alerts(Output):
     def __init__(
-        self, board: Board, archive: Archive, on_change: Callable[[Alert, bool], None]
+        self, board: LiveState, archive: HistoryReader, on_change: Callable[[Alert, bool], None]
     ) -> None:
         """`on_change` is also told whether it is news: a start or an end."""
         super().__init__(board)
@@ -123,13 +180,13 @@ class Alerts(Output):
             if case.well_since and now - case.well_since[0] >= calm_s:
                 self._end(case)
 
-    def _check_sound(self, station: Station) -> None:
+    def _check_sound(self, station: SourceState) -> None:
         """A station that reconnects is `live` for a while, however silent."""
         heard = station.prediction and station.prediction.state in ("music", "speech")
         if heard or station.status.reason == SOUND_IS_BACK:
             self.recover(station.name, "dead_air", datetime.now(UTC))
 
-    async def _check_format(self, station: Station) -> None:
+    async def _check_format(self, station: SourceState) -> None:
         period_s, now = 60 * station.settings.expect_minutes, station.present
         pause_s = min(period_s / LOOKS_PER_PERIOD, LONGEST_LOOK_S)
         due = abs(now - self._looked.get(station.name, 0)) >= pause_s

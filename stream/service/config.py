@@ -1,43 +1,121 @@
-"""The configuration: one TOML file, with the command line on top of it."""
+"""The configuration: one TOML file, with the command line on top of it.
+
+Reads a TOML file, within limits.
+
+The [server] table.
+"""
 
 import os
 import re
+import tomllib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
+from msgspec import Meta
 
-from ..common.redaction import is_reference, may_hold_a_secret, revealed, without_secrets
-from ..common.settings import Settings
+from .. import defaults
+from ..common.calendars import Calendar
+from ..common.urls import is_reference, may_hold_a_secret, revealed, without_secrets
+from ..defaults import Port, Settings, Text
 from ..errors import GenrestreamError
-from ..manifold.catalogue import BUNDLED
+from ..model.catalogue import BUNDLED
+from ..outputs import Output
+from ..outputs.live_state import LiveState
 from ..outputs.mqtt import Mqtt, MqttSettings
 from ..outputs.notify import Notify, NotifySettings
 from ..outputs.osc import Osc, OscSettings
-from ..outputs.output import Output
 from ..outputs.text_file import TextFile, TextFileSettings
 from ..outputs.webhook import Webhook, WebhookSettings
 from ..sources.kinds import make_source
 from ..sources.radio import Radio
 from ..sources.source import SourceSettings
-from ..store.calendars import Calendar
 from ..store.clips import Clips
-from ..store.lessons import Lessons
+from ..store.history import HistorySettings
+from ..store.model_versions import ModelVersions
 from ..store.stations import Stations
-from ..web.settings import ServerSettings
-from ..web.tokens import owner_token_path, push_token_path, token_path
-from .board import Board
-from .history import HistorySettings
-from .toml_files import read_toml
+from .tokens import owner_token_path, push_token_path, token_path
+
+LARGEST_BYTES = 1_000_000
+MOST_KEY_PARTS = 8  # tomllib's memory grows with their square; our longest key has four
+MOST_TABLES = 100_000  # each takes a kilobyte while it is parsed
+LONGEST_TOKEN_CHARACTERS = 10_000  # of a key or a value; no path or URL is half as long
+# A comment, a string of any of the four kinds, or a bare word. An open string runs to the end.
+TOKEN = re.compile(
+    r"""
+      \#.*
+    | "{3} (?: [^"\\] | \\[\s\S] | "(?!"") )*+ "{0,5}
+    | '{3} (?: [^'] | '(?!'') )*+ '{0,5}
+    | " (?: [^"\\\n] | \\. )*+ "?
+    | ' [^'\n]*+ '?
+    | [\w-]+
+    """,
+    re.VERBOSE,
+)
+DEEP_KEY = re.compile(rf"(?:\.[ \t]*+x[ \t]*+){{{MOST_KEY_PARTS}}}")  # once each token is an x
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Raises GenrestreamError."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(LARGEST_BYTES + 1)
+        if len(data) > LARGEST_BYTES:
+            raise GenrestreamError(f"{path} is over {LARGEST_BYTES:,} bytes: is it the right file?")
+        text = data.decode("utf-8-sig")
+        _check_limits(path, text)
+        return tomllib.loads(text)
+    except OSError as error:
+        raise GenrestreamError(f"cannot read {path}: {error.strerror}; check the path") from error
+    except UnicodeDecodeError as error:
+        raise GenrestreamError(f"{path} is not UTF-8 text: save it as UTF-8") from error
+    except RecursionError as error:
+        raise GenrestreamError(f"{path} is nested too deeply to be a configuration") from error
+    except ValueError as error:
+        raise GenrestreamError(
+            f"{path} is not valid TOML: {without_secrets(str(error))}; use plain spaces and "
+            f"straight quotes, and single ones around text with a backslash"
+        ) from error
+
+
+def _check_limits(path: Path, text: str) -> None:
+    def placeholder(token: re.Match[str]) -> str:
+        if len(token[0]) > LONGEST_TOKEN_CHARACTERS and not token[0].startswith("#"):
+            line = text.count("\n", 0, token.start()) + 1
+            raise GenrestreamError(
+                f"{path}, line {line}: a key or a value has over {LONGEST_TOKEN_CHARACTERS:,} "
+                f"characters; check its quotes"
+            )
+        return "x" + "\n" * token[0].count("\n")
+
+    outline = TOKEN.sub(placeholder, text)
+    if key := DEEP_KEY.search(outline):
+        line = outline.count("\n", 0, key.start()) + 1
+        raise GenrestreamError(
+            f"{path}, line {line}: a key has over {MOST_KEY_PARTS} parts; "
+            f"put quotes around text with dots"
+        )
+    if sum(map(outline.count, ".[{")) > MOST_TABLES:
+        raise GenrestreamError(
+            f"{path} has over {MOST_TABLES:,} tables, lists and dots: is it the right file?"
+        )
+
+
+class ServerSettings(Settings, frozen=True):
+    host: Text = defaults.HOST
+    port: Port = defaults.PORT
+    max_clients: Annotated[int, Meta(ge=1)] = 1_000
+    workers: Annotated[int, Meta(ge=1, le=256)] | None = None
+
 
 MOST_SOURCES = 1_000
 # Names become parts of topics and addresses, and keys of the history.
 NAME = re.compile(r"\w[\w .-]{0,63}")
-OUTPUTS: dict[str, tuple[type[Settings], Callable[[Any, Board], Output]]] = {
+OUTPUTS: dict[str, tuple[type[Settings], Callable[[Any, LiveState], Output]]] = {
     "webhook": (WebhookSettings, Webhook),
     "mqtt": (MqttSettings, Mqtt),
     "notify": (NotifySettings, Notify),
@@ -239,7 +317,7 @@ def _check_together(config: Config) -> None:
         config.history.file,
         Stations(config.history.file, None).path,
         Clips(config.history.file).path,
-        Lessons(config.history.file).path,
+        ModelVersions(config.history.file).path,
         token_path(),
         owner_token_path(),
         push_token_path(),

@@ -6,15 +6,15 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from ..errors import GenrestreamError
-from ..manifold.catalogue import BEST, BUNDLED, model_content, model_path, resolved, short_name
-from ..store.lessons import Lessons
+from ..model.catalogue import BEST, BUNDLED, model_content, model_path, resolved, short_name
+from ..store.model_versions import ModelVersions
 from ..store.records import ModelName
-from ..worker.messages import Answer, Load, ModelFacts
+from ..worker.messages import Load, ModelFacts, Reply
 
 TAUGHT = "+corrections"  # after the name of a model that has learned them
 EARLIER_DEFAULT = "neural"  # what it was taught stays in use when `default` becomes the best model
 
-Ask = Callable[[Load], Awaitable[Answer]]
+Ask = Callable[[Load], Awaitable[Reply]]
 
 
 class Base(NamedTuple):
@@ -37,7 +37,7 @@ class LoadedModel(NamedTuple):
 
 
 async def load_model(
-    name: str, ask: Ask, lessons: Lessons | None, *, required: bool
+    name: str, ask: Ask, lessons: ModelVersions | None, *, required: bool
 ) -> LoadedModel:
     """Read a model's file, or what it has been taught since. Raises GenrestreamError.
 

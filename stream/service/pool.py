@@ -1,39 +1,241 @@
-"""Spreads the sources over worker processes, and replaces any worker that is lost."""
+"""Spreads the sources over worker processes, and replaces any worker that is lost.
+
+Finds the source that keeps killing workers, by halving the suspects.
+
+A crash inside a codec does not say whose data it was decoding.
+
+The service's hold on one worker process.
+"""
 
 import asyncio
 import logging
+import signal
+import socket
+import subprocess
+import sys
 import time
+from collections import deque
 from collections.abc import Callable, Coroutine, Iterable
+from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
+from ..errors import GenrestreamError
+from ..outputs.live_state import LiveState, SourceState
 from ..sources.kinds import make_source
 from ..sources.push import Piece
 from ..worker import messages
-from ..worker.messages import Answer, Check, Load, Report
-from .board import Board
-from .suspicion import FORGIVEN_AFTER_S, Suspicion
-from .workers import Loss, Worker
+from ..worker.messages import (
+    HEARTBEAT_S,
+    ORDERS,
+    REPORTS,
+    Check,
+    Load,
+    MessageLink,
+    Question,
+    Reply,
+    Report,
+)
+
+FORGIVEN_AFTER_S = 3600.0  # without a loss
+SUSPECT_LOSSES = 2
+GUILTY_LOSSES, GUILTY_LOSSES_ALONE = 3, 2
+
+
+class CrashRecord(NamedTuple):
+    losses: int = 0
+    alone: int = 0  # of those, how many workers had no other source
+    latest: float = 0.0
+
+
+class Verdict(NamedTuple):
+    guilty: str | None = None
+    trials: tuple[list[str], ...] = ()  # each of these groups should get a worker to itself
+
+
+class CrashBisector:
+    def __init__(self) -> None:
+        self._records: dict[str, CrashRecord] = {}
+
+    def judge(self, sources: set[str], *, alone: bool, now: float) -> Verdict:
+        """A worker was lost, perhaps through these sources; `alone` if it had only one."""
+        for source in sources:
+            old = self._records.get(source, CrashRecord())
+            old = old if now - old.latest < FORGIVEN_AFTER_S else CrashRecord()
+            self._records[source] = CrashRecord(old.losses + 1, old.alone + alone, now)
+        most = max((self._records[source].losses for source in sources), default=0)
+        if most < SUSPECT_LOSSES:
+            return Verdict()
+        suspects = sorted(source for source in sources if self._records[source].losses == most)
+        if (
+            alone
+            and most >= GUILTY_LOSSES
+            and self._records[suspects[0]].alone >= GUILTY_LOSSES_ALONE
+        ):
+            return Verdict(guilty=suspects[0])
+        return Verdict(trials=tuple(filter(None, (suspects[::2], suspects[1::2]))))
+
+    def forgive(self, source: str) -> None:
+        self._records.pop(source, None)
+
+
+COMMAND = (sys.executable, "-P", "-m", "genrestream.worker")
+STUCK_BEATS = 10  # missed in a row
+STARTING_BEATS = 120  # a small board takes long over its imports
+
+log = logging.getLogger("genrestream")
+
+
+class Loss(NamedTuple):
+    words: str  # what became of it, such as "hung"
+    from_outside: bool = False
+
+
+class WorkerHandle:
+    def __init__(self) -> None:
+        self.sources: set[str] = set()
+        (self._end, end), (self._lifeline, lifeline) = socket.socketpair(), socket.socketpair()
+        with end, lifeline:
+            for theirs in (end, lifeline):
+                theirs.set_inheritable(True)
+            command = [*COMMAND, str(end.fileno()), str(lifeline.fileno())]
+            # It also inherits the pipes that we were given, since a source may name one.
+            self._process = subprocess.Popen(command, stdout=subprocess.DEVNULL, close_fds=False)
+        self._link = MessageLink(ORDERS, REPORTS)
+        self._digests: set[str] = set()  # of the models that it has
+        self._questions: deque[asyncio.Future[Reply]] = deque()
+        self._patience = STARTING_BEATS
+
+    async def ask(self, order: Question) -> Reply:
+        """Raises GenrestreamError if it refuses."""
+        answer = await self._put(order)
+        if answer.refusal:
+            if isinstance(order, Load):
+                self._digests.discard(order.digest)
+            raise GenrestreamError(answer.refusal)
+        return answer
+
+    def start(self, station: SourceState) -> None:
+        digest = self._loaded(station)
+        self.sources.add(station.name)
+        self._link.send(
+            messages.Start(
+                station.name,
+                station.settings,
+                digest,
+                station.heard_until,
+                station.position,
+                station.clips,
+                station.title,
+                station.recorded,
+            )
+        )
+
+    def switch(self, station: SourceState) -> None:
+        self._link.send(messages.Switch(station.name, self._loaded(station)))
+
+    def tell(self, order: messages.Retitle | messages.Pushed) -> None:
+        self._link.send(order)
+
+    def stop(self, source: str) -> None:
+        self._patience = min(self._patience, STUCK_BEATS)  # someone is waiting now
+        self._link.send(messages.Stop(source))
+
+    def keep_models(self, digests: frozenset[str]) -> None:
+        if self._digests - digests:
+            self._digests &= digests
+            self._link.send(messages.Keep(digests))
+
+    async def run(self, on_report: Callable[[Report], None]) -> Loss:
+        """Until the process is lost. Cancelling ends it too."""
+        watching = asyncio.create_task(self._watch())
+        try:
+            async for report in await self._link.open(self._end):
+                self._patience = STUCK_BEATS
+                if not isinstance(report, Reply):
+                    on_report(report)
+                elif not (question := self._questions.popleft()).done():
+                    question.set_result(report)
+            with suppress(subprocess.TimeoutExpired):  # its socket closes a moment before it ends
+                await asyncio.to_thread(self._process.wait, HEARTBEAT_S)
+            loss = Loss("hung") if watching.done() else _loss(self._process.returncode)
+            for question in self._questions:
+                if not question.done():
+                    question.set_result(Reply(f"the worker process {loss.words}"))
+            return loss
+        finally:
+            watching.cancel()
+            self._link.close()
+            self.kill()
+
+    def kill(self) -> None:
+        for means in (self._lifeline.close, self._process.kill):
+            means()
+            with suppress(subprocess.TimeoutExpired):  # a dead disk can hold even a killed one
+                self._process.wait(HEARTBEAT_S)
+
+    def _loaded(self, station: SourceState) -> str:
+        """Its model's digest."""
+        if (model := station.model.order).digest not in self._digests:
+            self._put(model)
+        return model.digest
+
+    def _put(self, order: Question) -> asyncio.Future[Reply]:
+        if isinstance(order, Load):
+            self._digests.add(order.digest)
+        self._link.send(order)
+        self._questions.append(asyncio.get_running_loop().create_future())
+        return self._questions[-1]
+
+    async def _watch(self) -> None:
+        """Beats are counted, not timed: if we stood still ourselves, the worker is not to blame."""
+        while self._patience > 0:
+            await asyncio.sleep(HEARTBEAT_S)
+            self._patience -= 1
+        self._process.kill()
+        self._link.close()
+
+
+async def ask_once(order: Question) -> Reply:
+    """In a process of its own, which neither holds up other sources nor can take them with it."""
+    worker = WorkerHandle()
+    running = asyncio.create_task(worker.run(lambda report: None))
+    try:
+        return await worker.ask(order)
+    finally:
+        running.cancel()
+
+
+def _loss(code: int | None) -> Loss:
+    if code is None or code >= 0:
+        return Loss(f"crashed (exit status {code})")
+    if sys.platform != "win32" and -code == signal.SIGKILL:
+        return Loss("was killed", from_outside=True)
+    return Loss(f"crashed ({signal.strsignal(-code)})")
+
 
 SOURCES_PER_WORKER = 16  # fewer are not worth another process's memory
 SET_ASIDE_S = 3600.0
 
-log = logging.getLogger("genrestream")
 Task = asyncio.Task[None]
 
 
 class Pool:
     def __init__(
-        self, board: Board, size: int | None, start: Callable[[Coroutine[None, None, None]], Task]
+        self,
+        board: LiveState,
+        size: int | None,
+        start: Callable[[Coroutine[None, None, None]], Task],
     ) -> None:
         """`size` is the most workers; by default it follows the cores and the sources."""
         self._board, self._size, self._start_task = board, size, start
-        self._workers: dict[Worker, Task] = {}
-        self._on_trial: set[Worker] = set()  # two at most, beyond the size
-        self._suspicion = Suspicion()
+        self._workers: dict[WorkerHandle, Task] = {}
+        self._on_trial: set[WorkerHandle] = set()  # two at most, beyond the size
+        self._suspicion = CrashBisector()
         self._stopping: dict[str, asyncio.Future[None]] = {}
         self._set_aside: dict[str, asyncio.TimerHandle] = {}
 
-    async def ask(self, order: Load | Check) -> Answer:
+    async def ask(self, order: Load | Check) -> Reply:
         """Raises GenrestreamError if a worker refuses it."""
         return await (min(self._regular, key=_load, default=None) or self._spawn()).ask(order)
 
@@ -86,13 +288,13 @@ class Pool:
             self._retire(worker)
 
     @property
-    def _regular(self) -> list[Worker]:
+    def _regular(self) -> list[WorkerHandle]:
         return [worker for worker in self._workers if worker not in self._on_trial]
 
-    def _playing(self, source: str) -> Worker | None:
+    def _playing(self, source: str) -> WorkerHandle | None:
         return next((worker for worker in self._workers if source in worker.sources), None)
 
-    def _resume(self, source: str, reason: str | None, worker: Worker | None = None) -> None:
+    def _resume(self, source: str, reason: str | None, worker: WorkerHandle | None = None) -> None:
         self._set_aside.pop(source, None)
         self._board.interrupt(source, "connecting", reason)
         if not worker:
@@ -109,19 +311,19 @@ class Pool:
 
         return min(needed, int(cpu_count()))
 
-    def _spawn(self) -> Worker:
-        worker = Worker()
+    def _spawn(self) -> WorkerHandle:
+        worker = WorkerHandle()
         self._workers[worker] = self._start_task(self._run(worker))
         self._board.workers = len(self._workers)
         return worker
 
-    def _retire(self, worker: Worker) -> None:
+    def _retire(self, worker: WorkerHandle) -> None:
         self._workers.pop(worker).cancel()
         self._on_trial.discard(worker)
         self._board.workers = len(self._workers)
         worker.kill()
 
-    async def _run(self, worker: Worker) -> None:
+    async def _run(self, worker: WorkerHandle) -> None:
         loss = await worker.run(partial(self._take, worker))
         self._retire(worker)
         self._board.workers_lost += 1
@@ -130,7 +332,7 @@ class Pool:
             self._take(worker, messages.Ended(source, "stopped"))
         self._replace(worker.sources, loss)
 
-    def _take(self, worker: Worker, report: Report) -> None:
+    def _take(self, worker: WorkerHandle, report: Report) -> None:
         match report:
             case messages.Alive(cpu_s):
                 self._board.worker_cpu_s += cpu_s
@@ -147,7 +349,7 @@ class Pool:
                 if worker in self._on_trial and not worker.sources:
                     self._retire(worker)
             case _:
-                assert not isinstance(report, Answer)
+                assert not isinstance(report, Reply)
                 self._board.take(report)
 
     def _replace(self, sources: set[str], loss: Loss) -> None:
@@ -160,7 +362,7 @@ class Pool:
         ruling = self._suspicion.judge(suspects, alone=len(sources) == 1, now=time.monotonic())
         if ruling.guilty or ruling.trials:
             self._end_trials(set(self._on_trial))
-        places: dict[str, Worker] = {}
+        places: dict[str, WorkerHandle] = {}
         for group in ruling.trials:
             self._on_trial.add(worker := self._spawn())
             places |= dict.fromkeys(group, worker)
@@ -173,7 +375,7 @@ class Pool:
             else:
                 self._resume(source, reason, places.get(source))
 
-    def _end_trials(self, workers: set[Worker]) -> None:
+    def _end_trials(self, workers: set[WorkerHandle]) -> None:
         """Their sources go back among the rest."""
         for worker in workers & self._on_trial:
             for source in worker.sources:
@@ -189,5 +391,5 @@ class Pool:
             self._board.interrupt(source, "ended", f"set aside: {why}", failed=True)
 
 
-def _load(worker: Worker) -> int:
+def _load(worker: WorkerHandle) -> int:
     return len(worker.sources)

@@ -1,30 +1,71 @@
-"""Writes segments, outages and undelivered events to the history."""
+"""Writes segments, outages and undelivered events to the history.
+
+Keeps a running daemon in step with what `genrestream forget` deletes.
+"""
 
 import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Awaitable, Callable, Mapping, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
+from ..common.calendars import Calendar, store_calendar
+from ..common.timing import GAP_S
 from ..errors import GenrestreamError
 from ..events import Alert, Event, Segment
+from ..outputs import Output
+from ..outputs.live_state import LiveState
 from ..outputs.outbox import Outbox, message_of
-from ..outputs.output import Output
-from ..store import alerts
-from ..store.calendars import Calendar, store_calendar
-from ..store.forgetting import Forgotten
-from ..store.records import Batch, Clip, Message, Outage
-from ..store.writing import Store
+from ..store import alerts, deleting
+from ..store.deleting import Forgotten
+from ..store.history import HistorySettings, Store
+from ..store.records import Clip, Outage, QueuedMessage, RecordBatch
 from .alerts import MEMORY_S
-from .board import Board
-from .forget_watch import POLL_S, ForgetWatch
-from .history import HistorySettings
 from .upkeep import Upkeep
+
+POLL_S = 0.5
+# After the clock is set back, segments that are dated by the old clock end within this time.
+SETTLING_S = 5.0
+
+
+class ForgetWatch:
+    def __init__(
+        self,
+        board: LiveState,
+        on_forgotten: Callable[[Forgotten], None],
+        in_thread: Callable[[Callable[[], Any]], Awaitable[Any]],
+    ) -> None:
+        """`in_thread` runs work in the store's thread."""
+        self._board, self._on_forgotten, self._in_thread = board, on_forgotten, in_thread
+        self._store: Store | None = None
+        self._latest = 0  # the number of the last period that was seen
+        self._past_at: dict[Forgotten, float] = {}  # when each last lay in the past; monotonic
+
+    async def look(self, store: Store | None) -> None:
+        """Raises GenrestreamError."""
+        if store is not self._store:
+            self._store, self._latest, self._past_at = store, 0, {}
+        if not store:
+            return
+        if periods := await self._in_thread(partial(deleting.periods_after, store, self._latest)):
+            for period in periods:
+                self._on_forgotten(period)
+                self._latest, self._past_at[period] = period.number, time.monotonic()
+            await self._in_thread(partial(deleting.mark_applied, store, periods))
+        for period, past_at in list(self._past_at.items()):
+            if period.until < time.time() + GAP_S:
+                self._past_at[period] = time.monotonic()
+            elif time.monotonic() - past_at > SETTLING_S:
+                # The clock was set back. What is heard from now on was not forgotten.
+                await self._in_thread(partial(deleting.reopen, store, period))
+                self._board.reopen(period)
+                del self._past_at[period]
+
 
 GATHER_S = 1  # a finished segment waits this long for others
 CHECKPOINT_S = 20  # of open segments: seldom enough for an SD card, and a crash loses under 30 s
@@ -41,19 +82,19 @@ class Opened(NamedTuple):
     store: Store | None = None
     settings: HistorySettings = HistorySettings()
     heard_until: Mapping[str, float] = {}  # by the sources to record
-    undelivered: Mapping[str, list[Message]] = {}  # by destination
+    undelivered: Mapping[str, list[QueuedMessage]] = {}  # by destination
     taken: frozenset[str] = frozenset()  # optional sources that another daemon records
     alerts: tuple[Alert, ...] = ()  # the sources' latest
 
 
 class Recorder(Output):
-    def __init__(self, board: Board) -> None:
+    def __init__(self, board: LiveState) -> None:
         super().__init__(board)
         self.heard_until: dict[str, float] = {}
         self._store: Store | None = None
         self._upkeep = Upkeep(HistorySettings())
         self._clips = deque[Clip](maxlen=MOST_WAITING_CLIPS)
-        self._unsaved = Batch()
+        self._unsaved = RecordBatch()
         self._finished = asyncio.Event()
         self._writing = asyncio.Lock()
         self._thread = ThreadPoolExecutor(1, "history")
@@ -77,7 +118,7 @@ class Recorder(Output):
         await self.write()
         async with self._writing:
             old, self._store, outboxes = self._store, opened.store, self.board.outboxes
-            moved = Batch(
+            moved = RecordBatch(
                 messages={
                     (name, m.id): None for name, own in outboxes.items() for m in own.oldest()
                 }
@@ -91,7 +132,9 @@ class Recorder(Output):
             if self._store:
                 self._store.claims.keep_only(set(opened.heard_until))
             if old and old is not self._store:
-                await self._in_thread(partial(_close_old, old, moved if self._store else Batch()))
+                await self._in_thread(
+                    partial(_close_old, old, moved if self._store else RecordBatch())
+                )
             if not self._store:
                 self._give_up()
                 self.board.history_trouble = None
@@ -206,7 +249,7 @@ class Recorder(Output):
         if self._store and station.on_air:
             self._unsaved.segments[segment.id] = (segment, station.model.name)
 
-    def _gather(self) -> Batch:
+    def _gather(self) -> RecordBatch:
         batch, outboxes = self._unsaved, self.board.outboxes
         for station in self.board.stations.values():
             if segment := station.open_segment:
@@ -222,10 +265,10 @@ class Recorder(Output):
                 log.error("too much waits for the history, so the oldest is dropped")
             self.board.losses["history"] += lost
         _trim(batch.messages)  # their outboxes still have them
-        self._unsaved = Batch()
+        self._unsaved = RecordBatch()
         return batch
 
-    def _save(self, store: Store, batch: Batch) -> None:
+    def _save(self, store: Store, batch: RecordBatch) -> None:
         overlaps = bool(batch) and store.save(batch)
         if overlaps and not self._warned_of_clock:
             log.warning(
@@ -238,7 +281,7 @@ class Recorder(Output):
         if lost := len(self._unsaved.segments) + len(self._unsaved.outages):
             log.error("%d segments and outages could not be stored, and are lost", lost)
             self.board.losses["history"] += lost
-        self._unsaved = Batch()
+        self._unsaved = RecordBatch()
 
     def _close(self) -> None:
         self._give_up()
@@ -258,7 +301,7 @@ class Recorder(Output):
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
 
-def _close_old(store: Store, last: Batch) -> None:
+def _close_old(store: Store, last: RecordBatch) -> None:
     with closing(store), suppress(GenrestreamError):
         store.save(last)
 

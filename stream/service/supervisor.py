@@ -10,26 +10,25 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from ..common.redaction import without_secrets
+from ..common.urls import without_secrets
 from ..errors import GenrestreamError
 from ..events import Alert, Event, Segment, Status
-from ..manifold.catalogue import BEST, resolved
+from ..model.catalogue import BEST, resolved
+from ..outputs import Output
+from ..outputs.live_state import LiveState, SourceState
 from ..outputs.notices import notice
-from ..outputs.output import Output
 from ..outputs.text_file import TextFileSettings
 from ..sources.kinds import make_source
 from ..sources.source import SourceSettings
-from ..store.forgetting import Forgotten
-from ..store.lessons import Lessons
+from ..store.deleting import Forgotten
 from ..store.locks import SharedLock
+from ..store.model_versions import ModelVersions
 from ..store.stations import Stations
 from ..worker.messages import Check
 from . import systemd
-from .alerts import Alerts
-from .archive import Archive
-from .board import Board, Station
+from .alerts import Alerts, check_expected
 from .config import OUTPUTS, Config, Table
-from .formats import check_expected
+from .history_reader import HistoryReader
 from .models import LoadedModel, load_model
 from .pool import Pool
 from .recorder import Opened, Recorder
@@ -64,7 +63,7 @@ class Supervisor:
         With `prepare_default`, sources start with whichever default model is at hand, and switch
         once that function has fetched a better one.
         """
-        self.board = Board(on_event=self._publish)
+        self.board = LiveState(on_event=self._publish)
         self.changing = asyncio.Lock()  # from `plan` to `apply`
         self.stopping = False
         self.stays = False  # when every source has ended
@@ -73,7 +72,7 @@ class Supervisor:
         self._recorder = Recorder(self.board)
         self.board.on_outage = self._recorder.note_outage
         self.board.on_clip = self._recorder.note_clip
-        self.archive = Archive()
+        self.archive = HistoryReader()
         self._alerts = Alerts(self.board, self.archive, self._on_alert)
         self._pool = Pool(self.board, config.server.workers, self._start)
         self.ask, self.retitle, self.push = self._pool.ask, self._pool.retitle, self._pool.push
@@ -167,7 +166,7 @@ class Supervisor:
             await asyncio.to_thread(self._prepare, awaited & required)
             with suppress(GenrestreamError):
                 await asyncio.to_thread(self._prepare, awaited - required)
-        lessons = Lessons(config.history.file.resolve()) if config.history.enabled else None
+        lessons = ModelVersions(config.history.file.resolve()) if config.history.enabled else None
         for name in sorted(missing):
             models[name] = await load_model(name, self.ask, lessons, required=name in required)
         for name, source in sources.items():
@@ -266,12 +265,12 @@ class Supervisor:
         if config.stations and (path := config.history.file.resolve()) not in self._history_locks:
             self._history_locks[path] = SharedLock(path)
 
-    def _given_up(self, station: Station) -> bool:
+    def _given_up(self, station: SourceState) -> bool:
         return self._pool.is_set_aside(station.name) or (station.added and station.failed)
 
-    def _station(self, name: str, plan: Plan) -> Station:
+    def _station(self, name: str, plan: Plan) -> SourceState:
         settings = plan.sources[name]
-        return Station(
+        return SourceState(
             settings,
             plan.models[settings.model],
             Status(name, datetime.now(UTC), "connecting"),
@@ -349,7 +348,7 @@ class Supervisor:
         return task
 
 
-def _is_over(station: Station) -> bool:
+def _is_over(station: SourceState) -> bool:
     return station.ended and not station.added and not station.settings.paused
 
 

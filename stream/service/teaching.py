@@ -10,9 +10,9 @@ from pathlib import Path
 import msgspec
 
 from ..errors import GenrestreamError
-from ..store.lessons import Lessons, Result, Task
-from .additions import ConflictError, turn
+from ..store.model_versions import ModelVersions, Result, Task
 from .models import LoadedModel, digest_of, tried
+from .stations import ConflictError, turn
 from .supervisor import Supervisor
 
 COMMAND = (sys.executable, "-P", "-m", "genrestream.training")
@@ -45,7 +45,7 @@ class Teaching:
     async def use(self, model: LoadedModel, digest: str | None) -> None:
         """One of its lessons, or with None none. Raises GenrestreamError."""
         supervisor, pupil = self._supervisor, model.base.pupil
-        lessons = Lessons(supervisor.archive.existing())
+        lessons = ModelVersions(supervisor.archive.existing())
         async with turn(supervisor) as now:
             content = await asyncio.to_thread(lessons.content, pupil, digest) if digest else None
             if digest and not content:
@@ -58,7 +58,7 @@ class Teaching:
         log.info("the model is now %s (%s)", *chosen.name)
 
     async def _teach(self, model: LoadedModel, history: Path) -> None:
-        lessons, pupil = Lessons(history), model.base.pupil
+        lessons, pupil = ModelVersions(history), model.base.pupil
         try:
             kept = await asyncio.to_thread(lessons.of, pupil)
             learned = next((k.lesson.learned for k in kept if k.digest == model.name.digest), [])

@@ -8,12 +8,11 @@ from ..errors import GenrestreamError
 from ..store import alerts
 from ..store.clips import Clips
 from ..store.corrections import keep_descriptors
-from ..store.days import pack_days
 from ..store.deleting import expire, present
+from ..store.history import HistorySettings, Store
 from ..store.placing import unforgotten
 from ..store.records import Clip
-from ..store.writing import Store
-from .history import HistorySettings
+from ..store.reports import pack_days
 
 EXPIRY_S = 3600  # between two rounds of deleting
 ABANDONED_S = 3600  # until then, another daemon that shares the history may be restarting

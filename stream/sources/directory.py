@@ -9,9 +9,8 @@ from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
-from ..common.addresses import is_private_name
 from ..common.text import printable
-from ..common.urls import split_url
+from ..common.urls import is_private_name, split_url
 from ..errors import GenrestreamError
 
 ANY_SERVER = "https://all.api.radio-browser.info"
@@ -124,11 +123,11 @@ async def _public_servers() -> list[str]:
 
 
 async def _fetch(url: str, kind: type[Kind]) -> Kind:
-    from ..common.http_client import Client  # slow to load, and seldom needed
+    from ..common.http_client import HttpClient  # slow to load, and seldom needed
 
     host = split_url(url).hostname
     try:
-        async with asyncio.timeout(PATIENCE_S), Client() as client:
+        async with asyncio.timeout(PATIENCE_S), HttpClient() as client:
             body = await client.fetch(url, "a list of stations", LARGEST_BYTES)
         return msgspec.json.decode(body, type=kind, strict=False)
     except TimeoutError as error:

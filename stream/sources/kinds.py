@@ -2,9 +2,8 @@
 
 from ..errors import GenrestreamError
 from .demo import Demo
-from .file import File
+from .files import File, Pipe
 from .microphone import Microphone
-from .pipe import Pipe
 from .push import Push
 from .radio import Radio
 from .source import Source, SourceSettings

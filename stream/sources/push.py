@@ -4,8 +4,8 @@ import asyncio
 from typing import NamedTuple
 
 from ..errors import GenrestreamError
+from .files import Pcm
 from .inlet import Inlet
-from .pipe import Pcm
 from .source import Source, SourceSettings
 
 MOST_WAITING = 5_000  # pieces; the service holds a sender to real time

@@ -10,8 +10,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from .. import defaults
-from ..common.settings import Settings, Text
-from ..store.calendars import Calendar
+from ..common.calendars import Calendar
+from ..defaults import Settings, Text
 from .inlet import Inlet
 
 Channel = Annotated[int, Meta(ge=1, le=64)]

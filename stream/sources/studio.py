@@ -9,8 +9,7 @@ from urllib.parse import urlsplit
 
 from ..audio import Floats
 from ..errors import GenrestreamError
-from .inlet import Inlet
-from .playback import CATCH_UP_S, LIVE_SPEED, PIECE_S, decode_stream, in_thread, play
+from .inlet import CATCH_UP_S, LIVE_SPEED, PIECE_S, Inlet, decode_stream, in_thread, play
 from .source import Source, SourceSettings
 
 # By scheme: all that FFmpeg may open for it, whatever the sender says.

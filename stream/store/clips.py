@@ -6,9 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ..common.timing import id_prefix
-from .connecting import has_room
+from .connections import SideFile, has_room
 from .records import Clip
-from .side_files import SideFile
 
 VERSION = 1
 DELETED_AT_ONCE = 10  # a transaction needs as much room as it frees

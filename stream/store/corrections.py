@@ -10,12 +10,11 @@ from typing import NamedTuple
 from ..common.timing import new_id
 from ..errors import GenrestreamError
 from ..events import State, sure_style
-from ..signatures import Sound, sound_the_same
+from ..signatures import StoredSound, sound_the_same
 from .clips import Clips
 from .records import Clip
 from .rows import Finder, Row, identifies_a_song
-from .song_corrections import song_corrections
-from .songs import LEAST_PLAY_S
+from .songs import LEAST_PLAY_S, song_corrections
 
 DOUBTS_PER_ROW = 20  # that are looked at, since many are plays of one song
 MOST_EXAMPLES = 20_000  # the newest
@@ -83,7 +82,7 @@ def count_examples(connection: Connection) -> int:
 
 def _teaching_numbers(connection: Connection) -> list[int]:
     """Return the latest correction of each segment and of each song, if it has descriptors."""
-    numbers, later = [], defaultdict[str, list[Sound]](list)
+    numbers, later = [], defaultdict[str, list[StoredSound]](list)
     for correction in song_corrections(connection):
         same_title = later[correction.song.casefold()] if correction.song else []
         if any(sound_the_same(sound, correction.sound) for sound in same_title[:MOST_SOUNDS]):

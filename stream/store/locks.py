@@ -2,18 +2,24 @@
 
 Each of those programs holds a shared lock on a file beside the history, and a restore holds it
 exclusively. The system lifts a lock however its process ends.
+
+Which process records which source.
+
+A claim is a lock on one byte of a file beside the history. The system lifts it however the
+process ends, no clock is involved, and a thousand of them take one file descriptor.
 """
 
 import errno
+import hashlib
 import os
 import secrets
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
+from ..common.files import make_folders, open_lock_file
 from ..errors import GenrestreamError
-from .ownership import make_folders, open_lock_file
 
 # Windows has no shared locks here. A shared lock is one random byte of these, and an exclusive
 # lock is all of them.
@@ -126,3 +132,48 @@ def _in_use(history: Path) -> GenrestreamError:
         f"the history in {history} is in use: stop the daemon, backfill or other program that "
         f"is running on it, and restore again"
     )
+
+
+class Claims:
+    """Also keeps a restore away. Raises GenrestreamError if one has begun."""
+
+    def __init__(self, history: Path) -> None:
+        with ExitStack() as undo:
+            self._shared_lock = undo.enter_context(closing(SharedLock(history)))
+            self._file = open_lock_file(Path(f"{history}-claims"), history)
+            undo.pop_all()
+        self.held: set[str] = set()
+
+    def take(self, source: str) -> bool:
+        """False if another process has it."""
+        try:
+            if source not in self.held:
+                self._lock(source, True)
+        except OSError as error:
+            if is_conflict(error):
+                return False
+            raise
+        self.held.add(source)
+        return True
+
+    def keep_only(self, sources: set[str]) -> None:
+        for source in self.held - sources:
+            self._lock(source, False)
+            self.held.remove(source)
+
+    def close(self) -> None:
+        os.close(self._file)
+        self._shared_lock.close()
+
+    def _lock(self, source: str, locked: bool) -> None:
+        place = int.from_bytes(hashlib.sha256(source.encode()).digest()[:5])
+        if sys.platform == "win32":
+            import msvcrt
+
+            os.lseek(self._file, place, os.SEEK_SET)
+            msvcrt.locking(self._file, msvcrt.LK_NBLCK if locked else msvcrt.LK_UNLCK, 1)
+        else:
+            import fcntl
+
+            how = fcntl.LOCK_EX | fcntl.LOCK_NB if locked else fcntl.LOCK_UN
+            fcntl.lockf(self._file, how, 1, place)

@@ -21,7 +21,7 @@ class Outage(NamedTuple):
     reason: str
 
 
-class Message(NamedTuple):
+class QueuedMessage(NamedTuple):
     """An event that a webhook or a broker has not yet taken."""
 
     id: str
@@ -58,17 +58,17 @@ class Comparison(NamedTuple):
 
 
 @dataclass
-class Batch:
+class RecordBatch:
     """Each record stands under its id, and takes the place of any that was stored under it."""
 
     segments: dict[str, tuple[Segment, ModelName]] = field(default_factory=dict)
     outages: dict[str, Outage] = field(default_factory=dict)
     alerts: dict[str, Alert] = field(default_factory=dict)
     # By destination and id. None stands for one that was delivered.
-    messages: dict[tuple[str, str], Message | None] = field(default_factory=dict)
+    messages: dict[tuple[str, str], QueuedMessage | None] = field(default_factory=dict)
 
-    def __or__(self, newer: "Batch") -> "Batch":
-        return Batch(
+    def __or__(self, newer: "RecordBatch") -> "RecordBatch":
+        return RecordBatch(
             self.segments | newer.segments,
             self.outages | newer.outages,
             self.alerts | newer.alerts,

@@ -1,13 +1,17 @@
-"""Tells songs from slogans and names of shows, by how a station uses each title in a day."""
+"""Tells songs from slogans and names of shows, by how a station uses each title in a day.
+
+Reads the corrections that can speak for a song, each with the sound of its play.
+"""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING
+from sqlite3 import Connection
+from typing import TYPE_CHECKING, NamedTuple
 
-from ..signatures import sound_different, sound_the_same
+from ..signatures import StoredSound, sound_different, sound_the_same
 
 if TYPE_CHECKING:
     from .rows import Row
@@ -29,7 +33,7 @@ ARTIST_AND_TITLE = re.compile(r"\w.*( [-–—/|·] |: | by ).*\w")
 
 
 @dataclass(slots=True)
-class Play:
+class TitledPlay:
     """The segments that follow each other under one title."""
 
     title: str
@@ -43,9 +47,9 @@ class Play:
     longest: "Row | None" = None  # of its music
 
 
-def plays(rows: Iterable["Row"]) -> dict[str, list[Play]]:
+def plays(rows: Iterable["Row"]) -> dict[str, list[TitledPlay]]:
     """By title, whatever its case."""
-    found: dict[str, list[Play]] = defaultdict(list)
+    found: dict[str, list[TitledPlay]] = defaultdict(list)
     all_music_s = 0.0
     for row in rows:
         seconds, is_music = row.ended - row.started, row.state == "music"
@@ -58,7 +62,7 @@ def plays(rows: Iterable["Row"]) -> dict[str, list[Play]]:
             or before_s - own[-1].all_music_s >= OTHER_SONG_S
             or row.started - own[-1].ended >= LONGEST_PAUSE_S
         ):
-            own.append(Play(row.title, row.started, row.ended, all_music_s))
+            own.append(TitledPlay(row.title, row.started, row.ended, all_music_s))
         play = own[-1]
         play.ended, play.all_music_s = row.ended, all_music_s
         if is_music:
@@ -77,7 +81,7 @@ def slogans(rows: Iterable["Row"]) -> set[str]:
     return {title for title, own in plays(rows).items() if _is_slogan(title, own)}
 
 
-def has_one_sound(plays_of_title: list[Play]) -> bool:
+def has_one_sound(plays_of_title: list[TitledPlay]) -> bool:
     """Return whether most of a title's plays could be one recording, as a song's plays are."""
     sounds = [play.longest.sound for play in plays_of_title if play.longest]
     # Among several plays, one key or tempo that was misread is outvoted.
@@ -97,7 +101,7 @@ def artist_in(title: str | None) -> str:
     return artist if song else ""
 
 
-def _is_slogan(title: str, own: list[Play]) -> bool:
+def _is_slogan(title: str, own: list[TitledPlay]) -> bool:
     if (words := set(re.findall(r"n/a|[^\W\d_]+", title))) and words <= PLACEHOLDER_WORDS:
         return True
     last, genres, music_s, other_s = None, set[str | None](), 0.0, 0.0
@@ -112,8 +116,46 @@ def _is_slogan(title: str, own: list[Play]) -> bool:
     return len(genres) > MOST_GENRES or other_s > 2 * music_s or bool(WEB_ADDRESS.search(title))
 
 
-def _is_replay(first: Play, second: Play) -> bool:
+def _is_replay(first: TitledPlay, second: TitledPlay) -> bool:
     """Return whether both are one song, which is longer than a jingle under a slogan."""
     if not (first.longest and second.longest and first.music_s >= OTHER_SONG_S):
         return False
     return sound_the_same(first.longest.sound, second.longest.sound)
+
+
+# Talk, a jingle or a few seconds of an outro may show a song's title, but do not speak for it.
+_IS_A_PLAY = f"segments.state = 'music' AND segments.ended - segments.started >= {LEAST_PLAY_S}"
+_LATEST_WITH_A_GENRE = f"""
+    SELECT number, song, aired, length(descriptors) > 0,
+        coalesce(bpm, heard_bpm), coalesce(key, heard_key), coalesce(segments.genre, heard_genre),
+        coalesce(segments.signature, own.signature)
+    FROM corrections AS own LEFT JOIN segments ON id = segment AND {_IS_A_PLAY}
+    WHERE own.genre IS NOT NULL AND NOT EXISTS
+        (SELECT 1 FROM corrections WHERE segment = own.segment AND number > own.number)
+"""
+# The assignments that let a correction outlast its segment.
+DETACHED = f"""
+    segment = NULL, (heard_bpm, heard_key, heard_genre, signature) = (
+        SELECT bpm, key, segments.genre, segments.signature FROM segments
+        WHERE id = corrections.segment AND {_IS_A_PLAY}
+    )
+"""
+
+
+class SongCorrection(NamedTuple):
+    number: int
+    song: str | None  # the title, if it names a song
+    aired: float
+    has_descriptors: bool
+    sound: StoredSound  # empty unless the corrected segment was a play of music
+
+
+def song_corrections(connection: Connection, title: str | None = None) -> list[SongCorrection]:
+    """Return each segment's latest correction, if that gives a genre, newest first."""
+    query = f"{_LATEST_WITH_A_GENRE} {'AND song = :title' if title else ''} ORDER BY number DESC"
+    return [
+        SongCorrection(number, song, aired, bool(has_descriptors), StoredSound(*sound))
+        for number, song, aired, has_descriptors, *sound in connection.execute(
+            query, {"title": title}
+        )
+    ]

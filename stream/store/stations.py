@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import GenrestreamError
-from .side_files import SideFile
+from .connections import SideFile
 
 VERSION = 1
 _SCHEMA = f"""

@@ -1,6 +1,6 @@
 """Samples in, events out."""
 
-from .recording import classify
 from .tagger import Tagger
+from .whole_file import classify
 
 __all__ = ["Tagger", "classify"]

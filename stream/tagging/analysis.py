@@ -8,10 +8,10 @@ from ..descriptors import TEXTURE_STEPS, Extractor, Families
 from ..descriptors.chroma import Chroma
 from ..descriptors.families.rhythm import Rhythm
 from ..descriptors.families.tonal import Tonal
-from ..manifold.gate import FAMILIES, RECENT_STEPS, Gate, bundled_gate
-from ..manifold.model import Model
-from ..manifold.storage import columns_of
-from ..manifold.views import Sound
+from ..model.cues import StepSound
+from ..model.gate import FAMILIES, RECENT_STEPS, Gate, bundled_gate
+from ..model.genre_model import Model
+from ..model.storage import columns_of
 from .play import Reading
 
 SILENCE_STEPS = 4  # anything shorter may be a rest or a breath
@@ -46,7 +46,7 @@ class Analysis(Extractor):
             self.texture.use(families)
         self.model, self._columns = model, columns_of(model.descriptors, self.texture.families)
 
-    def sound(self, sounding: bool) -> Sound | None:
+    def sound(self, sounding: bool) -> StepSound | None:
         """Return what the newest step holds, or None if it is part of a silence."""
         texture, level_db = self.texture, self.step.level_db
         self.quiet_steps = 0 if sounding else self.quiet_steps + 1
@@ -57,7 +57,7 @@ class Analysis(Extractor):
         recent = texture.describe(RECENT_STEPS)
         own = texture.newest(Rhythm), self._chroma.read(texture), texture.family(Tonal).salience
         rhythm, chroma, salience = own if sounding else map(np.zeros_like, own)
-        return Sound(level_db, recent, self.gate.chances(recent), rhythm, chroma, salience)
+        return StepSound(level_db, recent, self.gate.chances(recent), rhythm, chroma, salience)
 
     def read(self) -> Reading:
         """Return what the model reads in the texture window.

@@ -10,17 +10,16 @@ from ..audio import Doubles, Floats
 from ..descriptors import LEAST_STEPS
 from ..descriptors.chroma import NOTES, REGISTERS
 from ..descriptors.tempo import PULSE_WIDTH, find_tempo, in_octave
-from ..events import State
-from ..keys import KEYS
-from ..manifold.confidence import softmax
-from ..manifold.evidence import Evidence
-from ..manifold.gate import STATES
-from ..manifold.key import bundled_templates
-from ..manifold.model import Likelihood, Model
-from ..manifold.views import Sound
+from ..events import KEYS, State
+from ..model.confidence import softmax
+from ..model.cues import StepSound
+from ..model.evidence import Evidence
+from ..model.gate import STATES
+from ..model.genre_model import Likelihood, Model
+from ..model.key import bundled_templates
 from ..signatures import signature_of
 from .clock import Moment
-from .titles import Title
+from .titles import ShownTitle
 
 LEAST_MUSIC_SHARE = 0.02  # hiss may yet prove to be an intro, but until then it has no genre
 LEAST_KEY_STEPS = 20
@@ -50,17 +49,17 @@ class Reading(NamedTuple):
 
 
 @dataclass(slots=True)
-class Entry:
+class StepEntry:
     """What one step adds to its play and its segment."""
 
     start: Moment
-    title: Title | None
+    title: ShownTitle | None
     chances: Doubles | None = None  # of the gate's states; None unless the step has sound
     sums: Floats | None = None
     reading: Reading | None = None
 
 
-def sums_of(sound: Sound) -> Floats:
+def sums_of(sound: StepSound) -> Floats:
     """Return what a step adds to its play's tempo and key."""
     return np.concatenate((sound.rhythm[:PULSE_WIDTH], sound.chroma.ravel()))
 
@@ -80,7 +79,7 @@ class Play:
         play._evidence = {model: copy(evidence) for model, evidence in self._evidence.items()}
         return play
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: StepEntry) -> None:
         if entry.sums is not None and entry.chances is not None:
             self.add_sound(entry.sums)
             self.chances = self.chances + entry.chances

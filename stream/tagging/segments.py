@@ -9,12 +9,12 @@ from typing import Self
 
 from ..common.timing import new_id
 from ..events import Segment, State
-from ..manifold.gate import STATES
-from ..manifold.tracks import LEAST_ITEM_STEPS, OPEN_STEPS, TrackFilter
+from ..model.gate import STATES
+from ..model.track_model import LEAST_ITEM_STEPS, OPEN_STEPS, TrackFilter
 from .analysis import SILENCE_STEPS
 from .clock import Moment
-from .play import Entry, Play, Reading, Tags
-from .titles import Title, best_title
+from .play import Play, Reading, StepEntry, Tags
+from .titles import ShownTitle, best_title
 
 MOST_TITLES = 64  # that are counted in one segment
 
@@ -25,10 +25,10 @@ class Stretch:
     def __init__(self, start: Moment, first_step: int, reading: Reading | None) -> None:
         self.start, self.id = start, new_id(start.time.timestamp())
         self.play, self.end_step = Play(first_step), first_step
-        self.titles = Counter[Title | None]()  # the steps for which each was shown
+        self.titles = Counter[ShownTitle | None]()  # the steps for which each was shown
         self.reading = reading  # the latest, which may be from before the segment
 
-    def add(self, entries: Iterable[Entry]) -> Self:
+    def add(self, entries: Iterable[StepEntry]) -> Self:
         for entry in entries:
             self.end_step += 1
             self.play.add(entry)
@@ -49,7 +49,7 @@ class Segmenter:
         self._source, self._bpm_range = source, bpm_range
         self.advert = False  # of the open segment
         self._count = 0  # of all steps
-        self._entries = deque[Entry]()  # the latest steps, among which a boundary may yet fall
+        self._entries = deque[StepEntry]()  # the latest steps, among which a boundary may yet fall
         self._open: Stretch | None = None  # the open segment's steps before those
         self._peeked: Stretch | None = None  # a copy of it that has gone further
         self._filter: TrackFilter | None = None  # that found the open items
@@ -64,7 +64,7 @@ class Segmenter:
         """Audio starts, or starts again after `finish`."""
         self._open = Stretch(start, self._count, self._reading)
 
-    def add(self, entry: Entry, state: State, found: TrackFilter | None) -> list[Segment]:
+    def add(self, entry: StepEntry, state: State, found: TrackFilter | None) -> list[Segment]:
         """Add a step, with its live state and the filter that has heard it."""
         assert self._open
         self._count += 1
@@ -127,7 +127,7 @@ class Segmenter:
         ends = [*(item.start for item in later), end]
         return [(item.state, at) for item, at in zip([first, *later], ends, strict=True)]
 
-    def _between(self, start: int, end: int) -> Iterable[Entry]:
+    def _between(self, start: int, end: int) -> Iterable[StepEntry]:
         first = self._count - len(self._entries)
         return islice(self._entries, start - first, end - first)
 

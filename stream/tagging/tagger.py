@@ -1,8 +1,12 @@
-"""The streaming classifier, as a state machine without I/O."""
+"""The streaming classifier, as a state machine without I/O.
+
+Compiles or loads every kernel at the start, so that live audio never waits for one.
+"""
 
 from datetime import UTC, datetime
 from pathlib import Path
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import defaults
@@ -10,15 +14,16 @@ from ..audio import SAMPLE_RATE_HZ
 from ..audio.conversion import Converter
 from ..descriptors import STEP_S, Texture
 from ..descriptors.families.encoded import Patch
+from ..descriptors.tempo import PULSE_WIDTH, find_tempo, nearby_tempo
 from ..events import Prediction, Segment
-from ..manifold.gate import Gate
-from ..manifold.model import Model
-from ..manifold.tracks import bundled_track_model
+from ..model.confidence import softmax
+from ..model.gate import Gate
+from ..model.genre_model import Model, load_model
+from ..model.track_model import bundled_track_model
 from .analysis import Analysis
 from .clock import Clock, Moment
-from .follower import Estimate, Follower
-from .loading import load_model
-from .play import Entry
+from .live import Estimate, LiveEstimator
+from .play import StepEntry
 from .segments import Segmenter
 from .titles import Takeover, Titles
 
@@ -52,7 +57,9 @@ class Tagger:
             self.model, gate, silence_db, bpm_range, live=True, deferred=defer_encoder
         )
         self._segmenter = Segmenter(source, bpm_range)
-        self._follower = Follower(self._analysis, bundled_track_model(), self._segmenter.play_since)
+        self._follower = LiveEstimator(
+            self._analysis, bundled_track_model(), self._segmenter.play_since
+        )
         self._titles = Titles()
         self._shown_title: str | None = None
         self._clock = Clock(datetime.now(UTC))
@@ -82,7 +89,7 @@ class Tagger:
             self._segmenter.begin(self._last)
         for sounding in self._analysis.advance(mono):
             title_cues = self._titles.step()
-            entry, self._last = Entry(self._last, self._titles.shown), self.now
+            entry, self._last = StepEntry(self._last, self._titles.shown), self.now
             estimate = self._follower.follow(entry, sounding, title_cues)
             self._follow_titles()
             events += self._segmenter.add(entry, estimate.tags.state, self._follower.filter)
@@ -202,3 +209,12 @@ class Tagger:
             advert=self._segmenter.advert,
             track_start=None if estimate.track_start is None else estimate.track_start * STEP_S,
         )
+
+
+def warm_up(model: Model) -> None:
+    Tagger(model).feed(np.random.default_rng(0).normal(0, 0.1, (3 * SAMPLE_RATE_HZ, 2)))
+    # Noise has no genre, key or tempo, so it does not reach these.
+    softmax(np.zeros(1), 1.0)
+    softmax(np.zeros(1, np.float32), 1.0)
+    find_tempo(np.zeros(PULSE_WIDTH), 1)
+    nearby_tempo(np.zeros(PULSE_WIDTH), 1, 120.0)

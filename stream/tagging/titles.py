@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..manifold.views import TitleCues
+from ..model.cues import TitleCues
 
 MEMORY_STEPS = 1800  # 15 minutes: longer than a slogan stays away, and shorter than a song does
 MOST_REMEMBERED, MOST_COUNTED = 256, 8.0
@@ -25,7 +25,7 @@ CLOCK_OR_COUNTER = re.compile(
 
 
 @dataclass(eq=False)
-class Title:
+class ShownTitle:
     """It stays the same title while only a clock or a counter in it changes."""
 
     text: str
@@ -51,15 +51,15 @@ class Interruption(NamedTuple):
 class Titles:
     def __init__(self) -> None:
         self.text: str | None = None  # as it was last given
-        self.shown: Title | None = None  # in the latest step
+        self.shown: ShownTitle | None = None  # in the latest step
         self._present = self._next = ("", "")  # without any clock or counter, and as given
-        self._recent: dict[str, Title] = {}
+        self._recent: dict[str, ShownTitle] = {}
         self._count = self._numbers = 0  # of steps, and of titles
         self._new_at: int | None = None  # the step at which the latest new title came
         self._recent_count = 0.0  # of new titles, each fading with its age
-        self._standing: Title | None = None  # the last that took over
+        self._standing: ShownTitle | None = None  # the last that took over
         self._changes = deque([-MEMORY_STEPS] * 3, maxlen=3)  # the steps of the latest three
-        self._on_trial: list[Title] = []
+        self._on_trial: list[ShownTitle] = []
 
     def show(self, text: str | None, *, is_late_in_step: bool = False) -> None:
         """A title that comes late in a step counts from the next one."""
@@ -127,10 +127,10 @@ class Titles:
         is_quick = max(second - first, third - second) < QUICK_STEPS
         return is_quick and self._count - third < REST_STEPS
 
-    def _age(self, title: Title) -> int:
+    def _age(self, title: ShownTitle) -> int:
         return self._count - title.first_step + 1
 
-    def _remember(self, key: str, text: str) -> Title:
+    def _remember(self, key: str, text: str) -> ShownTitle:
         if len(self._recent) >= MOST_REMEMBERED:
             del self._recent[min(self._recent, key=lambda old: self._recent[old].last_step)]
         if self._numbers:  # a stream's first title is no sign of a change
@@ -139,7 +139,7 @@ class Titles:
                 min(self._recent_count + 1, MOST_COUNTED),
             )
         self._numbers += 1
-        title = Title(text, self._numbers, self._count, self._count)
+        title = ShownTitle(text, self._numbers, self._count, self._count)
         self._recent[key], self._standing = title, self._standing or title
         self._on_trial.append(title)
         return title
@@ -149,7 +149,7 @@ def _seconds(steps: int) -> float:
     return min(steps, MEMORY_STEPS) / 2
 
 
-def best_title(shown: Counter[Title | None]) -> str | None:
+def best_title(shown: Counter[ShownTitle | None]) -> str | None:
     """Return the title that names a segment, given the steps for which it showed each.
 
     A slogan is also shown in other segments, so a title counts by the share that is this one's.

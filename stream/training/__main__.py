@@ -9,7 +9,7 @@ def main() -> None:
     import msgspec
 
     from ..errors import GenrestreamError
-    from ..store.lessons import Result, Task
+    from ..store.model_versions import Result, Task
     from .corrections import carry_out
 
     try:

@@ -9,8 +9,8 @@ from numpy.random import Generator
 
 from ..audio import SAMPLE_RATE_HZ, Floats
 from ..audio.conversion import Converter
+from ..audio.convolution import convolved, smoothed
 from ..audio.decoding import decode_container
-from ..audio.filtering import convolved, smoothed
 
 Condition = Callable[[Floats, Generator], Floats]
 

@@ -9,12 +9,12 @@ import numpy as np
 from ..audio import Doubles
 from ..descriptors import TEXTURE_STEPS
 from ..errors import GenrestreamError
-from ..manifold.classifiers import Classifier
-from ..manifold.confidence import Calibration, Extent
-from ..manifold.model import Cloud
+from ..model.classifiers import Classifier
+from ..model.confidence import Calibration, Extent
+from ..model.genre_model import Cluster
+from .clusters import cloud_moments
 from .dataset import Dataset
 from .grouping import assign_folds, group_tracks
-from .scatter import cloud_moments
 
 MOST_WINDOWS_PER_FOLD = 3_000
 # By the number of genres: how many spreads beyond the usual strangeness confidence halves. The
@@ -25,7 +25,7 @@ HALVINGS = 12  # of the search's step
 LEAST_OWN_SHARE = 0.05  # of an extended model's tracks; fewer would hardly move its calibration
 
 
-class Answer(NamedTuple):
+class HeldOutAnswer(NamedTuple):
     evidence: np.ndarray  # for each cloud
     genre: int  # the right one
     steps: int
@@ -41,7 +41,7 @@ def fit_extent(data: Dataset) -> Extent:
 
 def calibrate(
     data: Dataset,
-    clouds: tuple[Cloud, ...],
+    clouds: tuple[Cluster, ...],
     fit: Callable[[Dataset], Classifier],
     inherited: Calibration | None = None,
 ) -> Calibration:
@@ -64,8 +64,8 @@ def calibrate(
 
 
 def _held_out_answers(
-    data: Dataset, clouds: tuple[Cloud, ...], fit: Callable[[Dataset], Classifier]
-) -> Iterator[Answer]:
+    data: Dataset, clouds: tuple[Cluster, ...], fit: Callable[[Dataset], Classifier]
+) -> Iterator[HeldOutAnswer]:
     own, folds = data.subset(~data.inherited), np.full(len(data.labels), -1)
     groups, _ = group_tracks(own.labels, own.artists, own.recordings)
     folds[~data.inherited] = assign_folds(own.labels, groups)
@@ -85,10 +85,10 @@ def _held_out_answers(
             evidence = np.full(len(clouds), placed.min())  # for a style whose artist is held out
             evidence[present] = placed
             strangeness = extent.strangeness(values, int(placed.argmax()))
-            yield Answer(evidence, clouds[label].genre, new.steps[window], strangeness)
+            yield HeldOutAnswer(evidence, clouds[label].genre, new.steps[window], strangeness)
 
 
-def _fitted(answers: list[Answer], clouds: tuple[Cloud, ...], tracks: int) -> Calibration:
+def _fitted(answers: list[HeldOutAnswer], clouds: tuple[Cluster, ...], tracks: int) -> Calibration:
     genres, _, log_priors = map(np.array, zip(*clouds, strict=True))
     evidence, labels, steps, distances = map(np.array, zip(*answers, strict=True))
     lines = np.column_stack([np.ones(len(steps)), np.log(steps / TEXTURE_STEPS)])

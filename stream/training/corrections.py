@@ -13,20 +13,18 @@ import numpy as np
 
 from ..descriptors import TEXTURE_STEPS
 from ..errors import GenrestreamError
-from ..manifold.model import Model
-from ..store.connecting import reading
+from ..model.genre_model import Model
+from ..store.connections import reading
 from ..store.corrections import Example, examples
-from ..store.lessons import Lesson, Result, Task
+from ..store.model_versions import ModelVersion, Result, Task
 from ..store.records import Comparison, Window
 from ..store.songs import artist_in
-from .corpus import LEAST_TRACKS, MOST_GENRES
-from .dataset import Dataset
+from .corpus import LEAST_TRACKS, MOST_GENRES, usual_spellings
+from .dataset import Dataset, LiveWindows, dataset_of, holds
 from .evaluation import Answers
 from .grouping import FOLDS, joined_groups
 from .inheritance import required_heritage
 from .recipes import Recipe, starting_from
-from .spellings import usual_spellings
-from .windows import Heard, dataset_of, holds
 
 MOST_OTHER_MUSIC = 2_000  # examples that two models are compared on
 
@@ -47,7 +45,7 @@ def read_corrections(given: Sequence[Example], recipe: Recipe, *, alone: bool) -
         window = msgspec.msgpack.decode(descriptors, type=Window)
         if genres[genre] and holds(window, recipe.families):
             name, artist = f"correction {number}", artist_in(song)
-            tracks[number] = Heard(name, genres[genre], styles[style or ""], artist, [window])
+            tracks[number] = LiveWindows(name, genres[genre], styles[style or ""], artist, [window])
     if unfit := len(given) - len(tracks):
         left_out.append(
             f"{unfit} were heard by a model that cannot teach `{recipe.name}`: extend that one"
@@ -73,7 +71,7 @@ def carry_out(task: Task) -> Result:
     new, present = recipe.train(data), Model.parse(task.present, "in use")
     comparison = compare(recipe, data, ~np.isin(numbers, task.learned), present, new)
     new.write(file := BytesIO())
-    return Result(Lesson(time.time(), numbers, left_out, comparison), file.getvalue())
+    return Result(ModelVersion(time.time(), numbers, left_out, comparison), file.getvalue())
 
 
 def compare(

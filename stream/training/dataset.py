@@ -1,18 +1,27 @@
-"""The descriptors of many labelled tracks, as one table."""
+"""The descriptors of many labelled tracks, as one table.
+
+A dataset of music that was heard live, of which only descriptors were kept.
+
+Estimates a costly encoder's descriptors for windows that it did not hear.
+
+A busy daemon leaves such windows, and a model without that encoder leaves whole tracks. They can
+teach all the same.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import joblib
 import numpy as np
 
 from ..audio import Doubles, Floats, Integers
-from ..audio.truncation import truncation_notice
-from ..descriptors import Families, qualified_names, without_costly
+from ..audio.files import truncation_notice
+from ..descriptors import FAMILIES, Families, qualified_names, without_costly
 from ..errors import GenrestreamError
-from ..manifold.heritage import Heritage
+from ..model.genre_model import TrainingStats
+from ..store.records import Window
 from .augmentation import Condition
 from .corpus import Track
 from .extraction import Description, describe_track
@@ -49,7 +58,7 @@ class Dataset:
     whole: np.ndarray
     emphasis: Doubles  # of its condition
     twins: Integers  # the row of the same window as recorded; -1 unless it is of a copy
-    heritage: Heritage | None = None  # of the model that is borrowed from, or extended
+    heritage: TrainingStats | None = None  # of the model that is borrowed from, or extended
 
     @property
     def cheap_descriptors(self) -> tuple[str, ...]:
@@ -210,3 +219,78 @@ def assemble(described: list[tuple[Track, Description]], families: Families) -> 
         emphasis=np.concatenate([description.emphasis for description in descriptions]),
         twins=np.where(twins < 0, -1, twins + np.repeat(np.cumsum(counts) - counts, counts)),
     )
+
+
+class LiveWindows(NamedTuple):
+    name: str  # stands in for a path
+    label: str
+    style: str
+    artist: str
+    windows: list[Window]  # the longest of them count as whole
+
+
+def holds(window: Window, families: Families) -> bool:
+    """Whether this release can read the window, and it has all but the costly of those families."""
+    versions = {name: family.version for name, family in FAMILIES.items()}
+    wanted = {family.name for family in families + FINGERPRINT if not family.is_costly}
+    return wanted <= window.families.keys() and window.families.items() <= versions.items()
+
+
+def values_of(window: Window, families: Families) -> Floats:
+    """Return NaN for a costly family that the window lacks."""
+    edges = np.cumsum([len(FAMILIES[name].names) for name in window.families])[:-1]
+    parts = np.split(np.frombuffer(window.values, "<f4"), edges)
+    by_name = dict(zip(window.families, parts, strict=True))
+    return np.concatenate(
+        [by_name.get(f.name, np.full(len(f.names), np.nan, np.float32)) for f in families]
+    )
+
+
+def dataset_of(tracks: Sequence[LiveWindows], families: Families) -> Dataset:
+    """In their order."""
+    return assemble([_described(track, families) for track in tracks], families)
+
+
+def _described(track: LiveWindows, families: Families) -> tuple[Track, Description]:
+    steps = np.array([window.steps for window in track.windows])
+    values = {
+        "windows": np.array([values_of(window, families) for window in track.windows]),
+        "fingerprint": values_of(track.windows[steps.argmax()], FINGERPRINT),
+    }
+    whole, none = steps == steps.max(), np.zeros(len(steps), np.int64)
+    description = Description("", "", steps, whole, none.astype(float), none - 1, values)
+    return Track(Path(track.name), track.label, track.artist, track.style), description
+
+
+RIDGE = 0.3  # of the regression, as a share of each descriptor's variance
+MOST_KNOWN_WINDOWS = 10_000
+
+
+def with_estimates(data: Dataset) -> Dataset:
+    """Use the mean of the track's other windows, or else predict from the other descriptors."""
+    is_missing, first = np.isnan(data.values[data.rows, -1]), len(data.cheap_descriptors)
+    if not is_missing.any():
+        return data
+    values, heard = data.values.copy(), data.rows[~is_missing]
+    has_heard = np.isin(data.tracks, data.tracks[~is_missing])
+    for track in np.unique(data.tracks[is_missing & has_heard]):
+        own = data.tracks == track
+        mean = values[data.rows[own & ~is_missing], first:].mean(axis=0)
+        values[data.rows[own & is_missing], first:] = mean
+    if len(unheard := data.rows[~has_heard]):
+        sample = heard[:: 1 + len(heard) // MOST_KNOWN_WINDOWS]
+        known = data.heritage.examples if data.heritage else values[sample]
+        if not len(known):
+            raise GenrestreamError("the tracks are too short for `deep`, which needs 5 s of each")
+        values[unheard, first:] = _predicted(values[unheard, :first], known)
+    return replace(data, values=values)
+
+
+def _predicted(inputs: Floats, known: Floats) -> Floats:
+    """Return the columns that `known` has beyond those of `inputs`, by ridge regression."""
+    size = inputs.shape[1]
+    mean, deviation = known.mean(axis=0), known[:, :size].std(axis=0) + 1e-6
+    scores = (known[:, :size] - mean[:size]) / deviation
+    gram = scores.T @ scores + RIDGE * len(known) * np.eye(size)
+    weights = np.linalg.solve(gram, scores.T @ (known[:, size:] - mean[size:]))
+    return np.asarray(mean[size:] + (inputs - mean[:size]) / deviation @ weights, np.float32)

@@ -10,12 +10,12 @@ import numpy as np
 from ..audio import Doubles, Integers
 from ..common.text import percent
 from ..errors import GenrestreamError
-from ..manifold.evidence import Evidence
-from ..manifold.model import Model
+from ..model.evidence import Evidence
+from ..model.genre_model import Model
+from .corpus import Name
 from .dataset import Dataset
 from .grouping import assign_folds, group_tracks
 from .recipes import Recipe, names_in
-from .spellings import Name
 
 SUSPECT_CONFIDENCE = 0.8  # in another genre than the label's
 LEAST_STYLE_TRACKS = 8  # with fewer, a fold may be left with too few to learn the style

@@ -1,22 +1,69 @@
-"""A track's descriptors for training: a few excerpts, under several conditions, cached."""
+"""A track's descriptors for training: a few excerpts, under several conditions, cached.
 
+Knows a track by its audio, whatever its name, its place or its tags.
+
+One value of each descriptor for a whole file.
+"""
+
+import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+import av
 import numpy as np
 
 from .. import defaults
 from ..audio import SAMPLE_RATE_HZ, Doubles, Floats, Integers
 from ..audio.decoding import decode_file
-from ..audio.opening import tagged_artist
-from ..common.files import replacing
+from ..audio.files import open_file, tagged_artist
+from ..common.files import cache_folder, replacing
 from ..descriptors import LEAST_STEPS, TEXTURE_STEPS, Extractor, Families, Family
 from ..errors import GenrestreamError
 from .augmentation import EMPHASIS, Condition
-from .identity import audio_digest, cache_file
+
+SAMPLED_BYTES = 65_536
+DIGEST_BYTES = 32
+
+
+def audio_digest(path: Path) -> str:
+    """Reading a whole library on each run would be slow, so it is remembered for each file."""
+    note = cache_file(_look(path), "audio")
+    with suppress(OSError):
+        if len(digest := note.read_bytes()) == DIGEST_BYTES:
+            return digest.hex()
+    digest = _digest_of_packets(path)
+    with suppress(GenrestreamError), replacing(note, make_folder=True, durable=False) as file:
+        file.write(digest)
+    return digest.hex()
+
+
+def cache_file(key: str, ending: str) -> Path:
+    name = hashlib.sha256(key.encode()).hexdigest()[:32]
+    return cache_folder() / name[:2] / f"{name}-{ending}"
+
+
+def _look(path: Path) -> str:
+    """It changes when the file does."""
+    status, samples = path.stat(), hashlib.sha256()
+    with path.open("rb") as file:
+        for quarter in range(4):
+            file.seek(quarter * status.st_size // 4)
+            samples.update(file.read(SAMPLED_BYTES))
+    return f"{status.st_size} {status.st_mtime_ns} {samples.hexdigest()}"
+
+
+def _digest_of_packets(path: Path) -> bytes:
+    with open_file(path) as container:
+        stream = container.streams.audio[0]
+        digest = hashlib.sha256(str(stream.codec_context and stream.rate).encode())
+        with suppress(av.FFmpegError):  # decoding explains any damage
+            for packet in container.demux(stream):
+                digest.update(bytes(packet))
+    return digest.digest()
+
 
 VERSION = 4  # raise it whenever decoding, excerpts, conditions or windows change: it keys the cache
 EXCERPT_SAMPLES = 30 * SAMPLE_RATE_HZ
@@ -176,3 +223,35 @@ def _windows(samples: Floats, families: Families, most_steps: int) -> Iterator[F
             yield np.r_[count, steps, extractor.texture.describe(steps)]
     if count >= LEAST_STEPS and count not in WINDOWS.get(count, ()):
         yield np.r_[count, count, extractor.texture.describe()]
+
+
+def describe_file(path: Path, blocks: Iterable[Floats], families: Families) -> dict[str, float]:
+    """The mean over its 30 s windows of sound, after its sampling rate and length."""
+    with open_file(path) as container:
+        rate = container.streams.audio[0].rate
+    extractor = Extractor(families)
+    texture = extractor.texture
+    totals, steps = np.zeros((2, len(texture.names)))
+
+    def close_window() -> None:
+        values = texture.describe()
+        is_heard = ~np.isnan(values)  # a short last window may hold no patch of a costly encoder
+        totals[is_heard] += texture.steps * values[is_heard]
+        steps[is_heard] += texture.steps
+        texture.resize(0)
+
+    for _ in extractor.sounding_steps(blocks, to_the_end=True):
+        if texture.steps == TEXTURE_STEPS:
+            close_window()
+    if texture.steps >= LEAST_STEPS:
+        close_window()
+    if not steps.all():
+        seconds = 5 if any(family.is_costly for family in families) else 2.5
+        raise GenrestreamError(
+            f"{path} is silent or too short: describing takes {seconds} s of sound"
+        )
+    values = {
+        name: float(f"{v:.6g}") for name, v in zip(texture.names, totals / steps, strict=True)
+    }
+    length = round(extractor.step.received / SAMPLE_RATE_HZ, 3)
+    return {"sampling_rate": rate, "length": length, **values}

@@ -11,8 +11,8 @@ from ..audio import Floats, Integers
 from ..descriptors import Families, qualified_names
 from ..descriptors.families.timbre import Timbre
 from ..descriptors.families.tonal import Tonal
-from ..manifold import gate
-from ..manifold.storage import columns_of
+from ..model import gate
+from ..model.storage import columns_of
 
 FOLDS = 5
 LEAST_ARTISTS = 3  # in a genre, for its folds to go by artist

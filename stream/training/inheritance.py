@@ -7,19 +7,18 @@ import numpy as np
 
 from ..descriptors import TEXTURE_STEPS
 from ..errors import GenrestreamError
-from ..manifold.classifiers import MapClassifier
-from ..manifold.heritage import LEVELS, Heritage
-from ..manifold.model import Model
+from ..model.classifiers import MapClassifier
+from ..model.genre_model import LEVELS, Model, TrainingStats
+from .classifiers import example_tracks
+from .clusters import scatter_of
 from .corpus import LEAST_TRACKS
 from .dataset import Dataset
-from .maps import example_tracks
-from .scatter import scatter_of
 
 
-def heritage_of(data: Dataset) -> Heritage:
+def heritage_of(data: Dataset) -> TrainingStats:
     """`data` is labelled by cloud."""
     scatter = scatter_of(data)
-    return Heritage(
+    return TrainingStats(
         tracks=np.array([scatter.rests_on]),
         mean=scatter.mean,
         deviation=scatter.deviation,
@@ -30,7 +29,7 @@ def heritage_of(data: Dataset) -> Heritage:
     )
 
 
-def required_heritage(base: Model) -> Heritage:
+def required_heritage(base: Model) -> TrainingStats:
     if not base.heritage:
         raise GenrestreamError(
             "that model keeps nothing to start from: extend `default`, or a model that this "

@@ -7,9 +7,9 @@ import numpy as np
 
 from ..descriptors import SETS, Families
 from ..errors import GenrestreamError
-from ..manifold.catalogue import resolved
-from ..manifold.classifiers import Classifier
-from ..manifold.model import Cloud, Model
+from ..model.catalogue import resolved
+from ..model.classifiers import Classifier
+from ..model.genre_model import Cluster, Model
 from .augmentation import (
     Condition,
     in_a_mix,
@@ -19,14 +19,11 @@ from .augmentation import (
     through_opus,
 )
 from .calibration import calibrate, fit_extent
-from .clouds import one_cloud_each, styles_and_eras
-from .corpus import LEAST_TRACKS, MOST_GENRES
-from .dataset import Dataset
-from .estimates import with_estimates
-from .gain_ratio import fit_ranges, top_by_genre, top_by_pulse_clarity
+from .classifiers import fit_learned, fit_paper, fit_ranges, top_by_genre, top_by_pulse_clarity
+from .clusters import one_cloud_each, styles_and_eras
+from .corpus import LEAST_TRACKS, MOST_GENRES, Name
+from .dataset import Dataset, with_estimates
 from .inheritance import borrowing, extending, heritage_of, required_heritage
-from .maps import fit_learned, fit_paper
-from .spellings import Name
 
 LEAST_THRESHOLD = 0.66  # of the answers at least this confident, over 85% prove right
 IN_USE = (through_opus, in_a_room, on_the_air, through_aac_or_mp3, in_a_mix, in_a_room)
@@ -38,7 +35,7 @@ class Recipe:
     fit: Callable[[Dataset], Classifier]
     conditions: tuple[Condition, ...] = ()
     choose: Callable[[Dataset], dict[str, float]] | None = None  # its own choice of descriptors
-    part: Callable[[Dataset], tuple[tuple[Cloud, ...], Dataset]] = one_cloud_each
+    part: Callable[[Dataset], tuple[tuple[Cluster, ...], Dataset]] = one_cloud_each
     base: Model | None = None  # whose heritage it borrows
     extends: bool = False  # the base, whose genres and examples it then keeps
 
@@ -99,7 +96,7 @@ class Recipe:
     def _fitted(
         self,
         genres: tuple[str, ...],
-        clouds: tuple[Cloud, ...],
+        clouds: tuple[Cluster, ...],
         data: Dataset,
         extended: Model | None,
     ) -> Model:

@@ -1,13 +1,58 @@
-"""An evaluation as one HTML page that needs nothing else."""
+"""An evaluation as one HTML page that needs nothing else.
+
+A model's examples in the first two diffusion coordinates, as SVG.
+"""
 
 from collections.abc import Iterable
 from html import escape
+from itertools import cycle
 
+import numpy as np
+
+from ..audio import Floats
 from ..common.text import percent
-from ..manifold.classifiers import MapClassifier
-from ..manifold.model import Model
+from ..model.classifiers import MapClassifier
+from ..model.genre_model import Model
 from .evaluation import Evaluation
-from .map_picture import map_picture
+
+WIDTH, HEIGHT, MARGIN = 600, 480, 24
+LEGEND_ROWS, ROW_HEIGHT, COLUMN_WIDTH = 24, 18, 170
+GOLDEN_ANGLE = 137.5  # keeps any number of hues apart
+# Each starts at its point. They tell genres apart where colour cannot.
+SHAPES = (
+    "m-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0",
+    "m-2.6-2.6h5.2v5.2h-5.2z",
+    "m0-3.4l3.4 6h-6.8z",
+    "m0-3.6l3.6 3.6l-3.6 3.6l-3.6-3.6z",
+    "m0 3.4l3.4-6h-6.8z",
+    "m-1-3.5h2v2.5h2.5v2h-2.5v2.5h-2v-2.5h-2.5v-2h2.5z",
+    "m-3.5 2a3.5 4 0 0 1 7 0z",
+)
+
+
+def map_picture(by_genre: list[Floats], genres: Iterable[str]) -> str:
+    planes = [points[:, :2][:, [0, -1]] * [1, -1] for points in by_genre]
+    lowest, span = np.vstack(planes).min(axis=0), np.ptp(np.vstack(planes), axis=0)
+    scale = (np.array([WIDTH, HEIGHT]) - 3 * MARGIN) / np.where(span > 0, span, 1)
+    parts = []
+    for n, (genre, points, shape) in enumerate(zip(genres, planes, cycle(SHAPES))):
+        column, row = divmod(n, LEGEND_ROWS)
+        left, top = WIDTH + MARGIN + column * COLUMN_WIDTH, MARGIN + row * ROW_HEIGHT
+        places = [(left, top), *((points - lowest) * scale + [2 * MARGIN, MARGIN])]
+        marks = "".join(f"M{x:.1f} {y:.1f}{shape}" for x, y in places)
+        parts.append(f'<path fill="hsl({n * GOLDEN_ANGLE + 210} 70% 45% / .7)" d="{marks}"/>')
+        parts.append(f'<text x="{left + 10}" y="{top + 4}">{escape(genre)}</text>')
+    width = WIDTH + MARGIN + COLUMN_WIDTH * -(-len(by_genre) // LEGEND_ROWS)
+    return f"""<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {HEIGHT}"
+font-family="system-ui, sans-serif" font-size="13" role="img" aria-label="The diffusion map">
+<rect width="100%" height="100%" fill="white"/>
+<path d="M{1.5 * MARGIN} {MARGIN / 2}V{HEIGHT - 1.5 * MARGIN}H{WIDTH}" fill="none" stroke="grey"/>
+<text x="{WIDTH / 2}" y="{HEIGHT - MARGIN / 2}">λ₁ψ₁</text>
+<text transform="translate({MARGIN} {HEIGHT / 2}) rotate(-90)">λ₂ψ₂</text>
+{"".join(parts)}
+</svg>
+"""
+
 
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto; padding: 0 1rem }

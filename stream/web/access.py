@@ -1,17 +1,49 @@
-"""Who may read, and who may change things."""
+"""Who may read, and who may change things.
+
+Tells whether a connection comes from the user who runs the daemon.
+"""
 
 import hmac
+import os
 import socket
+import sys
+from contextlib import suppress
 from enum import Enum, auto
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
 
 from .. import defaults
-from ..common.addresses import is_loopback
+from ..common.urls import is_loopback
 from ..errors import GenrestreamError
-from .peers import is_own_user
-from .tokens import new_token, owner_token_path, push_token_path, stored_token, token_path
+from ..service.tokens import new_token, owner_token_path, push_token_path, stored_token, token_path
+
+SOCKET_TABLES = (Path("/proc/net/tcp"), Path("/proc/net/tcp6"))
+ROOT_UID = 0
+
+
+def is_own_user(request: HTTPConnection) -> bool:
+    """Whether the client is on this machine and, on Linux, belongs to our user or to root."""
+    client_host, client_port = request.scope["client"]
+    server_host, server_port = request.scope["server"]
+    if client_host != server_host and not is_loopback(client_host):
+        return False
+    if sys.platform == "linux":
+        return _socket_owners(client_port, server_port) <= {os.geteuid(), ROOT_UID}
+    return True
+
+
+def _socket_owners(local_port: int, remote_port: int) -> set[int]:
+    owners = set()
+    for table in SOCKET_TABLES:
+        with suppress(OSError):  # there is no second table without IPv6
+            for line in table.read_text("ascii").splitlines():
+                _, local, remote, _, _, _, _, uid, *_ = line.split()
+                if local.endswith(f":{local_port:04X}") and remote.endswith(f":{remote_port:04X}"):
+                    owners.add(int(uid))
+    return owners
+
 
 SIGN_IN = "/api/sign-in"
 PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP")
@@ -58,7 +90,7 @@ class Refusal(Enum):
     OTHER_SITE_CHANGE = (403, "Other sites may change nothing", "Use genrestream's own page.")
 
 
-class Key(Enum):
+class KeyPlace(Enum):
     """Where the key in a sign-in link is shown, which limits how it may be used."""
 
     TERMINAL = auto()  # It works until the daemon stops.
@@ -82,16 +114,16 @@ class Access:
             # A daemon without a home folder uses temporary tokens, which its printed link fetches.
             tokens = [new_token() for _ in range(3)]
         self.token, self.owner_token, self.push_token = tokens
-        self._keys: dict[str, Key] = {}
+        self._keys: dict[str, KeyPlace] = {}
 
-    def new_key(self, kind: Key) -> str:
+    def new_key(self, kind: KeyPlace) -> str:
         """For a link. Unlike the tokens that it fetches, it is useless once this run has ended."""
         self._keys[key := new_token()] = kind
         return key
 
     def spend_key(self, request: HTTPConnection) -> None:
         """Forget the request's key, if it is one that works only once."""
-        if self._keys.get(_bearer(request)) in (Key.LOG, Key.ARGUMENT):
+        if self._keys.get(_bearer(request)) in (KeyPlace.LOG, KeyPlace.ARGUMENT):
             del self._keys[_bearer(request)]
 
     def may_watch(self, request: HTTPConnection) -> Refusal | None:
@@ -141,7 +173,7 @@ class Access:
 
     def _is_key(self, request: HTTPConnection, offered: str | None) -> bool:
         return any(
-            _same(key, offered or "") and (kind is not Key.ARGUMENT or is_own_user(request))
+            _same(key, offered or "") and (kind is not KeyPlace.ARGUMENT or is_own_user(request))
             for key, kind in self._keys.items()
         )
 

@@ -7,18 +7,16 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ..common.redaction import without_secrets
+from ..common.calendars import Calendar
 from ..common.timing import new_id
+from ..common.urls import without_secrets
 from ..errors import GenrestreamError
 from ..events import Alert, Status, fields_of
+from ..outputs import Output
 from ..outputs.notices import notice
-from ..outputs.output import Output
 from ..store import alerts
-from ..store.calendars import Calendar
-from ..store.records import Message
-from .context import archive_of, board_of, supervisor_of
-from .questions import known_sources
-from .replies import json
+from ..store.records import QueuedMessage
+from .endpoints import history_reader_of, json, known_sources, live_state_of, supervisor_of
 
 PAGE = 100
 TEST_S = 30
@@ -27,11 +25,11 @@ TEST_S = 30
 async def listed(request: Request) -> Response:
     """Newest first, from `before` an id. The first page has all that stand."""
     source, before = request.query_params.get("source"), request.query_params.get("before", "g")
-    archive, calendars = archive_of(request), await known_sources(request)
+    archive, calendars = history_reader_of(request), await known_sources(request)
     found = []
     if archive.exists:
         found = await archive.read(lambda history: alerts.newest(history, source, before, PAGE + 1))
-    own = {id: a for id, a in board_of(request).alerts.items() if source in (None, a.source)}
+    own = {id: a for id, a in live_state_of(request).alerts.items() if source in (None, a.source)}
     merged = {alert.id: alert for alert in found} | own
     older = sorted((id for id in merged if id < before), reverse=True)
     standing = [id for id in own if not own[id].ended and "before" not in request.query_params]
@@ -68,7 +66,7 @@ def _senders(request: Request) -> list[Output]:
     return [output for output in supervisor_of(request).outputs if output.name]
 
 
-async def _try(output: Output, message: Message) -> dict[str, object]:
+async def _try(output: Output, message: QueuedMessage) -> dict[str, object]:
     problem = None
     try:
         await asyncio.wait_for(output.test(message), TEST_S)

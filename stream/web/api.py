@@ -10,16 +10,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ..common.redaction import without_secrets
 from ..common.text import tidy_title
-from ..common.urls import split_url
-from ..service.additions import Additions
+from ..common.urls import split_url, without_secrets
 from ..service.config import ADDED_KEYS
+from ..service.stations import AddedStations
 from ..sources.directory import Directory
 from .access import SIGN_IN
-from .context import NO_SOURCE, access_of, board_of, body_of, supervisor_of
-from .overlays import overlay_file
-from .replies import json
+from .endpoints import NO_SOURCE, access_of, body_of, json, live_state_of, supervisor_of
+from .pages import overlay_file
 
 SHOWN_KEYS = [key for key in ADDED_KEYS if key not in ("input", "model")]  # they may be secrets
 FOUND_STATIONS = 30
@@ -46,7 +44,7 @@ async def sign_in(request: Request) -> Response:
 
 async def sources(request: Request) -> Response:
     if request.method != "POST":
-        return json({"sources": [_described(request, n) for n in board_of(request).stations]})
+        return json({"sources": [_described(request, n) for n in live_state_of(request).stations]})
     table = await _table(request)
     if not isinstance(name := table.pop("name", None), str | None):
         raise HTTPException(400, "`name`: expected text")
@@ -55,7 +53,7 @@ async def sources(request: Request) -> Response:
 
 async def source(request: Request) -> Response:
     name = request.path_params["name"]
-    exists = name in board_of(request).stations
+    exists = name in live_state_of(request).stations
     if request.method == "PUT":
         await shield(_additions(request).put(name, await _keys(request, name), replace=True))
         return json(_described(request, name)) if exists else _created(request, name)
@@ -82,7 +80,7 @@ async def search(request: Request) -> Response:
 
 
 async def title(request: Request) -> Response:
-    if (name := request.path_params["name"]) not in board_of(request).stations:
+    if (name := request.path_params["name"]) not in live_state_of(request).stations:
         raise HTTPException(404, NO_SOURCE)
     given = await body_of(request, Titled)
     artist, song = map(tidy_title, (given.artist, given.title))
@@ -94,7 +92,7 @@ async def title(request: Request) -> Response:
 
 async def reload(request: Request) -> Response:
     needs_restart = await shield(supervisor_of(request).reload())
-    return json({"sources": len(board_of(request).stations), "needs_restart": needs_restart})
+    return json({"sources": len(live_state_of(request).stations), "needs_restart": needs_restart})
 
 
 async def push_token(request: Request) -> Response:
@@ -110,14 +108,14 @@ async def overlay(request: Request) -> Response:
     return json({"html": overlay_file(address._replace(query=urlencode(query)).geturl(), options)})
 
 
-def _additions(request: Request) -> Additions:
-    additions: Additions = request.app.state.additions
+def _additions(request: Request) -> AddedStations:
+    additions: AddedStations = request.app.state.additions
     return additions
 
 
 def _described(request: Request, name: str) -> dict[str, object]:
     """Without its input, which may hold a password."""
-    if not (station := board_of(request).stations.get(name)):
+    if not (station := live_state_of(request).stations.get(name)):
         raise HTTPException(404, NO_SOURCE)
     return {
         "name": name,

@@ -1,5 +1,9 @@
-"""Puts the routes behind one guard, so that a new route is safe by default."""
+"""Puts the routes behind one guard, so that a new route is safe by default.
 
+Stops working on a request that only reads, once its client has gone.
+"""
+
+import asyncio
 import logging
 import traceback
 
@@ -14,19 +18,47 @@ from starlette.routing import BaseRoute, Match, WebSocketRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..errors import GenrestreamError
-from ..service.additions import Additions
+from ..service.stations import AddedStations
 from ..service.supervisor import Supervisor
 from ..service.teaching import Teaching
-from . import alerts, api, corrections, desk, models, reports, routes
-from .abandoned import DropAbandoned, is_reading
+from . import alerts, api, corrections, desk, routes
 from .access import Access, Refusal
-from .clients import Clients
-from .context import board_of
-from .overlays import overlay_page
-from .pushing import Senders
-from .replies import explain, explain_ours, refuse
+from .endpoints import explain, explain_ours, live_state_of, refuse
+from .pages import overlay_page
+from .sockets import EventClients, Senders
 
-MODULES = (routes, api, desk, reports, corrections, models, alerts)
+
+def is_reading(scope: Scope) -> bool:
+    return scope.get("method") in ("GET", "HEAD")
+
+
+class DropAbandoned:
+    """Middleware that cancels the endpoint. A change always runs to its end."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not is_reading(scope):
+            await self._app(scope, receive, send)
+            return
+        answering = asyncio.ensure_future(self._app(scope, receive, send))
+        leaving = asyncio.create_task(_wait_for_disconnect(receive))
+        try:
+            await asyncio.wait((answering, leaving), return_when=asyncio.FIRST_COMPLETED)
+            if answering.done():
+                answering.result()  # raises the endpoint's error, if there is one
+        finally:
+            answering.cancel()
+            leaving.cancel()
+
+
+async def _wait_for_disconnect(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
+MODULES = (routes, api, desk, corrections, alerts)
 HEADERS = {
     "Cache-Control": "no-store",
     # OBS injects the user's CSS as an inline style, which may name fonts and images anywhere.
@@ -46,7 +78,7 @@ SHARED = "/now"  # with other sites' pages that hold the token
 log = logging.getLogger("genrestream")
 
 
-def make_app(supervisor: Supervisor, access: Access, clients: Clients) -> Starlette:
+def make_app(supervisor: Supervisor, access: Access, clients: EventClients) -> Starlette:
     table: list[BaseRoute] = [route for module in MODULES for route in module.ROUTES]
     table.append(WebSocketRoute("/events", clients.attend))
     table.append(WebSocketRoute(PUSH, Senders(access).attend))
@@ -61,7 +93,7 @@ def make_app(supervisor: Supervisor, access: Access, clients: Clients) -> Starle
     )
     app.router.redirect_slashes = False
     app.state.supervisor, app.state.access = supervisor, access
-    app.state.additions = Additions(supervisor)
+    app.state.additions = AddedStations(supervisor)
     app.state.teaching = Teaching(supervisor)
     return app
 
@@ -107,7 +139,7 @@ def _refused(request: HTTPConnection, refusal: Refusal) -> Response:
     status, heading, _ = refusal.value
     if request.scope["path"] in UNSEEN:
         words = f"an overlay was refused ({heading.lower()}): make its file or URL again"
-        board_of(request).complaints.add(words)
+        live_state_of(request).complaints.add(words)
     if request.scope["path"] == "/overlay":  # it stays blank on the stream, and keeps complaining
         return HTMLResponse(overlay_page({}), status)
     return refuse(request, *refusal.value)

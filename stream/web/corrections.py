@@ -1,5 +1,11 @@
-"""The owner confirms and changes labels."""
+"""The owner confirms and changes labels.
 
+The genres and styles that the owner can choose from.
+
+The models in use, and teaching them the corrections.
+"""
+
+import asyncio
 from collections.abc import Iterable
 from typing import Annotated, Literal
 
@@ -9,12 +15,27 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ..manifold.genres import distinct_names
-from ..service.read_queues import Lane
-from ..store.corrections import Label, correct, undo
-from .context import archive_of, body_of
-from .replies import json
-from .vocabulary import known_labels
+from ..events import distinct_names
+from ..model.catalogue import bundled_labels
+from ..service.history_reader import ReadQueue
+from ..service.models import LoadedModel
+from ..service.teaching import Teaching
+from ..store.corrections import Label, correct, count_examples, own_labels, undo
+from ..store.model_versions import Kept, ModelVersions
+from .endpoints import body_of, history_reader_of, json, live_state_of
+
+
+async def known_labels(request: Request, lane: ReadQueue) -> dict[str, list[str]]:
+    """Each genre's styles: those of the running models, and those of earlier corrections."""
+    archive, stations = history_reader_of(request), live_state_of(request).stations.values()
+    labels = await archive.read(own_labels, lane) if archive.exists else []
+    for facts in {station.model.name: station.model.facts for station in stations}.values():
+        labels += [(g, style) for g in facts.genres for style in [None, *facts.styles.get(g, ())]]
+    styles: dict[str, set[str]] = {}
+    for genre, style in labels if stations else labels + bundled_labels():
+        styles.setdefault(genre, set()).update(filter(None, [style]))
+    return {genre: sorted(styles[genre]) for genre in sorted(styles)}
+
 
 MOST_SEGMENTS = 1_000  # at once
 Name = Annotated[str, msgspec.Meta(max_length=64, pattern=r"^[^\0-\x1f\x7f-\x9f]*\Z")]
@@ -39,15 +60,18 @@ class Correction(msgspec.Struct, forbid_unknown_fields=True):
 
 
 async def make(request: Request) -> Response:
-    wanted, archive = await body_of(request, Correction, 64 * MOST_SEGMENTS), archive_of(request)
-    label = wanted.label(await known_labels(request, Lane.URGENT))
+    wanted, archive = (
+        await body_of(request, Correction, 64 * MOST_SEGMENTS),
+        history_reader_of(request),
+    )
+    label = wanted.label(await known_labels(request, ReadQueue.URGENT))
     change = await archive.change(lambda own: correct(own, archive.clips, wanted.segments, label))
     return json({"change": change}, 201)
 
 
 async def take_back(request: Request) -> Response:
     change, segment = request.path_params["change"], request.query_params.get("segment")
-    if not await archive_of(request).change(lambda history: undo(history, change, segment)):
+    if not await history_reader_of(request).change(lambda history: undo(history, change, segment)):
         raise HTTPException(404, "there is no such correction: it may have been undone already")
     return Response(status_code=204)
 
@@ -58,7 +82,69 @@ def _as_known(name: str, known: Iterable[str]) -> str:
     return name if name in alike or not alike else alike[0]
 
 
+class ModelChoice(msgspec.Struct, forbid_unknown_fields=True):
+    lesson: str | None
+
+
+async def models(request: Request) -> Response:
+    archive, in_use = history_reader_of(request), _teaching(request).models.values()
+    return json(
+        {
+            "corrections": await archive.read(count_examples) if archive.exists else 0,
+            "models": [await _described(request, model) for model in in_use],
+        }
+    )
+
+
+async def teach(request: Request) -> Response:
+    _teaching(request).start(_named(request))
+    return json(await _described(request, _named(request)), 202)
+
+
+async def choose(request: Request) -> Response:
+    choice = await body_of(request, ModelChoice)
+    await asyncio.shield(_teaching(request).use(_named(request), choice.lesson))
+    return json(await _described(request, _named(request)))
+
+
+def _teaching(request: Request) -> Teaching:
+    teaching: Teaching = request.app.state.teaching
+    return teaching
+
+
+def _named(request: Request) -> LoadedModel:
+    if not (model := _teaching(request).models.get(request.path_params["id"])):
+        raise HTTPException(404, "There is no such model: see /api/models.")
+    return model
+
+
+async def _described(request: Request, model: LoadedModel) -> dict[str, object]:
+    teaching, history, pupil = _teaching(request), history_reader_of(request).path, model.base.pupil
+    learning = teaching.pupil == pupil  # asked first, so that its lesson is there once it is not
+    kept = await asyncio.to_thread(ModelVersions(history).of, pupil) if history else []
+    stations = live_state_of(request).stations.items()
+    return {
+        "id": pupil,
+        "name": model.base.name.name,
+        "sources": [name for name, station in stations if station.model.base.pupil == pupil],
+        "teachable": model.facts.teachable,
+        "learning": learning,
+        "problem": teaching.problems.get(pupil),
+        "lesson": None if model.name == model.base.name else model.name.digest,
+        "lessons": [*map(_lesson, kept)],
+    }
+
+
+def _lesson(kept: Kept) -> dict[str, object]:
+    lesson = kept.lesson
+    facts = {"id": kept.digest, "made": lesson.made, "learned": len(lesson.learned)}
+    return facts | {"left_out": lesson.left_out, "comparison": lesson.comparison._asdict()}
+
+
 ROUTES = [
     Route("/api/corrections", make, methods=["POST"]),
     Route("/api/corrections/{change}", take_back, methods=["DELETE"]),
+    Route("/api/models", models),
+    Route("/api/models/{id}", choose, methods=["PUT"]),
+    Route("/api/models/{id}/lessons", teach, methods=["POST"]),
 ]

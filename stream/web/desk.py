@@ -1,9 +1,13 @@
-"""What the desk shows of segments: a station's days, the doubtful ones, and their clips."""
+"""What the desk shows of segments: a station's days, the doubtful ones, and their clips.
+
+Reports, with the figures of `history --by`.
+"""
 
 import asyncio
 import time
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from sqlite3 import Connection
 from typing import Any
 
@@ -12,23 +16,42 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from ..common.calendars import DIVISIONS, Calendar, divide
 from ..events import fields_of, guess, label, sure_style
-from ..service.board import Board, Station
-from ..service.read_queues import Lane
+from ..outputs.live_state import LiveState, SourceState
+from ..service.history_reader import ReadQueue
 from ..sources.push import Push
 from ..store import corrections
-from ..store.calendars import Calendar, divide
 from ..store.clips import Clips
 from ..store.placing import outside
 from ..store.records import Outage
-from ..store.reports import tally
+from ..store.reports import (
+    PERIOD_COLUMNS,
+    SEGMENT_COLUMNS,
+    TITLE_COLUMNS,
+    Sheet,
+    figures,
+    most_played,
+    period_rows,
+    report_object,
+    segment_object,
+    tally,
+    together,
+)
 from ..store.rows import Row, outages_between, rows_between
 from ..store.schema import DAY_S
-from ..store.tables import SEGMENT_COLUMNS, figures, segment_object
-from .context import NO_SOURCE, archive_of, board_of, named_sources
-from .questions import known_sources, question_of
-from .replies import csv, json
-from .vocabulary import known_labels
+from .corrections import known_labels
+from .endpoints import (
+    NO_SOURCE,
+    Question,
+    csv,
+    history_reader_of,
+    json,
+    known_sources,
+    live_state_of,
+    named_sources,
+    question_of,
+)
 
 SET_S = 12 * 3600  # on the monitor's strip
 MOST_DAYS, MOST_REVIEWED_DAYS = 35, 100
@@ -39,13 +62,13 @@ DOUBTS = 40  # at a time
 
 async def monitor(request: Request) -> Response:
     """The part of the overview that is not stored, for a page without the token."""
-    return json(_present(board_of(request)))
+    return json(_present(live_state_of(request)))
 
 
 async def overview(request: Request) -> Response:
     """What every view needs. It is asked for often, and so also shows that the daemon answers."""
-    archive, board = archive_of(request), board_of(request)
-    known, genres = await known_sources(request), await known_labels(request, Lane.LOOKUP)
+    archive, board = history_reader_of(request), live_state_of(request)
+    known, genres = await known_sources(request), await known_labels(request, ReadQueue.LOOKUP)
     return json(
         {
             **_present(board),
@@ -62,8 +85,8 @@ async def timeline(request: Request) -> Response:
     """The set so far, for the monitor."""
     if not (names := named_sources(request)):
         raise HTTPException(404, NO_SOURCE)
-    station = board_of(request).stations[names[0]]
-    rows, outages = await archive_of(request).latest(station, SET_S, Lane.LOOKUP)
+    station = live_state_of(request).stations[names[0]]
+    rows, outages = await history_reader_of(request).latest(station, SET_S, ReadQueue.LOOKUP)
     calendar, now = station.settings.calendar, station.present
     return json(
         {
@@ -77,7 +100,7 @@ async def timeline(request: Request) -> Response:
 
 
 async def segments(request: Request) -> Response:
-    query, archive = request.query_params, archive_of(request)
+    query, archive = request.query_params, history_reader_of(request)
     question = await question_of(request, MOST_DAYS)
     if len(query.getlist("source")) != 1:
         raise HTTPException(400, "`source`: expected the name of one source")
@@ -107,13 +130,13 @@ async def segments(request: Request) -> Response:
         )
 
     is_long = span[1] - span[0] > LONGEST_LOG_S
-    return await archive.read(answer, Lane.REPORT if is_long else Lane.LOG)
+    return await archive.read(answer, ReadQueue.REPORT if is_long else ReadQueue.LOG)
 
 
 async def review(request: Request) -> Response:
-    question, archive = await question_of(request, MOST_REVIEWED_DAYS), archive_of(request)
+    question, archive = await question_of(request, MOST_REVIEWED_DAYS), history_reader_of(request)
 
-    stations = board_of(request).stations.items()
+    stations = live_state_of(request).stations.items()
     playing = {name: s.open_segment.started.timestamp() for name, s in stations if s.open_segment}
 
     def answer(history: Connection) -> Response:
@@ -123,17 +146,19 @@ async def review(request: Request) -> Response:
         rows = corrections.most_doubtful(history, spans, DOUBTS)
         return json({"segments": _with_clips(rows, question.calendars, archive.clips)})
 
-    return await archive.read(answer, Lane.REPORT)
+    return await archive.read(answer, ReadQueue.REPORT)
 
 
 async def clip(request: Request) -> Response:
-    audio = await asyncio.to_thread(archive_of(request).clips.audio, request.path_params["id"])
+    audio = await asyncio.to_thread(
+        history_reader_of(request).clips.audio, request.path_params["id"]
+    )
     if not audio:
         raise HTTPException(404, "that segment has no clip, or its clip has expired")
     return Response(audio, media_type="audio/ogg; codecs=opus")
 
 
-def _present(board: Board) -> dict[str, object]:
+def _present(board: LiveState) -> dict[str, object]:
     troubled = {name: s.troubled_since for name, s in board.stations.items() if s.troubled_since}
     return {
         "now": time.time(),
@@ -144,7 +169,7 @@ def _present(board: Board) -> dict[str, object]:
     }
 
 
-def _with_new_track(rows: list[Row], station: Station) -> list[Row]:
+def _with_new_track(rows: list[Row], station: SourceState) -> list[Row]:
     """The headline already speaks of a track that is too young to have a segment."""
     now, unfinished = station.prediction, station.open_segment
     if not (station.turn and now and unfinished and rows and rows[-1].id == unfinished.id):
@@ -192,6 +217,54 @@ def _offset_s(calendar: Calendar, now: float) -> float:
     return offset.total_seconds() if offset else 0.0
 
 
+MOST_REPORT_DAYS, MOST_DAYS_BY_HOUR = 750, 62
+MOST_DETAILED_SOURCES = 12  # past this, only all of them together are divided into periods
+SHOWN_TITLES, LISTED_TITLES = 50, 10_000
+
+
+async def report(request: Request) -> Response:
+    query = request.query_params
+    if (by := query.get("by")) not in (None, *DIVISIONS):
+        raise HTTPException(400, f"`by`: expected one of {', '.join(DIVISIONS)}")
+    question = await question_of(request, MOST_DAYS_BY_HOUR if by == "hour" else MOST_REPORT_DAYS)
+
+    def answer(history: Connection) -> Response:
+        plays, sheets = Counter[str](), {}
+        for source, calendar in question.calendars.items():
+            division = divide(calendar, *question.span(source), by)
+            sheets[source] = tally(history, source, division, plays)
+        if query.get("format") == "csv":
+            return csv(_lines(sheets, question), "report")
+        if query.get("format") == "titles":
+            return csv([[TITLE_COLUMNS, *most_played(history, plays, LISTED_TITLES)]], "titles")
+        titles = most_played(history, plays, SHOWN_TITLES)
+        return json(_summary(sheets, question) | {"titles": titles})
+
+    return await history_reader_of(request).read(answer, ReadQueue.REPORT)
+
+
+def _summary(sheets: dict[str, Sheet], question: Question) -> dict[str, object]:
+    def divided(sheet: Sheet, *, wanted: bool = True) -> dict[str, object]:
+        periods = [{"period": p.name, **figures(own)} for p, own in sheet] if wanted else None
+        return figures(sheet.total()) | {"periods": periods}
+
+    detailed = len(sheets) <= MOST_DETAILED_SOURCES
+    sources = []
+    for source, sheet in sheets.items():
+        calendar, (since, until) = question.calendars[source], question.span(source)
+        head = {"source": source, "since": calendar.iso(since), "until": calendar.iso(until)}
+        clock = {"timezone": calendar.timezone, "dayparts": dict(calendar.dayparts)}
+        sources.append(head | clock | divided(sheet, wanted=detailed))
+    return {"sources": sources, "together": divided(together(sheets.values()))}
+
+
+def _lines(sheets: dict[str, Sheet], question: Question) -> Iterator[list[Sequence[object]]]:
+    yield [PERIOD_COLUMNS]
+    for source, sheet in sheets.items():
+        reports = (report_object(source, *own, question.calendars[source]) for own in sheet)
+        yield [row for report in reports for row in period_rows(report)]
+
+
 ROUTES = [
     Route("/monitor", monitor),
     Route("/timeline", timeline),
@@ -199,4 +272,5 @@ ROUTES = [
     Route("/api/segments", segments),
     Route("/api/review", review),
     Route("/api/clips/{id}", clip),
+    Route("/api/report", report),
 ]

@@ -14,13 +14,12 @@ from uvicorn.server import ServerState
 from .. import defaults
 from ..errors import GenrestreamError
 from ..events import Event
-from ..outputs.output import FAREWELL_S, Output
+from ..outputs import FAREWELL_S, Output
+from ..service.config import ServerSettings
 from ..service.supervisor import Supervisor
-from .access import Access, Key, reachable
+from .access import Access, KeyPlace, reachable
 from .app import make_app
-from .clients import Clients
-from .pushing import LARGEST_MESSAGE_BYTES
-from .settings import ServerSettings
+from .sockets import LARGEST_AUDIO_MESSAGE_BYTES, EventClients
 
 REQUEST_S = 5  # to send one
 BACKLOG = 1024  # connections: after a restart, every client comes back within a second
@@ -31,7 +30,7 @@ class Server(Output):
         super().__init__(supervisor.board)
         self._settings = settings
         self._access = Access(settings.host)
-        self._clients = Clients(self.board, settings.max_clients)
+        self._clients = EventClients(self.board, settings.max_clients)
         self._app = make_app(supervisor, self._access, self._clients)
         self._state = ServerState()
 
@@ -40,7 +39,7 @@ class Server(Output):
         config = uvicorn.Config(
             self._app,
             ws="websockets-sansio",
-            ws_max_size=LARGEST_MESSAGE_BYTES,
+            ws_max_size=LARGEST_AUDIO_MESSAGE_BYTES,
             ws_per_message_deflate=False,
             proxy_headers=False,
             # Its lines would hold addresses with tokens in them, and a warning for every port scan.
@@ -68,11 +67,11 @@ class Server(Output):
         query = self._query(self._access.token) if with_token else ""
         return f"{scheme}://{reachable(self._settings.host)}:{self._port}{path}{query}"
 
-    def sign_in_url(self, kind: Key) -> str:
+    def sign_in_url(self, kind: KeyPlace) -> str:
         """The key stands in the fragment, which reaches no proxy's log."""
         key = self._access.new_key(kind)
         # A browser's arguments must hold no lasting token, so there the key also opens the page.
-        query = self._query(key if kind is Key.ARGUMENT else self._access.token)
+        query = self._query(key if kind is KeyPlace.ARGUMENT else self._access.token)
         return f"{self.url(with_token=False)}{query}#owner={key}"
 
     def _query(self, token: str) -> str:

@@ -1,4 +1,7 @@
-"""One source, from its first byte to its events, kept going whatever it does."""
+"""One source, from its first byte to its events, kept going whatever it does.
+
+Tries a station once, before it is added.
+"""
 
 import asyncio
 import logging
@@ -13,13 +16,12 @@ from ..common.text import printable
 from ..descriptors.families.encoded import Patch
 from ..errors import GenrestreamError
 from ..events import SOUND_IS_BACK, Condition, Prediction, Segment, Status
-from ..manifold.model import Model
-from ..sources.inlet import Inlet
+from ..model.genre_model import Model
+from ..sources.inlet import EncodedAudio, Inlet, Title
 from ..sources.kinds import make_source
+from ..sources.source import SourceSettings
 from ..tagging import Tagger
-from .air import DeadAir
-from .analyst import Analyst, Outcome
-from .bursts import SETTLE_S, Arrival
+from .analyst import SETTLE_S, Analyst, Arrival, Outcome, Part, seconds_of
 from .messages import (
     Changed,
     Clipped,
@@ -32,7 +34,7 @@ from .messages import (
     Start,
     Unfinished,
 )
-from .outages import Outages
+from .outages import DeadAir, Outages
 from .scheduler import Scheduler
 
 FIRST_RETRY_S, LONGEST_RETRY_S = 1.0, 30.0
@@ -259,3 +261,35 @@ class Channel:
         if (condition, reason) != self._status:
             self._status = (condition, reason)
             self._send(Changed(Status(self._name, datetime.now(UTC), condition, reason)))
+
+
+ENOUGH_S = 2.0  # of audio
+
+
+async def try_station(settings: SourceSettings) -> str | None:
+    """Returns any title that it gives at once. Raises GenrestreamError unless it plays."""
+    parts: list[Part] = []
+    arrived = asyncio.Event()
+    inlet = Inlet(arrived.set, may_drop=False)
+    playing = asyncio.create_task(make_source(settings).run(inlet))
+    playing.add_done_callback(lambda _: arrived.set())
+    patience_s = min(settings.stall_s, 30)
+    try:
+        async with asyncio.timeout(patience_s + ENOUGH_S):
+            while seconds_of(parts) < ENOUGH_S:
+                if playing.done() and not arrived.is_set():
+                    playing.result()
+                    raise GenrestreamError(
+                        "the stream ended at once, without any audio to speak of"
+                    )
+                await arrived.wait()
+                arrived.clear()
+                for item in inlet.take():
+                    parts += (
+                        item.decoder.decode(item.data) if isinstance(item, EncodedAudio) else [item]
+                    )
+    except TimeoutError as error:
+        raise GenrestreamError(f"no audio for {patience_s:g} s") from error
+    finally:
+        playing.cancel()
+    return next((part.text for part in reversed(parts) if isinstance(part, Title)), None)

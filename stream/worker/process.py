@@ -12,17 +12,26 @@ from ..common.jit import on_first_compilation
 from ..common.text import printable
 from ..encoders import ENCODERS
 from ..errors import GenrestreamError
-from ..manifold.model import Model
+from ..model.genre_model import Model
 from ..sources.kinds import make_source
 from ..sources.push import Push
 from ..tagging import Tagger
-from ..tagging.warming import warm_up
+from ..tagging.tagger import warm_up
 from . import messages
-from .channel import Channel
-from .link import ORDERS, REPORTS, Link
-from .messages import HEARTBEAT_S, Alive, Answer, Ended, Logged, ModelFacts, Order
+from .channel import Channel, try_station
+from .messages import (
+    HEARTBEAT_S,
+    ORDERS,
+    REPORTS,
+    Alive,
+    Ended,
+    Logged,
+    MessageLink,
+    ModelFacts,
+    Order,
+    Reply,
+)
 from .scheduler import Scheduler
-from .trial import try_station
 
 BLOCKING_CALLS = 64  # threads, made only when needed: slow name lookups must not hold up the rest
 SWEEP_S = 15.0  # after a stream has broken off
@@ -38,7 +47,7 @@ def work(end: socket.socket) -> None:
 
 class Worker:
     def __init__(self) -> None:
-        self._link = Link(REPORTS, ORDERS)
+        self._link = MessageLink(REPORTS, ORDERS)
         self._scheduler = Scheduler(self._link.flush)
         self._models: dict[str, Model | GenrestreamError] = {}  # by digest
         self._playing: dict[str, tuple[Channel, asyncio.Task[None]]] = {}
@@ -67,14 +76,14 @@ class Worker:
             case messages.Check(settings):
                 try:
                     await asyncio.to_thread(make_source(settings).check)
-                    self._link.send(Answer())
+                    self._link.send(Reply())
                 except GenrestreamError as error:
-                    self._link.send(Answer(printable(error)))
+                    self._link.send(Reply(printable(error)))
             case messages.Try(settings):
                 try:
-                    self._link.send(Answer(title=await try_station(settings)))
+                    self._link.send(Reply(title=await try_station(settings)))
                 except GenrestreamError as error:
-                    self._link.send(Answer(printable(error)))
+                    self._link.send(Reply(printable(error)))
             case messages.Start():
                 self._start(order)
                 await asyncio.sleep(0)  # hundreds at once must not hold up those that play
@@ -89,13 +98,13 @@ class Worker:
             case messages.Stop(source) if source in self._playing:
                 self._playing[source][1].cancel()
 
-    def _load(self, order: messages.Load) -> Answer:
+    def _load(self, order: messages.Load) -> Reply:
         try:
             model = Model.parse(order.content, order.origin)
             warm_up(model)
         except GenrestreamError as error:
             self._models[order.digest] = error
-            return Answer(printable(error))
+            return Reply(printable(error))
         if not self._models:
             gc.freeze()  # a full collection would walk all of numba's objects while audio waits
         self._models[order.digest] = model
@@ -112,7 +121,7 @@ class Worker:
             recipe=model.recipe,
             has_costly_encoder=bool(model.fallback),
         )
-        return Answer(facts=facts)
+        return Reply(facts=facts)
 
     def _start(self, order: messages.Start) -> None:
         model = self._models[order.digest]
@@ -162,7 +171,7 @@ class Worker:
 class _Forwarder(logging.Handler):
     """The service writes the log, so that it fits the journal or the live view."""
 
-    def __init__(self, link: Link[messages.Report, Order]) -> None:
+    def __init__(self, link: MessageLink[messages.Report, Order]) -> None:
         super().__init__()
         self._link, self._loop = link, asyncio.get_running_loop()
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from genrestream import GenrestreamError
 from genrestream.audio.decoding import decode_file, read_file
-from genrestream.manifold.model import Model
+from genrestream.model.genre_model import Model
 from genrestream.tagging import classify
 from genrestream.tagging.analysis import Analysis
 

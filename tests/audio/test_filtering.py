@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import scipy.signal
-from genrestream.audio.filtering import convolved, smoothed
+from genrestream.audio.convolution import convolved, smoothed
 from hypothesis import given
 from hypothesis import strategies as st
 

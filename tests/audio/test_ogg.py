@@ -9,7 +9,7 @@ import av
 import numpy as np
 import pytest
 from genrestream.audio.decoding import decode_container, read_file
-from genrestream.sources.playback import decode_stream
+from genrestream.sources.inlet import decode_stream
 
 from tests.support import RATE, encoded, in_blocks
 

@@ -8,10 +8,10 @@ from threading import Event
 
 import msgspec
 from genrestream import Tagger
-from genrestream.sources.synthesis import two_step
+from genrestream.sources.demo import two_step
 from genrestream.store.clips import Clips
 from genrestream.store.records import Clip
-from genrestream.tagging.clips import window_of
+from genrestream.worker.clips import window_of
 
 from tests.servers import Daemon, live
 from tests.store.backups import run_in, succeed, tokens

@@ -8,10 +8,10 @@ import subprocess
 import numpy as np
 import pytest
 from genrestream.audio.decoding import read_file
-from genrestream.learning.sampling import Sampler
-from genrestream.manifold.model import Model
+from genrestream.model.genre_model import Model
 from genrestream.tagging import classify
 from genrestream.tagging.analysis import Analysis
+from genrestream.training.radio.listener import Sampler
 
 from tests.servers import broadcast, radio_browser, running
 from tests.support import (

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from genrestream.audio.decoding import read_file
-from genrestream.manifold.catalogue import bundled_path
-from genrestream.manifold.model import Model
+from genrestream.model.catalogue import bundled_path
+from genrestream.model.genre_model import Model
 from genrestream.tagging import classify
 from genrestream.tagging.analysis import Analysis
 
@@ -188,7 +188,7 @@ def crates_of(genres, folder):
 @pytest.mark.parametrize(
     ("existing", "words"),
     [
-        (Path(__file__).parents[1] / "manifold/format-1/votes.npz", "other genres"),
+        (Path(__file__).parents[1] / "model/format-1/votes.npz", "other genres"),
         (bundled_path("paper"), "ships"),
         (bundled_path("gate"), "ships"),
     ],

@@ -5,7 +5,7 @@ import scipy.fft
 import scipy.signal
 from genrestream.audio.decoding import read_file
 from genrestream.descriptors import SETS, Step, Texture
-from genrestream.descriptors.simd.crossings import LOWPASS
+from genrestream.descriptors.simd.periodicity import LOWPASS
 from hypothesis import given
 from hypothesis import strategies as st
 

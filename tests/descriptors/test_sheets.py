@@ -1,7 +1,7 @@
 from unittest.mock import patch
 
 import numpy as np
-from genrestream.audio.filters import spans
+from genrestream.audio.filterbanks import spans
 from genrestream.descriptors import SETS, Step, Texture
 from genrestream.descriptors.simd.lanes import ROW
 from genrestream.descriptors.simd.sheets import take_logs, weigh

@@ -3,7 +3,7 @@ import pytest
 from genrestream import GenrestreamError, Tagger, defaults
 from genrestream.descriptors.families.rhythm import Rhythm
 from genrestream.descriptors.tempo import find_tempo, in_octave
-from genrestream.sources.synthesis import four_on_the_floor, two_step
+from genrestream.sources.demo import four_on_the_floor, two_step
 
 from tests.support import RATE, hiss, sine, texture_of
 

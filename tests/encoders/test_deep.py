@@ -19,18 +19,18 @@ from genrestream.audio.decoding import read_file
 from genrestream.descriptors import SETS
 from genrestream.encoders import MUSICNN, WHISPER, weights, whisper
 from genrestream.encoders.runner import Runner, shared_runner
-from genrestream.encoders.whisper_graph import build_graph
-from genrestream.manifold.catalogue import bundled_path
-from genrestream.manifold.model import Model
-from genrestream.sources.synthesis import four_on_the_floor, prelude
+from genrestream.encoders.whisper import build_graph
+from genrestream.model.catalogue import bundled_path
+from genrestream.model.genre_model import Model
+from genrestream.sources.demo import four_on_the_floor, prelude
 from genrestream.store.clips import Clips
 from genrestream.store.corrections import Label, correct
-from genrestream.store.lessons import Lesson, Lessons
+from genrestream.store.history import Store
+from genrestream.store.model_versions import ModelVersion, ModelVersions
 from genrestream.store.records import Clip, Comparison
-from genrestream.store.writing import Store
-from genrestream.tagging.clips import window_of
 from genrestream.training.extraction import describe_track
 from genrestream.training.recipes import IN_USE
+from genrestream.worker.clips import window_of
 
 from tests.encoders.signals import signal
 from tests.servers import live, reply, with_ranges
@@ -290,8 +290,10 @@ def test_a_model_that_was_taught_on_neural_stays_in_use(
     neural, history = Model.load("neural"), tmp_path / "data/history.sqlite"
     genres = tuple(genre.replace("electronic", "electronica") for genre in neural.genres)
     replace(neural, genres=genres).save(taught := tmp_path / "taught.npz")
-    lessons = Lessons(history_of(history))
-    lessons.add("neural", "old", Lesson(0, [1], [], Comparison(0, 0, 0, 1)), taught.read_bytes())
+    lessons = ModelVersions(history_of(history))
+    lessons.add(
+        "neural", "old", ModelVersion(0, [1], [], Comparison(0, 0, 0, 1)), taught.read_bytes()
+    )
     lessons.use("neural", "old")
     source = f"fm={station.add('/live', live(beat_mp3))}"
     daemon = listen(source, env=upgraded)

@@ -10,7 +10,7 @@ from genrestream import Tagger
 from genrestream.encoders import MUSICNN, weights
 from genrestream.encoders.musicnn import log_mel
 from genrestream.encoders.runner import Runner, shared_runner
-from genrestream.sources.synthesis import four_on_the_floor, prelude
+from genrestream.sources.demo import four_on_the_floor, prelude
 
 from tests.encoders.signals import signal
 from tests.support import RATE, assert_refused, genrestream, hiss

@@ -12,13 +12,13 @@ from pathlib import Path
 import msgspec
 import pytest
 from genrestream import Tagger
-from genrestream.manifold.catalogue import bundled_path
-from genrestream.sources.synthesis import four_on_the_floor, two_step
+from genrestream.model.catalogue import bundled_path
+from genrestream.sources.demo import four_on_the_floor, two_step
 from genrestream.store.clips import Clips
 from genrestream.store.corrections import Label, correct
+from genrestream.store.history import Store
 from genrestream.store.records import Clip
-from genrestream.store.writing import Store
-from genrestream.tagging.clips import window_of
+from genrestream.worker.clips import window_of
 
 from tests.manual.examples import EXAMPLES
 from tests.outputs.brokers import broker

@@ -15,9 +15,9 @@ from apprise.plugins.custom_json import NotifyJSON
 from apprise.plugins.discord import NotifyDiscord
 from genrestream.events import Alert, fields_of
 from genrestream.outputs import mqtt, notify, webhook
+from genrestream.outputs.live_state import LiveState
 from genrestream.outputs.outbox import Outbox
-from genrestream.service.board import Board
-from genrestream.store.records import Message
+from genrestream.store.records import QueuedMessage
 from msgspec.json import encode
 
 from tests.outputs.brokers import broker, payloads
@@ -50,7 +50,7 @@ def output(kind, settings):
 
     outbox = Outbox(settings.destination)
     with asyncio.Runner() as runner:
-        sender = kind(settings, Board(outboxes={settings.destination: outbox}))
+        sender = kind(settings, LiveState(outboxes={settings.destination: outbox}))
         task = runner.get_loop().create_task(sender.run())
         yield SimpleNamespace(notify=sender.notify, outbox=outbox, until=until)
         assert not task.done()
@@ -60,7 +60,9 @@ def down(source, reason=REASON, *, over=False):
     alert = Alert(source, source, "down", datetime.now(UTC) - timedelta(hours=1), None, reason)
     if over:
         alert = replace(alert, ended=datetime.now(UTC), recovered=True)
-    return Message(source + "-end" * over, source, encode({"alert": fields_of(alert)}).decode())
+    return QueuedMessage(
+        source + "-end" * over, source, encode({"alert": fields_of(alert)}).decode()
+    )
 
 
 def receiver(station, takes, *, status=400, path="/"):
@@ -178,7 +180,7 @@ def test_events_that_a_webhook_fails_on_wait_while_the_others_pass(station, monk
         assert [message["alert"]["id"] for message in taken] == [*"cdf"]
         fails_on.clear()
         monkeypatch.setattr(
-            "genrestream.outputs.delivery.time", SimpleNamespace(monotonic=lambda: 1e12)
+            "genrestream.outputs.outbox.time", SimpleNamespace(monotonic=lambda: 1e12)
         )
         hook.notify(down("g"))
         hook.until(lambda: not hook.outbox)

@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
-from genrestream.keys import camelot
-from genrestream.outputs.mqtt_link import Link
+from genrestream.events import camelot
+from genrestream.outputs.mqtt import BrokerConnection
 from pythonosc.osc_message import OscMessage
 
 from tests.outputs.brokers import broker, payloads
@@ -76,7 +76,9 @@ def test_mqtt_with_discovery_a_will_and_a_broker_that_dies(listen, station, beat
 
 def test_a_broker_is_reached_with_over_a_thousand_sockets_open():
     async def publish(port):
-        link = Link(urlsplit(f"mqtt://127.0.0.1:{port}"), "a", will="will", on_message=print)
+        link = BrokerConnection(
+            urlsplit(f"mqtt://127.0.0.1:{port}"), "a", will="will", on_message=print
+        )
         await link.connected()
         await link.unless_lost(link.publish("crowded", "yes", retain=False))
         link.close()

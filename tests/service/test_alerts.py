@@ -3,10 +3,9 @@ import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from genrestream.service.alerts import CALM_S, Alerts
-from genrestream.service.archive import Archive
-from genrestream.service.board import Board
-from genrestream.service.formats import compliance
+from genrestream.outputs.live_state import LiveState
+from genrestream.service.alerts import CALM_S, Alerts, compliance
+from genrestream.service.history_reader import HistoryReader
 from genrestream.sources.source import SourceSettings
 from genrestream.store.rows import Row
 
@@ -27,7 +26,9 @@ def alerts_in(messages):
 def test_a_day_of_flapping_makes_a_few_messages_and_calm_ends_it(monkeypatch):
     news, start, seconds = [], datetime.now(UTC), 0
     monkeypatch.setattr("genrestream.service.alerts.time.monotonic", lambda: seconds)
-    alerts = Alerts(Board(), Archive(), lambda alert, is_news: is_news and news.append(alert))
+    alerts = Alerts(
+        LiveState(), HistoryReader(), lambda alert, is_news: is_news and news.append(alert)
+    )
     for seconds in range(0, 86_400, 600):
         alerts.settle(seconds)
         alerts.begin("fm", "down", "no audio", start + timedelta(seconds=seconds))

@@ -1,13 +1,13 @@
 import asyncio
 import threading
 
-from genrestream.service.archive import Archive
+from genrestream.service.history_reader import HistoryReader
 
 from tests.store.histories import history_of
 
 
 def test_a_cancelled_read_is_interrupted_or_never_starts(tmp_path):
-    archive, started, finished = Archive(), threading.Event(), []
+    archive, started, finished = HistoryReader(), threading.Event(), []
     archive.path = history_of(tmp_path / "history.sqlite")
     steps = "WITH RECURSIVE steps (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM steps LIMIT 2e7)"
 

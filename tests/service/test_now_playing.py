@@ -4,8 +4,8 @@ import asyncio
 import os
 
 import pytest
+from genrestream.outputs.live_state import LiveState
 from genrestream.service import title_files
-from genrestream.service.board import Board
 from genrestream.sources.source import SourceSettings
 from hypothesis import given
 from hypothesis import strategies as st
@@ -26,7 +26,7 @@ def titles_of(folder, *texts, stale=None):
 
     async def follow():
         told, titles = asyncio.Queue(), []
-        board = Board(stations={"booth": Booth()})
+        board = LiveState(stations={"booth": Booth()})
         write(stale or texts[0], 1 if stale else None)
         task = asyncio.create_task(
             title_files.TitleFiles(board, lambda *a: told.put_nowait(a)).run()

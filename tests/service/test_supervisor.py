@@ -11,8 +11,8 @@ from pathlib import Path
 import genrestream
 import psutil
 import pytest
-from genrestream.manifold.catalogue import bundled_path
-from genrestream.sources.radio.ogg import OggDecoder
+from genrestream.model.catalogue import bundled_path
+from genrestream.sources.radio.decoders import OggDecoder
 
 from tests.servers import Daemon, broadcast, live, reply
 from tests.support import GENRESTREAM, encoded, free_port, program, wait_for

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import psutil
 import pytest
-from genrestream.service.suspicion import Suspicion
+from genrestream.service.pool import CrashBisector
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -109,7 +109,7 @@ def test_a_lost_worker_ends_no_alert_and_a_hung_one_holds_up_no_stop(listen, sta
 @given(st.integers(1, 400), st.data())
 def test_halving_finds_the_guilty_one_in_few_losses(count, data):
     crowd = {str(n) for n in range(count)}
-    guilty, suspicion = data.draw(st.sampled_from(sorted(crowd))), Suspicion()
+    guilty, suspicion = data.draw(st.sampled_from(sorted(crowd))), CrashBisector()
     together = crowd
     for loss in range(count.bit_length() + 4):
         ruling = suspicion.judge(together, alone=len(together) == 1, now=loss)
@@ -120,7 +120,7 @@ def test_halving_finds_the_guilty_one_in_few_losses(count, data):
 
 
 def test_losses_that_lie_hours_apart_convict_nobody():
-    suspicion = Suspicion()
+    suspicion = CrashBisector()
     assert not any(suspicion.judge({"a"}, alone=True, now=7200 * n).guilty for n in range(9))
 
 

@@ -1,7 +1,7 @@
 import pytest
 from genrestream import GenrestreamError
-from genrestream.sources import cards
-from genrestream.sources.cards import as_people_see_them, choose
+from genrestream.sources import capture
+from genrestream.sources.capture import as_people_see_them, choose
 
 CABLE, MIX = "CABLE Output (VB-Audio Virtual Cable)", "Stereo Mix (Realtek High Definition Audio)"
 WINDOWS = [
@@ -43,7 +43,7 @@ def test_windows_has_each_card_once_under_its_whole_name(wanted, name):
 
 def test_twins_go_by_their_ports_and_neither_stands_in_for_the_other(tmp_path, monkeypatch):
     def plugged(**ports):
-        monkeypatch.setattr(cards, "CARDS_FOLDER", folder := tmp_path / str(ports))
+        monkeypatch.setattr(capture, "CARDS_FOLDER", folder := tmp_path / str(ports))
         for card, port in ports.items():
             (folder / card / f"{port}:1.0").mkdir(parents=True)
             (folder / card / "device").symlink_to(f"{port}:1.0")

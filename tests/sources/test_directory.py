@@ -4,7 +4,7 @@ import os
 
 import pytest
 from genrestream import GenrestreamError
-from genrestream.common.addresses import is_private_name
+from genrestream.common.urls import is_private_name
 from genrestream.sources import directory
 from genrestream.sources.directory import Directory
 

@@ -10,9 +10,8 @@ from genrestream import GenrestreamError
 from genrestream.audio.decoding import decode_container
 from genrestream.common.urls import resolve, split_url
 from genrestream.sources.inlet import Title
-from genrestream.sources.radio import hls, playlists
-from genrestream.sources.radio.mpeg import MpegDecoder
-from genrestream.sources.radio.ogg import OggDecoder
+from genrestream.sources.radio import playlists
+from genrestream.sources.radio.decoders import MpegDecoder, OggDecoder
 from genrestream.sources.radio.titles import IcySplitter, clean_title
 from hypothesis import given
 from hypothesis import strategies as st
@@ -206,9 +205,9 @@ fragments = st.sampled_from(
 def test_no_playlist_leads_anywhere_but_to_http(text):
     base = "http://127.0.0.1/"
     with suppress(GenrestreamError):
-        for url in (*playlists.entries(text, base), *hls.variants(text, base)):
+        for url in (*playlists.entries(text, base), *playlists.variants(text, base)):
             assert split_url(url).scheme in ("http", "https")
-        assert all(0 < part.seconds <= 120 for part in hls.parse(text, base, 0).parts)
+        assert all(0 < part.seconds <= 120 for part in playlists.parse_hls(text, base, 0).parts)
 
 
 def test_credentials_follow_a_link_only_to_the_same_server():

@@ -9,8 +9,8 @@ from base64 import b64encode
 
 import pytest
 from genrestream import GenrestreamError
-from genrestream.common.addresses import Boundary
-from genrestream.sources.radio.mpeg import MpegDecoder
+from genrestream.common.urls import Boundary
+from genrestream.sources.radio.decoders import MpegDecoder
 
 from tests.servers import (
     FakeServer,

@@ -11,13 +11,11 @@ import numpy as np
 import pytest
 from genrestream import GenrestreamError
 from genrestream.sources.inlet import Inlet, Title
-from genrestream.sources.radio import dash, hls
-from genrestream.sources.radio.following import Follower
-from genrestream.sources.radio.manifest import Key, Link
-from genrestream.sources.radio.part_decoder import DecodedPart
-from genrestream.sources.radio.played import Played
-from genrestream.sources.radio.repeated_parts import RepeatedParts
-from genrestream.sources.radio.segmented import PartTitles
+from genrestream.sources.radio import dash, playlists
+from genrestream.sources.radio.live_edge import EdgeFollower
+from genrestream.sources.radio.parts import DecodedPart, PartTitles
+from genrestream.sources.radio.playlists import EncryptionKey, Location
+from genrestream.sources.radio.repeats import PlayedAudio, RepeatedParts
 
 from tests.servers import reply, running
 from tests.sources import samples
@@ -167,15 +165,22 @@ def test_missing_segments_are_retried_then_recorded_and_raise_no_alert(
 
 
 def test_what_a_media_playlist_says():
-    first, second, third = hls.parse(samples.MEDIA, BASE, 0).parts
+    first, second, third = playlists.parse_hls(samples.MEDIA, BASE, 0).parts
     assert (first.order, third.order) == (18446744073709551000, 18446744073709551002)
-    assert (first.link, second.link, third.link) == (Link("a", (5, 10)), Link("a", (15, 20)), None)
-    assert (first.init, first.key) == (Link("init", (1, 9)), Key(Link("key"), bytes(15) + b"\1"))
-    assert (first.break_s, second.ends_break, third.key) == (30, True, None)
-    assert hls.parse(samples.MEDIA.replace(",IV=0x01", ""), BASE, 0).parts[1].key.iv[8:].hex() == (
-        f"{18446744073709551001:x}"
+    assert (first.link, second.link, third.link) == (
+        Location("a", (5, 10)),
+        Location("a", (15, 20)),
+        None,
     )
-    assert [url[19:] for url in hls.variants(samples.MASTER, BASE)] == [
+    assert (first.init, first.key) == (
+        Location("init", (1, 9)),
+        EncryptionKey(Location("key"), bytes(15) + b"\1"),
+    )
+    assert (first.break_s, second.ends_break, third.key) == (30, True, None)
+    assert playlists.parse_hls(samples.MEDIA.replace(",IV=0x01", ""), BASE, 0).parts[1].key.iv[
+        8:
+    ].hex() == (f"{18446744073709551001:x}")
+    assert [url[19:] for url in playlists.variants(samples.MASTER, BASE)] == [
         "main",
         "other",
         "small",
@@ -186,14 +191,14 @@ def test_what_a_media_playlist_says():
 @pytest.mark.parametrize("tag", ["MEDIA-SEQUENCE", "MEDIA-SEQUENCE:", "BYTERANGE:@", "KEY"])
 def test_a_tag_without_its_value_raises_nothing_but_our_own_error(tag):
     with pytest.raises(GenrestreamError, match="malformed"):
-        hls.parse(playlist("a", head=f"#EXT-X-{tag}"), BASE, 0)
+        playlists.parse_hls(playlist("a", head=f"#EXT-X-{tag}"), BASE, 0)
 
 
 def test_a_sloppy_playlist_with_a_second_key_for_drm():
     keys = '#EXT-X-KEY:METHOD=AES-128,URI="k"\n#EXT-X-KEY:METHOD=SAMPLE-AES,KEYFORMAT="com.drm"'
     text = playlist('#EXTINF:6 id="x",A\x85B\na', head=keys)
-    ((_, seconds, link, _, key, title, *_),) = hls.parse(text, BASE, 0).parts
-    assert (seconds, link, key.link, title) == (6, Link("a"), Link("k"), "A B")
+    ((_, seconds, link, _, key, title, *_),) = playlists.parse_hls(text, BASE, 0).parts
+    assert (seconds, link, key.link, title) == (6, Location("a"), Location("k"), "A B")
 
 
 @pytest.mark.parametrize(
@@ -206,7 +211,7 @@ def test_a_sloppy_playlist_with_a_second_key_for_drm():
 )
 def test_a_marked_break_outranks_a_title_which_then_comes_back(tags):
     lines = (f"{tags.get(n, '#')}\n#EXTINF:1,Show\n{n}" for n in range(5))
-    titles, parts = PartTitles(), hls.parse(playlist(*lines), BASE, 0).parts
+    titles, parts = PartTitles(), playlists.parse_hls(playlist(*lines), BASE, 0).parts
     said = [titles.added(part, [Title("Show")] * (part.order == 2)) for part in parts]
     assert said == [[Title("Show")], [Title(None, 2)], [Title(None, 2)], [Title("Show")], []]
 
@@ -229,7 +234,7 @@ def test_what_a_dash_manifest_says():
     def parts(description, kind='mediaPresentationDuration="PT1M"'):
         return dash.parse(samples.MPD.format(kind, description), BASE, 1060).parts
 
-    assert parts(samples.BY_NUMBER, samples.LIVE)[-1].link == Link("media/a-156")
+    assert parts(samples.BY_NUMBER, samples.LIVE)[-1].link == Location("media/a-156")
     assert len(parts(samples.BY_NUMBER)) == 10
     timed = parts(samples.BY_TIME)
     assert [(p.link.reference[6:], p.seconds) for p in timed] == [
@@ -238,8 +243,11 @@ def test_what_a_dash_manifest_says():
         ("6", 3),
         ("9", 3),
     ]
-    assert timed[0].init == Link("media/96")
-    assert [p.link for p in parts(samples.BY_LIST)] == [Link("media/", (10, 10)), Link("media/b")]
+    assert timed[0].init == Location("media/96")
+    assert [p.link for p in parts(samples.BY_LIST)] == [
+        Location("media/", (10, 10)),
+        Location("media/b"),
+    ]
 
 
 class FastClock(selectors.DefaultSelector):
@@ -274,7 +282,9 @@ class Simulated:
         newest = 10 + int((self.clock.now - behind_s) * self.pace / self.part_s)
         lines = (f"#EXTINF:{self.part_s},\n{n}" for n in range(newest - 6, newest))
         head = f"#EXT-X-TARGETDURATION:{self.target_s or self.part_s}"
-        return hls.parse("\n".join([head, f"#EXT-X-MEDIA-SEQUENCE:{newest - 6}", *lines]), BASE, 0)
+        return playlists.parse_hls(
+            "\n".join([head, f"#EXT-X-MEDIA-SEQUENCE:{newest - 6}", *lines]), BASE, 0
+        )
 
     async def load(self, part, base):
         await self.request()
@@ -315,7 +325,7 @@ def test_a_simulated_station_never_stalls_and_loses_only_what_is_missing(
     async def listen():
         inlet.put = put
         async with asyncio.timeout(3600 * hours):
-            follower = Follower(simulated, inlet, RepeatedParts(Played()))
+            follower = EdgeFollower(simulated, inlet, RepeatedParts(PlayedAudio()))
             await follower.run(await simulated.reload())
 
     with pytest.raises(TimeoutError):

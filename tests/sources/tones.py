@@ -9,7 +9,7 @@ from itertools import count, groupby
 import av
 import numpy as np
 from genrestream import GenrestreamError
-from genrestream.sources.inlet import Encoded, Inlet
+from genrestream.sources.inlet import EncodedAudio, Inlet
 from genrestream.sources.kinds import make_source
 from genrestream.sources.source import SourceSettings
 
@@ -101,7 +101,7 @@ class Listener:
         def take():
             for item in inlet.take():
                 sound.extend(
-                    item.decoder.decode(item.data) if isinstance(item, Encoded) else [item]
+                    item.decoder.decode(item.data) if isinstance(item, EncodedAudio) else [item]
                 )
             arrived.set()
 

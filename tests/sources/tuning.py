@@ -1,6 +1,6 @@
 import asyncio
 
-from genrestream.sources.inlet import Encoded, Inlet, Title
+from genrestream.sources.inlet import EncodedAudio, Inlet, Title
 from genrestream.sources.kinds import make_source
 from genrestream.sources.source import SourceSettings
 
@@ -17,7 +17,9 @@ def tune_in(url, seconds=1.0, **settings):
         def take():
             nonlocal heard
             for item in inlet.take():
-                for part in item.decoder.decode(item.data) if isinstance(item, Encoded) else [item]:
+                for part in (
+                    item.decoder.decode(item.data) if isinstance(item, EncodedAudio) else [item]
+                ):
                     if isinstance(part, Title):
                         titles.append((heard, part.text))
                     else:

@@ -7,7 +7,7 @@ import sys
 from contextlib import closing
 
 from genrestream.store.clips import Clips
-from genrestream.store.lessons import Lesson, Lessons
+from genrestream.store.model_versions import ModelVersion, ModelVersions
 from genrestream.store.records import Clip, Comparison
 from genrestream.store.stations import Stations
 
@@ -26,9 +26,9 @@ def data_folder(folder, source="fm", config=None):
     Clips(history).add(clips, 1e9)
     for name in ("zulu", "alpha"):
         Stations(history, config).put(name, {"input": f"http://127.0.0.1:9/{source}/{name}"})
-    lesson = Lesson(1e9, [1], [], Comparison(1, 0, 1, 1.0))
-    Lessons(history).add("light", "abc", lesson, source.encode())
-    Lessons(history).use("light", "abc")
+    lesson = ModelVersion(1e9, [1], [], Comparison(1, 0, 1, 1.0))
+    ModelVersions(history).add("light", "abc", lesson, source.encode())
+    ModelVersions(history).use("light", "abc")
     for name in TOKENS:
         (folder / name).write_text(f"the-{name}-of-the-source-{source}\n")
     return history

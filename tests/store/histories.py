@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 
 import pytest
-from genrestream.store.writing import Store
+from genrestream.store.history import Store
 
 from tests.support import sql
 

@@ -10,19 +10,18 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 from genrestream import Tagger
+from genrestream.common.calendars import Calendar
 from genrestream.common.timing import GAP_S, JITTER_S
 from genrestream.events import Status
-from genrestream.manifold.model import Model
+from genrestream.model.genre_model import Model
+from genrestream.outputs.live_state import LiveState, SourceState
 from genrestream.service import recorder
-from genrestream.service.board import Board, Station
-from genrestream.service.history import HistorySettings
 from genrestream.service.models import LoadedModel
 from genrestream.service.recorder import Recorder
 from genrestream.sources.inlet import Title
-from genrestream.store.calendars import Calendar
+from genrestream.store.history import HistorySettings
 from genrestream.store.records import ModelName
-from genrestream.worker.analyst import Analyst, Decoded
-from genrestream.worker.bursts import Arrival
+from genrestream.worker.analyst import Analyst, Arrival, Decoded
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -63,12 +62,12 @@ class World:
         return self.now
 
     async def start(self):
-        self.station = Station(
+        self.station = SourceState(
             None,
             LoadedModel(ModelName("light", ""), None, None, None),
             Status("fm", datetime.now(UTC), "live"),
         )
-        self.recorder = Recorder(Board({"fm": self.station}))
+        self.recorder = Recorder(LiveState({"fm": self.station}))
         settings = HistorySettings(path=str(self.path))
         opened = await self.recorder.open(settings, {"fm": Calendar()}, set())
         await self.recorder.adopt(opened)

@@ -13,7 +13,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 from genrestream.errors import GenrestreamError
-from genrestream.store import backups, snapshots
+from genrestream.store import backup
 from genrestream.store.clips import Clips
 from genrestream.store.records import Clip
 from genrestream.web.access import owner_token_path, push_token_path, token_path
@@ -163,8 +163,8 @@ def test_a_disk_that_fills_meanwhile_keeps_the_earlier_backup(history, target, s
 
 
 def test_a_backup_does_not_take_the_room_that_a_daemons_clips_need(history, target, monkeypatch):
-    monkeypatch.setattr(backups, "SPARED_BYTES", 1e18)
-    monkeypatch.setattr(backups, "SPARED_SHARE", 1)
+    monkeypatch.setattr(backup, "SPARED_BYTES", 1e18)
+    monkeypatch.setattr(backup, "SPARED_SHARE", 1)
     with subprocess.Popen(
         [program("sqlite3"), history], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as daemon:
@@ -172,8 +172,8 @@ def test_a_backup_does_not_take_the_room_that_a_daemons_clips_need(history, targ
         daemon.stdin.flush()
         assert daemon.stdout.readline() == b"5\n"
         with pytest.raises(GenrestreamError, match="daemon's reserve"):
-            backups.write_backup(history, history.parent, target)
-    assert backups.write_backup(history, history.parent, target).segments == 5
+            backup.write_backup(history, history.parent, target)
+    assert backup.write_backup(history, history.parent, target).segments == 5
 
 
 def test_after_a_crash_a_backup_has_what_was_committed_and_nothing_else(history, target, tmp_path):
@@ -203,13 +203,13 @@ def test_a_writer_gets_its_turns_while_the_clips_are_copied(history, target, mon
         if statement.startswith("INSERT INTO clips") and not added:
             added.append(Clips(history).add([Clip("t", "fm", 9, 10, b"new", b"")], 1e9))
 
-    def create(copy, create=snapshots._create):
+    def create(copy, create=backup._create):
         (connection := create(copy)).set_trace_callback(add_a_clip)
         return connection
 
     added = []
-    monkeypatch.setattr(snapshots, "_create", create)
-    assert backups.write_backup(history, history.parent, target).clips == 5
+    monkeypatch.setattr(backup, "_create", create)
+    assert backup.write_backup(history, history.parent, target).clips == 5
     assert added == [True] and Clips(history).audio("t") == b"new"
 
 

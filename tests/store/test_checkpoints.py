@@ -4,8 +4,8 @@ import sqlite3
 from contextlib import closing
 from unittest.mock import patch
 
-from genrestream.store.connecting import changing
-from genrestream.store.writing import Store
+from genrestream.store.connections import changing
+from genrestream.store.history import Store
 
 
 def test_no_other_writer_can_commit_during_a_checkpoint(tmp_path):

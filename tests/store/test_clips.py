@@ -13,7 +13,7 @@ from genrestream.audio.decoding import decode_container, read_file
 from genrestream.common.timing import new_id
 from genrestream.store.clips import Clips
 from genrestream.store.records import Clip, Window
-from genrestream.tagging.clips import Clipper
+from genrestream.worker.clips import Clipper
 from scipy.signal import correlate
 
 from tests.servers import live

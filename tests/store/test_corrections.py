@@ -11,12 +11,12 @@ from genrestream.audio.decoding import read_file
 from genrestream.events import long_label
 from genrestream.store import corrections, deleting
 from genrestream.store.clips import Clips
-from genrestream.store.connecting import changing, reading
+from genrestream.store.connections import changing, reading
 from genrestream.store.corrections import Label
-from genrestream.store.days import pack_days
-from genrestream.store.records import Batch, Clip, ModelName
+from genrestream.store.history import Store
+from genrestream.store.records import Clip, ModelName, RecordBatch
+from genrestream.store.reports import pack_days
 from genrestream.store.rows import rows_between
-from genrestream.store.writing import Store
 from genrestream.training.augmentation import on_the_air
 
 from tests.store.histories import at, history_of, version_2
@@ -129,7 +129,7 @@ def broadcast(store, source, start, title, audio):
     end = datetime.fromtimestamp(start + len(audio) / RATE, UTC)
     segments = [e for e in tagger.feed(audio, time=end) + tagger.flush() if e.type == "segment"]
     with closing(Store(store)) as opened:
-        opened.save(Batch({s.id: (s, ModelName("light", "")) for s in segments}))
+        opened.save(RecordBatch({s.id: (s, ModelName("light", "")) for s in segments}))
     return max(segments, key=lambda s: s.end - s.start).id
 
 

@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 from genrestream.store.deleting import expire
-from genrestream.store.writing import Store
+from genrestream.store.history import Store
 
 from tests.servers import live
 from tests.store.histories import DAY_S, FakeClock, history_of, stored, version_1

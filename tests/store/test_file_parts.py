@@ -2,8 +2,7 @@ from datetime import UTC
 from pathlib import Path
 
 import pytest
-from genrestream.store.file_parts import place_parts
-from genrestream.store.file_times import file_times
+from genrestream.backfill.file_times import file_times, place_parts
 
 from tests.store.histories import at
 

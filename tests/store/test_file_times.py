@@ -4,8 +4,8 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
+from genrestream.backfill.file_times import start_times
 from genrestream.errors import GenrestreamError
-from genrestream.store.file_times import start_times
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 import pytest
 from genrestream.store.clips import Clips
-from genrestream.store.lessons import Lesson, Lessons
+from genrestream.store.model_versions import ModelVersion, ModelVersions
 from genrestream.store.records import Clip, Comparison
 
 from tests.servers import live, reply
@@ -169,7 +169,9 @@ def test_no_text_is_left_in_the_files_and_they_shrink(tmp_path):
 
 def test_it_mentions_the_taught_models_that_learned_from_the_source(tmp_path):
     store = version_2(tmp_path / "h")
-    Lessons(store).add("light", "digest", Lesson(0, [1, 2], [], Comparison(0, 0, 0, 1)), b"model")
+    ModelVersions(store).add(
+        "light", "digest", ModelVersion(0, [1, 2], [], Comparison(0, 0, 0, 1)), b"model"
+    )
     assert "taught models" not in forget(store, "b").stdout
     assert "1 of the taught models learned" in forget(store, "a").stdout
 

@@ -4,7 +4,7 @@ import sys
 from contextlib import closing
 
 import pytest
-from genrestream.store.writing import Store
+from genrestream.store.history import Store
 
 from tests.servers import running
 from tests.store.histories import version_1, version_2
@@ -52,7 +52,7 @@ def test_a_million_rows_migrate_whole_though_the_first_attempt_is_killed(tmp_pat
     spans = ((f"s{n % 50}", 1.7e9 + 4 * n, 1.7e9 + 4 * n + n % 200) for n in range(1_000_000))
     store = version_1(tmp_path / "h", spans)
     before, log = digest(store), tmp_path / "h-wal"
-    code = "import sys, pathlib, genrestream.store.writing as w; w.Store(pathlib.Path(sys.argv[1]))"
+    code = "import sys, pathlib, genrestream.store.history as w; w.Store(pathlib.Path(sys.argv[1]))"
     with running(sys.executable, "-c", code, store):
         wait_for(lambda: os.path.exists(log) and log.stat().st_size > store.stat().st_size / 4)
     assert (sql(store, "PRAGMA user_version"), digest(store)) == ([(1,)], before)

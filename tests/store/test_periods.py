@@ -7,11 +7,10 @@ from collections import Counter
 from contextlib import closing
 
 import pytest
-from genrestream.store.calendars import Calendar, divide
-from genrestream.store.connecting import changing, reading
-from genrestream.store.days import pack_days
-from genrestream.store.reports import tally
-from genrestream.store.writing import Store
+from genrestream.common.calendars import Calendar, divide
+from genrestream.store.connections import changing, reading
+from genrestream.store.history import Store
+from genrestream.store.reports import pack_days, tally
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -18,9 +18,9 @@ from pathlib import Path
 import pytest
 from genrestream.errors import GenrestreamError
 from genrestream.store import schema
-from genrestream.store.backup_format import unpack
+from genrestream.store.backup import unpack
+from genrestream.store.history import Store
 from genrestream.store.stations import Stations
-from genrestream.store.writing import Store
 
 from tests.store.backups import (
     SUFFIXES,

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from genrestream import Tagger
 from genrestream.audio.decoding import read_file
-from genrestream.keys import KEYS, camelot
-from genrestream.manifold.model import Model
+from genrestream.events import KEYS, camelot
+from genrestream.model.genre_model import Model
 from genrestream.tagging import classify
 from genrestream.tagging.analysis import Analysis
 from hypothesis import given, settings

@@ -3,8 +3,8 @@ from itertools import groupby
 import numpy as np
 import pytest
 import scipy.signal
-from genrestream.sources.synthesis import four_on_the_floor
-from genrestream.tagging.steadiness import SteadyChoice
+from genrestream.sources.demo import four_on_the_floor
+from genrestream.tagging.live import SteadyChoice
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -10,8 +10,8 @@ import pytest
 from genrestream import Tagger
 from genrestream.audio.decoding import read_file
 from genrestream.events import label
-from genrestream.manifold.model import Model
-from genrestream.sources.synthesis import prelude
+from genrestream.model.genre_model import Model
+from genrestream.sources.demo import prelude
 from genrestream.tagging import classify
 from genrestream.tagging.analysis import Analysis
 from hypothesis import given, settings

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from genrestream.audio.decoding import read_file
 from genrestream.events import label
-from genrestream.manifold.evidence import bundled_certainty
-from genrestream.manifold.model import Model
+from genrestream.model.evidence import bundled_certainty
+from genrestream.model.genre_model import Model
 from genrestream.tagging import classify
 from genrestream.tagging.analysis import Analysis
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from genrestream.manifold.classifiers import RangeClassifier
-from genrestream.training.gain_ratio import (
+from genrestream.model.classifiers import RangeClassifier
+from genrestream.training.classifiers import (
     PULSE_CLARITY,
     information_gain,
     rank_by_pulse_clarity,

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from genrestream import GenrestreamError
-from genrestream.manifold.model import Model
+from genrestream.model.genre_model import Model
 from genrestream.training.corpus import Track
 from genrestream.training.dataset import load_dataset
 from genrestream.training.evaluation import Answers

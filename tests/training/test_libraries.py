@@ -9,10 +9,9 @@ from pathlib import Path
 import pytest
 from genrestream import GenrestreamError
 from genrestream.training import corpus as corpora
-from genrestream.training.corpus import Choices, read_corpora
-from genrestream.training.identity import audio_digest
-from genrestream.training.libraries.tags import first_genre
-from genrestream.training.spellings import Name, Rename, gist
+from genrestream.training.corpus import Choices, Name, Rename, gist, read_corpora
+from genrestream.training.extraction import audio_digest
+from genrestream.training.libraries.library import first_genre
 from hypothesis import given
 from hypothesis import strategies as st
 

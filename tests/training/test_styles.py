@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from genrestream.audio.decoding import read_file
-from genrestream.manifold.model import Model
+from genrestream.model.genre_model import Model
 from genrestream.tagging import classify
 from genrestream.tagging.analysis import Analysis
 from genrestream.training.dataset import load_dataset

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from genrestream.audio.decoding import read_file
-from genrestream.manifold.model import Cloud, Model
+from genrestream.model.genre_model import Cluster, Model
 from playwright.sync_api import expect
 
 from tests.servers import live, reply, with_titles
@@ -68,7 +68,7 @@ def test_twenty_long_names_stay_whole_and_each_keeps_its_colour(
 ):
     light = Model.load("light")
     names = ["jazz", *(f"Melodic Death Metal, wave {number}" for number in range(19))]
-    clouds = tuple(Cloud(min(number, 19)) for number in range(len(light.clouds)))
+    clouds = tuple(Cluster(min(number, 19)) for number in range(len(light.clouds)))
     replace(light, genres=tuple(names), clouds=clouds).save(tmp_path / "own.npz")
     (config := tmp_path / "c.toml").write_text(
         f"sources.own = {{input = '{endless(beat_wav)}', model = 'own.npz'}}"

@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 from genrestream import Tagger
 from genrestream.audio.decoding import read_file
-from genrestream.events import to_dict
-from genrestream.keys import KEYS, camelot
+from genrestream.events import KEYS, camelot, to_dict
 from playwright.sync_api import expect
 
 from tests.servers import Daemon, broadcast

@@ -7,10 +7,10 @@ import msgspec
 import pytest
 from genrestream import Tagger
 from genrestream.audio.decoding import read_file
-from genrestream.manifold.model import Model
+from genrestream.model.genre_model import Model
 from genrestream.store.clips import Clips
 from genrestream.store.records import Clip
-from genrestream.tagging.clips import window_of
+from genrestream.worker.clips import window_of
 from playwright.sync_api import expect
 
 from tests.servers import live, radio_browser

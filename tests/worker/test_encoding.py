@@ -7,7 +7,7 @@ import threading
 from dataclasses import dataclass, field
 
 from genrestream.descriptors.families.encoded import Patch
-from genrestream.worker.encoding import BackgroundEncoder
+from genrestream.worker.scheduler import BackgroundEncoder
 
 
 @dataclass(eq=False)

@@ -15,16 +15,15 @@ import math
 import numpy as np
 
 from ...audio import SAMPLE_RATE_HZ, Doubles, Floats
-from ...audio.filters import TOP_HZ, bin_of, hann
+from ...audio.filterbanks import TOP_HZ, bin_of, hann
 from ...common.jit import kernel
 from ..dsp import TINY, place_of_highest
-from ..family import Family
-from ..loudness import FrameLoudness
 from ..simd.bands import EARLIER, Bands
-from ..simd.crossings import zero_crossings
-from ..simd.periodicity import add_autocorrelation, empty_past, read_at, vertex
+from ..simd.periodicity import add_autocorrelation, empty_past, read_at, vertex, zero_crossings
 from ..simd.spectrum import Spectrum
 from ..steps import FRAME_RATE_HZ, FRAME_SAMPLES, Step
+from ..texture import FrameLoudness
+from . import Family
 
 SIZE = 1024
 WINDOW = np.pad(hann(736), (SIZE - 736, 0))  # 46 ms; the zeros keep pitch lags from wrapping

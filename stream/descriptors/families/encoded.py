@@ -15,8 +15,8 @@ from ...audio import STEP_S, Doubles, Floats
 from ...audio.ring import Ring
 from ...encoders import MUSICNN, WHISPER, Encoder
 from ...encoders.runner import shared_runner
-from ..family import Family, combine
 from ..steps import HISTORY_SAMPLES, STEP_SAMPLES, Step
+from . import Family, combine
 
 STALE_STEPS = 20  # an output that comes later than this would be counted in the wrong windows
 
@@ -29,7 +29,7 @@ class Patch(NamedTuple):
     deliver: Callable[[Floats], None]  # takes the result, in the stream's own thread
 
 
-class Encoded(Family):
+class EncoderFamily(Family):
     """In a window without a patch, a costly encoder's values are NaN. Others repeat their last."""
 
     encoder: ClassVar[Encoder]
@@ -102,11 +102,11 @@ class Encoded(Family):
                 self._without_patch = output
 
 
-class Musicnn(Encoded):
+class Musicnn(EncoderFamily):
     encoder = MUSICNN
     version = 1
 
 
-class Whisper(Encoded):
+class Whisper(EncoderFamily):
     encoder = WHISPER
     version = 1

@@ -13,10 +13,10 @@ import numpy as np
 from ...audio import Doubles, Floats
 from ...common.jit import kernel
 from ..dsp import log_means
-from ..family import Family, combine
 from ..simd.bands import BAND_0, TRACK_NAMES, Bands
 from ..simd.sheets import ROW, new_sheet, put, row, zeros
 from ..steps import FRAME_RATE_HZ, Step
+from . import Family, combine
 
 RATES_HZ = np.array([0.4, 0.8, 1.6, 2.7, 4.3, 6.8, 11, 20])
 FILTERED = 24  # tracks: the bands, onsets, amplitudes and the broadest of the cepstrum

@@ -13,12 +13,10 @@ silent: frames do not overlap, and the MFCCs leave out the zeroth. So the volume
 import numpy as np
 
 from ...audio import SAMPLE_RATE_HZ, Doubles, Floats
-from ...audio.filters import cosines, hann, mel_filters, spans
+from ...audio.filterbanks import cosines, hann, mel_filters, spans
 from ...common.jit import kernel
 from ..dsp import TINY, add_up, variance
-from ..family import Family, combine
-from ..loudness import FrameLoudness
-from ..simd.crossings import zero_crossings
+from ..simd.periodicity import zero_crossings
 from ..simd.sheets import (
     ROW,
     new_sheet,
@@ -34,6 +32,8 @@ from ..simd.sheets import (
 )
 from ..simd.spectrum import Spectrum
 from ..steps import FRAME_SAMPLES, Step
+from ..texture import FrameLoudness
+from . import Family, combine
 
 WINDOW = hann(FRAME_SAMPLES)
 BIN_HZ = np.float32(SAMPLE_RATE_HZ / FRAME_SAMPLES)

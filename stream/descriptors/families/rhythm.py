@@ -14,11 +14,11 @@ import numpy as np
 
 from ...audio import Doubles, Floats
 from ...common.jit import kernel
-from ..family import Family, combine
 from ..simd.bands import CEPSTRUM_0, ONSET_0, ONSETS, Bands
 from ..simd.periodicity import LAGS, add_autocorrelation, empty_past, read_at
 from ..simd.sheets import ROW, put, sum_rows
 from ..steps import FRAME_RATE_HZ, Step
+from . import Family, combine
 
 CURVE_NAMES = ("all", "kick", "body", "presence", "cymbals", "timbre")
 CURVES = len(CURVE_NAMES)

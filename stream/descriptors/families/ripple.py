@@ -12,10 +12,10 @@ import numpy as np
 from ...audio import Doubles, Floats
 from ...common.jit import kernel
 from ..dsp import log_means
-from ..family import Family, combine
 from ..simd.bands import EARLIER, MEL_WIDTH, MELS, Bands
 from ..simd.sheets import new_sheet, row_from, sum_first, zeros
 from ..steps import Step
+from . import Family, combine
 
 SPANS = np.array([1, 2, 4])  # mel bands that a slope is taken across
 LAGS = np.array([0, 1, 2, 4, 8, EARLIER])  # frames; 0 stands for the slope itself

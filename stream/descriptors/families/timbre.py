@@ -18,10 +18,10 @@ import numpy as np
 from ...audio import Doubles, Floats
 from ...common.jit import kernel
 from ..dsp import log_spread, variance
-from ..family import Family, combine
 from ..simd.bands import BAND_0, CEPSTRUM_0, ONSET_0, TRACK_NAMES, TRACKS, Bands
 from ..simd.sheets import row, row_from, sum_first
 from ..steps import Step
+from . import Family, combine
 
 MEANS = np.array([i for i in range(TRACKS) if not BAND_0 <= i < ONSET_0])  # bands tell the volume
 SHAPED = CEPSTRUM_0  # the tracks before these have telling skews

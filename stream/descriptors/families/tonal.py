@@ -18,14 +18,13 @@ import math
 import numpy as np
 
 from ...audio import SAMPLE_RATE_HZ, Doubles, Floats
-from ...audio.filters import bin_of, hann
+from ...audio.filterbanks import bin_of, hann
 from ...common.jit import kernel
 from ..dsp import TINY, add_up, dot, log_spread
-from ..family import Family, combine
-from ..simd.peaks import BINS, MARGIN, add_floor, peak_heights, turned
 from ..simd.sheets import take_logs
-from ..simd.spectrum import Spectrum
+from ..simd.spectrum import BINS, MARGIN, Spectrum, add_floor, peak_heights, turned
 from ..steps import Step
+from . import Family, combine
 
 WINDOW = hann(2048)  # 128 ms tells semitones apart from 130 Hz up
 EVERY = 4  # frames

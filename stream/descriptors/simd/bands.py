@@ -6,7 +6,7 @@ Levels are natural logarithms of power.
 import numpy as np
 
 from ...audio import Doubles, Floats
-from ...audio.filters import bin_of, cosines, hann, mel_filters, spans
+from ...audio.filterbanks import bin_of, cosines, hann, mel_filters, spans
 from ...common.jit import kernel
 from ..dsp import TINY, place_of_highest
 from ..steps import Step

@@ -1,14 +1,19 @@
-"""Autocorrelation, one step at a time."""
+"""Autocorrelation, one step at a time.
+
+Zero crossings.
+"""
 
 from typing import Any
 
 import numpy as np
 
-from ...audio import Doubles, Floats
+from ...audio import SAMPLE_RATE_HZ, Doubles, Floats
+from ...audio.filterbanks import TOP_HZ
 from ...common.jit import kernel
 from ..dsp import add_up
-from ..steps import MOST_FRAMES
+from ..steps import FRAME_SAMPLES, HISTORY_SAMPLES, MOST_FRAMES
 from .lanes import LANES, ROW, load, load_row, store
+from .sheets import new_sheet, zeros
 
 LAGS = 272  # frames: 4 s
 TREND_SHARE = np.float32(0.03)  # a frame: what changes slower than 0.5 s is no rhythm
@@ -63,3 +68,26 @@ def vertex(curve: Doubles, peak: int) -> float:
     bend = curve[peak - 1] - 2 * curve[peak] + curve[peak + 1]
     shift = 0.5 * (curve[peak - 1] - curve[peak + 1]) / bend if bend < 0 else 0.0
     return peak + min(max(float(shift), -1.0), 1.0)
+
+
+_TAPS = np.sinc(2 * (TOP_HZ - 300) / SAMPLE_RATE_HZ * np.arange(-8, 9)) * np.hamming(17)
+LOWPASS = (_TAPS / _TAPS.sum()).astype(np.float32)
+
+
+@kernel
+def zero_crossings(samples: Floats, offset: float) -> Floats:
+    """Each frame's count, once what lies above TOP_HZ is filtered out."""
+    counts = np.empty((len(samples) - HISTORY_SAMPLES) // FRAME_SAMPLES, np.float32)
+    filtered = new_sheet(1, FRAME_SAMPLES)[0]
+    for t in range(len(counts)):
+        start = HISTORY_SAMPLES + t * FRAME_SAMPLES - len(LOWPASS) + 1
+        for i in range(0, FRAME_SAMPLES, ROW):
+            values = zeros() - np.float32(offset)
+            for tap in range(len(LOWPASS)):
+                values = values + load_row(samples, start + i + tap) * LOWPASS[tap]
+            store(filtered, i, values)
+        count = np.float32(0)
+        for i in range(len(filtered) - 1):
+            count += np.float32((filtered[i] > 0) != (filtered[i + 1] > 0))
+        counts[t] = count
+    return counts

@@ -1,6 +1,8 @@
 """A *sheet* has a row for each bin or band, with a lane for each frame of a step.
 
 The spare lanes are computed along with the rest, and mean nothing.
+
+Distances to many points at once.
 """
 
 import math
@@ -85,3 +87,23 @@ def take_logs(sheet: Floats) -> None:
         for k in (7, 5, 3, 1):  # log x = 2 artanh s
             series = series * s * s + np.float32(2 / k)
         values[i] = series * s + np.float32(np.int32(exponent)) * np.float32(math.log(2))
+
+
+@kernel
+def squared_distances(point: Floats, columns: Floats) -> Floats:
+    """From a point to each column."""
+    count = columns.shape[1]
+    squared = np.empty(count, np.float32)
+    if count < ROW:
+        for i in range(count):
+            squared[i] = 0
+            for axis in range(len(point)):
+                squared[i] += (columns[axis, i] - point[axis]) ** 2
+        return squared
+    for start in range(0, count, ROW):
+        at, total = min(start, count - ROW), zeros()
+        for axis in range(len(point)):
+            apart = load_row(columns, axis * count + at) - point[axis]
+            total = total + apart * apart
+        store(squared, at, total)
+    return squared

@@ -8,7 +8,7 @@ from ...common.urls import split_url
 from ...errors import GenrestreamError
 from ..inlet import Inlet
 from ..source import Source, SourceSettings
-from .played import Played
+from .repeats import PlayedAudio
 
 if TYPE_CHECKING:
     from .tuner import Tuner
@@ -21,7 +21,7 @@ class Radio(Source):
         super().__init__(settings)
         self._url = split_url(settings.input)
         self._tuner: Tuner | None = None
-        self._played = Played()
+        self._played = PlayedAudio()
         try:
             b"text".decode(settings.charset or "ascii", "replace")
         except (LookupError, ValueError) as error:
@@ -41,7 +41,7 @@ class Radio(Source):
 
     async def recall(self, name: str, *, has_played: bool) -> None:
         key = f"{name} {self.settings.input.partition('?')[0]}".encode(errors="replace")
-        self._played = Played(data_folder() / "played" / hashlib.sha256(key).hexdigest()[:32])
+        self._played = PlayedAudio(data_folder() / "played" / hashlib.sha256(key).hexdigest()[:32])
         if has_played:
             await self._played.load()
 

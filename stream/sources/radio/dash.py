@@ -15,7 +15,7 @@ from ...common.http_client import Span
 from ...common.urls import LONGEST_URL
 from ...errors import GenrestreamError
 from . import playlists
-from .manifest import DRM, LONGEST_PART_S, Link, Manifest, Part
+from .playlists import DRM, LONGEST_PART_S, Location, Manifest, Part
 
 MOST_PARTS = 50_000  # any further ones are left out
 MOST_PERIODS = 200
@@ -33,7 +33,7 @@ DURATION = re.compile(
 VARIABLE = re.compile(r"\$(RepresentationID|Number|Time|Bandwidth|)(?:%0(\d\d?)d)?\$")
 
 
-class Sound(NamedTuple):
+class PeriodAudio(NamedTuple):
     """The audio of one period."""
 
     levels: list[Element]  # from the period down to the representation: each inherits
@@ -119,7 +119,7 @@ def _root(text: str) -> Element:
     return ElementTree.fromstring(text.strip())
 
 
-def _sounds(root: Element) -> list[Sound]:
+def _sounds(root: Element) -> list[PeriodAudio]:
     sounds, start, periods = [], 0.0, root.findall("{*}Period")[-MOST_PERIODS:]
     base = _base("", [root])
     for period, following in zip(periods, [*periods[1:], None], strict=False):
@@ -130,7 +130,7 @@ def _sounds(root: Element) -> list[Sound]:
         seconds = _seconds(period.get("duration"), _seconds(ends, math.inf) - start)
         if choice := _audio_in(period):
             levels = [period, *choice]
-            sounds.append(Sound(levels, _base(base, levels), start, seconds))
+            sounds.append(PeriodAudio(levels, _base(base, levels), start, seconds))
         start += seconds
     if not sounds:
         raise GenrestreamError("the station's DASH manifest lists no audio")
@@ -150,7 +150,7 @@ def _audio_in(period: Element) -> tuple[Element, Element] | None:
     return min(choices, key=lambda c: c[0].find("{*}Role[@value='main']") is None, default=None)
 
 
-def _parts(sound: Sound, age: float | None) -> Iterator[Part]:
+def _parts(sound: PeriodAudio, age: float | None) -> Iterator[Part]:
     """`age` is that of a live presentation."""
     descriptions = sound.all("SegmentTemplate") or sound.all("SegmentList")
     facts = {name: value for own in descriptions for name, value in own.attrib.items()}
@@ -170,8 +170,8 @@ def _parts(sound: Sound, age: float | None) -> Iterator[Part]:
     since = None if age is None or listed else end - LIVE_WINDOW_S * scale
     first_number = int(facts.get("startNumber", 1))
 
-    def named(element: Element, url: str, span: str) -> Link:
-        return Link(_short(urljoin(sound.base, element.get(url, ""))), _span(element.get(span)))
+    def named(element: Element, url: str, span: str) -> Location:
+        return Location(_short(urljoin(sound.base, element.get(url, ""))), _span(element.get(span)))
 
     inits = [own for d in descriptions for own in d.iterfind("{*}Initialization")]
     init = named(inits[0], "sourceURL", "range") if inits else None
@@ -186,7 +186,7 @@ def _parts(sound: Sound, age: float | None) -> Iterator[Part]:
         yield Part(sound.start + order, length / scale, link, init)
 
 
-def _template(template: str, sound: Sound) -> Callable[[int, int], Link]:
+def _template(template: str, sound: PeriodAudio) -> Callable[[int, int], Location]:
     """Return a function from a part's number and time to its link."""
     attributes = sound.levels[-1].attrib
     fixed = {"RepresentationID": attributes.get("id"), "Bandwidth": attributes.get("bandwidth")}
@@ -204,7 +204,7 @@ def _template(template: str, sound: Sound) -> Callable[[int, int], Link]:
     if variables > MOST_VARIABLES:
         raise ValueError
     pattern = urljoin(escaped(sound.base), pattern)
-    return lambda number, time: Link(_short(pattern.format(Number=number, Time=time)))
+    return lambda number, time: Location(_short(pattern.format(Number=number, Time=time)))
 
 
 def _timeline(entries: list[Element], until: float, *, live: bool) -> Iterator[Run]:

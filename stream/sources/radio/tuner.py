@@ -1,28 +1,112 @@
-"""Follows a station's URL to its audio, and receives that."""
+"""Follows a station's URL to its audio, and receives that.
+
+Plays an MP4 file by ranges, since its index may come last.
+"""
 
 import asyncio
+import os
 import re
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import aclosing, suppress
+
+import av
 
 from ...audio import Floats
-from ...common.http_client import Client, Response
+from ...audio.decoding import OFFLINE, decode_container
+from ...common.http_client import HttpClient, Response, range_headers
 from ...common.urls import resolve, split_url
 from ...errors import GenrestreamError
-from ..inlet import Decoder, Encoded, Inlet, Title
-from ..playback import CATCH_UP_S, LIVE_SPEED, decode_stream, play
+from ..inlet import (
+    CATCH_UP_S,
+    LIVE_SPEED,
+    Decoder,
+    EncodedAudio,
+    Inlet,
+    Title,
+    decode_stream,
+    in_thread,
+    play,
+)
 from ..source import SourceSettings
-from . import dash, hls, playlists
-from .following import Follower
-from .mpeg import MpegDecoder
-from .ogg import OggDecoder
-from .played import Played
-from .remote_file import decode_remote, takes_ranges
-from .repeated_bodies import Body, StreamBody, unplayed
-from .repeated_parts import RepeatedParts
-from .segmented import Segmented
+from . import dash, playlists
+from .decoders import MpegDecoder, OggDecoder
+from .live_edge import EdgeFollower
+from .parts import Segmented
+from .repeats import Body, PlayedAudio, RepeatedParts, StreamBody, unplayed
 from .titles import IcySplitter
+
+BLOCK_BYTES = 262_144
+PATIENCE_S = 30
+
+
+async def takes_ranges(client: HttpClient, url: str) -> bool:
+    with suppress(GenrestreamError):
+        async with client.get(url, range_headers((0, 1))) as response:
+            return response.status == 206
+    return False
+
+
+async def decode_remote(client: HttpClient, url: str, size: int) -> AsyncGenerator[Floats, None]:
+    file = _RemoteFile(client, url, size)
+
+    def blocks() -> Iterator[Floats]:
+        try:
+            with av.open(file, "r", "mp4", OFFLINE, metadata_errors="replace") as container:
+                if not container.streams.audio:
+                    raise GenrestreamError("that file has no sound track")
+                yield from decode_container(container)
+        except av.FFmpegError as error:
+            raise file.error or GenrestreamError("that file is not audio") from error
+        if file.error:
+            raise file.error
+
+    try:
+        async with aclosing(in_thread(blocks())) as decoded:
+            async for block in decoded:
+                yield block
+    finally:
+        file.error = file.error or GenrestreamError("it was stopped")
+
+
+class _RemoteFile:
+    """What FFmpeg reads, in its own thread."""
+
+    def __init__(self, client: HttpClient, url: str, size: int) -> None:
+        self._client, self._url, self._size = client, url, size
+        self._loop = asyncio.get_running_loop()
+        self._at = self._block_at = 0
+        self._block = b""
+        self.error: GenrestreamError | None = None  # kept, since it cannot pass through FFmpeg
+
+    def read(self, size: int) -> bytes:
+        if self.error or not 0 <= self._at < self._size:
+            return b""
+        if not 0 <= self._at - self._block_at < len(self._block):
+            self._block_at, self._block = self._at, self._fetch()
+        data = self._block[self._at - self._block_at :][:size]
+        self._at += len(data)
+        return data
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._at = offset + (0, self._at, self._size)[whence]
+        return self._at
+
+    def tell(self) -> int:
+        return self._at
+
+    def _fetch(self) -> bytes:
+        fetching = self._client.fetch(self._url, "a range", BLOCK_BYTES, (self._at, BLOCK_BYTES))
+        try:
+            return asyncio.run_coroutine_threadsafe(fetching, self._loop).result(PATIENCE_S)
+        except GenrestreamError as error:
+            self.error = error
+        except (TimeoutError, CancelledError, RuntimeError):  # it is no longer wanted
+            self.error = GenrestreamError("the file does not come")
+        return b""
+
 
 HEAD_BYTES = 576  # enough to tell what a body is, even from the middle of a packet of MPEG-TS
 MOST_DEPTH = 3  # of playlists within playlists
@@ -41,14 +125,14 @@ Split = Callable[[bytes], list[bytes | Title]]
 
 
 class Tuner:
-    def __init__(self, settings: SourceSettings, played: Played) -> None:
+    def __init__(self, settings: SourceSettings, played: PlayedAudio) -> None:
         self._settings, self._played = settings, played
         self._stuck: deque[str] = deque(maxlen=playlists.MOST_ENTRIES)
 
     async def play(self, inlet: Inlet) -> None:
         """Always from the configured URL: where it led last time may have expired."""
         self._requests = 0
-        async with Client() as self._client:
+        async with HttpClient() as self._client:
             await self._open(self._settings.input, inlet, depth=0, route="")
 
     async def _open(self, url: str, inlet: Inlet, depth: int, route: str) -> None:
@@ -61,14 +145,14 @@ class Tuner:
         base = response.url
         is_dash = dash.is_manifest(text)
         whole_files = dash.whole_files(text, base) if is_dash else []
-        if hls.is_media_playlist(text) or (is_dash and not whole_files):
-            parse = dash.parse if is_dash else hls.parse
+        if playlists.is_media_playlist(text) or (is_dash and not whole_files):
+            parse = dash.parse if is_dash else playlists.parse_hls
             station = Segmented(self._client, base, parse, self._locate, self._settings.charset)
-            follower = Follower(station, inlet, RepeatedParts(self._played, route))
+            follower = EdgeFollower(station, inlet, RepeatedParts(self._played, route))
             return await follower.run(await station.read(text, base))
         if depth == MOST_DEPTH:
             raise GenrestreamError(f"playlists are nested more than {MOST_DEPTH} deep")
-        variants = hls.variants(text, base)
+        variants = playlists.variants(text, base)
         urls = whole_files or variants or playlists.entries(text, base)
         if not urls and split_url(base).path in STATUS_PAGES:
             return await self._try_shoutcast(resolve(base, "/;"), inlet)
@@ -80,9 +164,9 @@ class Tuner:
         for _ in range(MOST_DEPTH + 1):
             async with self._client.get(urls[0]) as response:
                 text, base = (await _start_of(response))[1] or "", response.url
-            if hls.is_media_playlist(text) or dash.is_manifest(text):
+            if playlists.is_media_playlist(text) or dash.is_manifest(text):
                 return base
-            if not (urls := hls.variants(text, base) or playlists.entries(text, base)):
+            if not (urls := playlists.variants(text, base) or playlists.entries(text, base)):
                 break
         raise GenrestreamError("the station's playlist is gone")
 
@@ -172,7 +256,7 @@ async def _pass_on(body: Body, split: Split, decoder: Decoder, inlet: Inlet) -> 
     data = await body.read()
     while data:
         for part in split(data):
-            inlet.put(Encoded(decoder, part) if isinstance(part, bytes) else part)
+            inlet.put(EncodedAudio(decoder, part) if isinstance(part, bytes) else part)
         if inlet.full:
             await inlet.room()
         if decoder.skipped_s > skipped_s:

@@ -5,28 +5,32 @@ from pathlib import Path
 
 from ...audio.finding import SUFFIX
 from ...errors import GenrestreamError
-from . import apple, folders, m3u, markup, mixxx, rekordbox, tables, traktor
+from . import dj_programs, folders, tables
 from .library import Labels, Library, OnProblem, content
 
-XML_READERS = {"DJ_PLAYLISTS": rekordbox.read, "NML": traktor.read, "plist": apple.read}
-XML_ATTRIBUTES = rekordbox.ATTRIBUTES | traktor.ATTRIBUTES
+XML_READERS = {
+    "DJ_PLAYLISTS": dj_programs.read_rekordbox,
+    "NML": dj_programs.read_traktor,
+    "plist": dj_programs.read_apple,
+}
+XML_ATTRIBUTES = dj_programs.REKORDBOX_ATTRIBUTES | dj_programs.TRAKTOR_ATTRIBUTES
 
 
 def read_library(path: Path, labels: Labels | None, on_problem: OnProblem) -> Library:
     """Without `labels`, a folder has those that its layout suggests. Raises GenrestreamError."""
     if os.path.isdir(path):
-        return folders.read(path, labels, on_problem)
+        return folders.read_folder(path, labels, on_problem)
     if SUFFIX.search(path.name):
         raise GenrestreamError(f"{path} is one track: give its folder, or a library that lists it")
-    if m3u.is_playlist(path):
-        return m3u.read(path)
-    if mixxx.is_database(path):
-        return mixxx.read(path)
+    if folders.is_playlist(path):
+        return folders.read_m3u(path)
+    if dj_programs.is_database(path):
+        return dj_programs.read_mixxx(path)
     if not (data := content(path)):
         raise GenrestreamError(f"{path} is empty: export it again")
-    if not markup.is_xml(data):
-        return tables.read(path, data)
-    root = markup.parse(path, data, XML_ATTRIBUTES)
+    if not dj_programs.is_xml(data):
+        return tables.read_table(path, data)
+    root = dj_programs.parse_xml(path, data, XML_ATTRIBUTES)
     if root.tag not in XML_READERS:
         raise GenrestreamError(
             f"{path} is XML, but not from rekordbox, Traktor or Apple Music: export the library"

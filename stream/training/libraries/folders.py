@@ -1,18 +1,65 @@
-"""A folder: of one folder for each genre, of tagged files, or of playlists."""
+"""A folder: of one folder for each genre, of tagged files, or of playlists.
 
+An M3U playlist, as which Serato and most others export a crate.
+"""
+
+import os
+import re
+from contextlib import suppress
 from pathlib import Path
+from urllib.parse import unquote
+
+import ftfy
 
 from ...audio.finding import audio_files
 from ...errors import GenrestreamError
 from ..grouping import lead_artist
-from . import m3u
-from .library import Labels, Library, OnProblem, Playlist, Track, check_count, exact_name
-from .tags import tagged, tidy
+from .library import (
+    Labels,
+    Library,
+    OnProblem,
+    Playlist,
+    Track,
+    check_count,
+    content,
+    exact_name,
+    is_streamed,
+    path_of,
+    tagged,
+    tidy,
+)
+
+# An entry, or else all the comments and blank lines up to the next one.
+ENTRY = re.compile(r"([^\s#][^\r\n]*)|(?:#[^\r\n]*+|\s++)++")
+
+
+def is_playlist(path: Path) -> bool:
+    return path.suffix.lower() in (".m3u", ".m3u8")
+
+
+def read_m3u(path: Path) -> Library:
+    tracks, (text, _) = [], ftfy.guess_bytes(content(path))
+    matches = ENTRY.finditer(text.lstrip("\N{BYTE ORDER MARK}"))
+    for count, line in enumerate((match[1] for match in matches if match[1]), 1):
+        check_count(count)
+        if (location := line.strip().strip('"')) and not is_streamed(location):
+            tracks.append(Track(_file_at(location, path.parent), ""))
+    return Library(tracks, [Playlist(tidy(path.stem), tracks)], unread=True)
+
+
+def _file_at(location: str, folder: Path) -> Path:
+    """VLC writes `a b.mp3` as `a%20b.mp3`, which may also be a file's real name."""
+    literal = path_of(location, folder)
+    if "%" in location and not (location.lower().startswith("file:") or os.path.exists(literal)):
+        with suppress(UnicodeDecodeError):
+            return path_of(unquote(location, errors="strict"), folder)
+    return literal
+
 
 MOST_GENRE_FOLDERS = 50
 
 
-def read(folder: Path, labels: Labels | None, on_problem: OnProblem) -> Library:
+def read_folder(folder: Path, labels: Labels | None, on_problem: OnProblem) -> Library:
     tracks = []
     for path in audio_files(folder, on_problem) if labels != "playlists" else ():
         tracks.append(Track(path, ""))
@@ -43,11 +90,11 @@ def _are_genres(below: dict[str, list[Track]], count: int) -> bool:
 
 
 def _playlists_in(folder: Path) -> Library:
-    files = sorted(p for p in folder.glob("[!.]*") if m3u.is_playlist(p) and p.is_file())
+    files = sorted(p for p in folder.glob("[!.]*") if is_playlist(p) and p.is_file())
     if not files:
         raise GenrestreamError(f"{folder} holds no audio files, or no playlists: check the folder")
     tracks, playlists = list[Track](), list[Playlist]()
-    for library in map(m3u.read, files):
+    for library in map(read_m3u, files):
         tracks += library.tracks
         playlists += library.playlists
         check_count(len(tracks))

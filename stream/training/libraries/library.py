@@ -1,15 +1,27 @@
-"""What every kind of library gives."""
+"""What every kind of library gives.
 
+Finds a library's files in their new folder.
+
+Genre tags, in files and as DJ programs copy them.
+"""
+
+import html
 import json
+import os
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from io import BytesIO
 from pathlib import Path
 from typing import Literal, NamedTuple
 from urllib.parse import unquote
 
-from ...audio.finding import SUFFIX
+from tinytag import TinyTag, TinyTagException
+
+from ...audio.finding import SUFFIX, audio_files
 from ...common.text import printable
 from ...errors import GenrestreamError
 
@@ -107,3 +119,79 @@ def exact_name(text: str, place: str) -> str:
             f"is not UTF-8 text, or is blank or holds control characters: rename it"
         )
     return name
+
+
+Ending = tuple[str, ...]  # a file's name, its folder's, and so on upwards
+
+
+def moved_paths(
+    paths: Iterable[Path], folder: Path | None, on_problem: OnProblem
+) -> dict[Path, Path]:
+    """Where the missing ones are. macOS takes accents apart, and a copy may have joined them."""
+    missing = {path for path in paths if not os.path.exists(path)}
+    joined = {path: Path(unicodedata.normalize("NFC", str(path))) for path in missing}
+    found = {path: own for path, own in joined.items() if own != path and os.path.exists(own)}
+    return found | (_in_folder(missing - found.keys(), folder, on_problem) if folder else {})
+
+
+def _in_folder(paths: set[Path], folder: Path, on_problem: OnProblem) -> dict[Path, Path]:
+    """For each path, the one file whose own ends most like it. Albums share names."""
+    if not os.path.isdir(folder):
+        raise GenrestreamError(f"{folder} is not a folder: name the one that now holds the music")
+    files: dict[Ending, list[Path]] = defaultdict(list)
+    unescaped: dict[Ending, list[Path]] = defaultdict(list)  # as a playlist's missing entries are
+    for file in audio_files(folder, on_problem):
+        for ending in _endings(file.absolute()):
+            files[ending].append(file)
+        for ending in _endings(Path(unquote(str(file.absolute())))) if "%" in str(file) else ():
+            unescaped[ending].append(file)
+    files = unescaped | files
+    claims: dict[Path, dict[int, list[Path]]] = defaultdict(lambda: defaultdict(list))
+    for path in paths:
+        ending = next((own for own in reversed(_endings(path)) if own in files), ())
+        if ending and len(files[ending]) == 1:
+            claims[files[ending][0]][len(ending)].append(path)
+    best = {file: own[max(own)] for file, own in claims.items()}
+    return {claimants[0]: file for file, claimants in best.items() if len(claimants) == 1}
+
+
+def _endings(path: Path) -> list[Ending]:
+    """In one spelling, since macOS and Windows ignore case, and macOS takes accents apart."""
+    parts = unicodedata.normalize("NFC", path.as_posix()).casefold().replace(":", "/").split("/")
+    return [tuple(parts[: -count - 1 : -1]) for count in range(1, min(len(parts), 8) + 1)]
+
+
+LONGEST_NAME = 64
+NUMBER = re.compile(r"\((\d{1,3})\)(.*)|(\d{1,3})")
+
+
+def tagged(track: Track) -> Track:
+    """With its file's genre and artist. Decoding explains a file that cannot be read."""
+    try:
+        tags = TinyTag.get(track.path, duration=False) if track.path.is_file() else None
+    except (TinyTagException, OSError, ValueError):
+        tags = None
+    if not tags:
+        return track
+    return replace(track, label=first_genre(tags.genre or ""), artist=tags.artist or "")
+
+
+@cache
+def first_genre(tag: str) -> str:
+    """`House; Deep House` is House, and `(17)` is Rock."""
+    text = html.unescape(tag[:LONGEST_TAG_CHARACTERS])
+    first = re.split(r"[;,|\\\0]", text.lstrip(";, "), maxsplit=1)[0].strip()
+    if number := NUMBER.fullmatch(first):
+        first = number[2] or _numbered(int(number[1] or number[3])) or first
+    return tidy(first)
+
+
+def tidy(name: str) -> str:
+    words = name[:LONGEST_TAG_CHARACTERS].split()
+    return unicodedata.normalize("NFC", printable(" ".join(words))[:LONGEST_NAME])
+
+
+def _numbered(number: int) -> str | None:
+    """ID3v1's name for it."""
+    tag = bytes(1_000) + b"TAG" + bytes(124) + bytes([min(number, 255)])
+    return TinyTag.get("a.mp3", BytesIO(tag), duration=False).genre

@@ -1,17 +1,83 @@
-"""A list of tracks from a spreadsheet, or from a DJ program's export as text."""
+"""A list of tracks from a spreadsheet, or from a DJ program's export as text.
+
+Finds the columns of a list of tracks, in any of the languages of rekordbox.
+"""
 
 import csv
 import io
 import json
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from itertools import islice, product
 from pathlib import Path
 from typing import NamedTuple
 
+from ...audio.finding import SUFFIX
 from ...errors import GenrestreamError
-from .headers import is_genre, named_columns, path_column
-from .library import Library, Playlist, Track, check_count, exact_name, is_streamed, path_of
-from .tags import first_genre, tidy
+from .library import (
+    Library,
+    Playlist,
+    Track,
+    check_count,
+    exact_name,
+    first_genre,
+    is_streamed,
+    path_of,
+    tidy,
+)
+
+OWN_PATH_NAMES = ("path", "file")  # no DJ program calls the column that
+GENRE_NAMES = (
+    *("genre", "genere", "género", "gênero", "genero", "žánr", "műfaj", "tür", "tarz", "gatunek"),
+    *("жанр", "είδος", "ジャンル", "장르", "流派", "类型", "類型", "风格", "風格", "曲风", "曲風"),
+)
+ARTIST_NAMES = (
+    *("artist", "artista", "artiste", "artiest", "interpret", "künstler", "kunstner", "umělec"),
+    *("előadó", "sanatçı", "wykonawca", "исполнитель", "артист", "καλλιτέχνης"),  # noqa: RUF001
+    *("アーティスト", "아티스트", "艺术家", "藝術家", "艺人", "藝人", "演出者"),
+)
+# Of several names in one header, the first here counts.
+NAMES = {
+    "path": (*OWN_PATH_NAMES, "location", "file path", "filename", "file name"),
+    "label": ("label", *GENRE_NAMES),
+    "artist": ARTIST_NAMES,
+    "style": ("style",),
+    "era": ("era",),
+}
+
+
+def named_columns(row: list[str]) -> dict[str, int]:
+    """Return the index of each column that this row names."""
+    cells = {cell.strip().lower(): at for at, cell in reversed([*enumerate(row)])}
+    found = {
+        column: cells[name]
+        for column, names in NAMES.items()
+        for name in reversed(names)
+        if name in cells
+    }
+    genres = [cells[name] for name in GENRE_NAMES if name in cells]
+    if cells.keys().isdisjoint(OWN_PATH_NAMES):  # in an export, the label is the record company
+        if genres:
+            found["label"] = genres[0]
+        elif "track title" in cells:
+            found.pop("label", None)
+    return found
+
+
+def is_genre(cell: str) -> bool:
+    """Whether this header cell stands above genre tags, rather than labels that were typed."""
+    return cell.strip().lower() in GENRE_NAMES
+
+
+def path_column(rows: Iterable[list[str]]) -> int | None:
+    """Return the column that holds audio files: their paths, if another holds only their names."""
+    paths, names = Counter[int](), Counter[int]()
+    for row in rows:
+        for at, cell in enumerate(row):
+            if SUFFIX.search(cell.strip(' "')):
+                (paths if "/" in cell or "\\" in cell else names)[at] += 1
+    return next((at for at, _ in (paths or names).most_common(1)), None)
+
 
 HEADER_WITHIN_ROWS = 20
 SAMPLE_ROWS = 200  # in which the column of paths is looked for, if the header does not name it
@@ -27,7 +93,7 @@ class Header(NamedTuple):
     is_quoted: bool  # DJ programs quote nothing, and a title may start with a quotation mark
 
 
-def read(path: Path, data: bytes) -> Library:
+def read_table(path: Path, data: bytes) -> Library:
     try:
         header = _header(path, [*islice(_lines(path, data), SAMPLE_ROWS)])
         tracks = [*_tracks(path, header, _rows(path, data, header))]

@@ -1,0 +1,295 @@
+"""The inputs of the track model: what the sound around a step says about a boundary there.
+
+Every step is compared with the last few minutes in several *views*, such as its timbre, its pulse
+and its title. After a real boundary, nothing resembles what came before. Within a song, a chorus
+that returns does. These similarities and a few plain measures are averaged over ranges of steps
+before and after each candidate, and a range is handed out as soon as it has been heard.
+
+Turns what was heard in each step into the views and measures that `Cues` compares.
+
+The genre descriptors are blind to tempo and key. But the parts of one song share them, and two
+songs seldom do, so pulse and notes have views of their own.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..audio import Doubles, Floats, Integers
+from ..common.jit import kernel
+from ..descriptors.chroma import NOTES, REGISTERS
+from ..descriptors.dsp import dot
+from ..descriptors.families.rhythm import SHORTEST_LAG
+from ..descriptors.simd.periodicity import LAGS
+from ..descriptors.simd.spectrum import BINS
+from .diffusion import Metric
+
+# Where the ranges end, in steps from the candidate.
+AFTER = np.array([1, 2, 3, 4, 6, 8, 11, 15, 20, 28, 40, 56, 80, 104])
+BEFORE = np.array([1, 2, 4, 6, 10, 16, 28, 60])
+SNAPSHOT_STEPS, SNAPSHOTS = 3, 100  # the views are kept every 1.5 s, for two and a half minutes
+NEAR_SNAPSHOTS, FAR_SNAPSHOTS = 6, 40
+OVERLAP_STEPS = 6  # a view that is younger than this shares audio with the newest
+STEP_CUES, PAIR_CUES = 3, 4  # for each view
+UNIT = 127  # the length of a view in a snapshot. Bytes are precise enough, and quick to compare
+
+Bytes = NDArray[np.int8]
+
+
+class Cues:
+    def __init__(self, view_widths: list[int], measures: int) -> None:
+        views = len(view_widths)
+        step_width = measures + 1 + views * STEP_CUES
+        self._edges = np.cumsum([0, *view_widths])
+        self._count = 0
+        self._previous = np.zeros(sum(view_widths), np.float32)
+        self._snapshots = np.zeros((SNAPSHOTS, sum(view_widths)), np.int8)
+        self._totals = np.zeros((BEFORE[-1] + 2, step_width))  # of the step cues, up to each step
+        self._sums = np.zeros((AFTER[-1], views * PAIR_CUES), np.float32)  # of each candidate
+        # The ranges before the newest step.
+        self.before = np.zeros((len(BEFORE), step_width), np.float32)
+        # Row n is the range that has just ended for the candidate that is AFTER[n] steps old.
+        self.after = np.zeros((len(AFTER), step_width + views * PAIR_CUES), np.float32)
+
+    def add(self, views: Floats, measures: Floats) -> None:
+        """Take in a step, and update `before` and `after`."""
+        state = self._previous, self._snapshots, self._totals, self._sums
+        _add(views, measures, self._edges, self._count, *state, self.before, self.after)
+        self._count += 1
+
+
+@kernel
+def _add(
+    views: Floats,
+    measures: Floats,
+    edges: Integers,
+    count: int,
+    previous: Floats,
+    snapshots: Bytes,
+    totals: Doubles,
+    sums: Floats,
+    before: Floats,
+    after: Floats,
+) -> None:
+    changes = _normalise(views, edges, previous)
+    snapshot = np.empty(len(previous), np.int8)
+    for i in range(len(previous)):
+        snapshot[i] = np.int32(np.rint(np.float32(UNIT) * previous[i]))
+    if count % SNAPSHOT_STEPS == 0:
+        kept = snapshots[count // SNAPSHOT_STEPS % SNAPSHOTS]
+        for i in range(len(snapshot)):
+            kept[i] = snapshot[i]
+    pairs = _pair_cues(_similarities(snapshot, edges, snapshots, count))
+
+    newest, distinct = totals[count % len(totals)], pairs[_snapshots_within(OVERLAP_STEPS, count)]
+    for i in range(len(measures)):
+        newest[i] = measures[i]
+    newest[len(measures)] = math.log(2 + min(count, SNAPSHOTS * SNAPSHOT_STEPS))
+    for view in range(len(changes)):
+        at = len(measures) + 1 + view * STEP_CUES
+        newest[at], newest[at + 1] = changes[view], distinct[view * PAIR_CUES]
+        newest[at + 2] = distinct[view * PAIR_CUES + 2]
+    for i in range(len(newest)):
+        newest[i] += totals[(count - 1) % len(totals), i]
+
+    for n in range(len(BEFORE)):
+        _average(totals, count - 1 - BEFORE[n], count - 1 - (BEFORE[n - 1] if n else 0), before[n])
+    for n in range(len(AFTER)):
+        _average(totals, count - AFTER[n] + (AFTER[n - 1] if n else 0), count, after[n])
+    _average_pairs(pairs, count, sums, after)
+
+
+@kernel
+def _normalise(views: Floats, edges: Integers, previous: Floats) -> Floats:
+    """Replace `previous` by the views at unit length. Return how far each has turned."""
+    changes = np.empty(len(edges) - 1, np.float32)
+    for view in range(len(changes)):
+        new, old = views[edges[view] : edges[view + 1]], previous[edges[view] : edges[view + 1]]
+        scale = np.float32(1 / math.sqrt(dot(new, new) + 1e-20))
+        changes[view] = math.sqrt(max(1 - float(scale * dot(new, old)), 0.0))
+        for i in range(len(new)):
+            old[i] = scale * new[i]
+    return changes
+
+
+@kernel
+def _similarities(views: Bytes, edges: Integers, snapshots: Bytes, count: int) -> Floats:
+    """Return the cosine of each view with each snapshot, newest first."""
+    newest = count // SNAPSHOT_STEPS
+    cosines = np.empty((min(newest + 1, SNAPSHOTS), len(edges) - 1), np.float32)
+    for age in range(len(cosines)):
+        snapshot = snapshots[(newest - age) % SNAPSHOTS]
+        for view in range(len(edges) - 1):
+            total = np.int32(0)
+            for i in range(np.uint64(edges[view]), np.uint64(edges[view + 1])):
+                total = np.int32(total + np.int32(views[i]) * np.int32(snapshot[i]))
+            cosines[age, view] = total * np.float32(1 / UNIT**2)
+    return cosines
+
+
+@kernel
+def _pair_cues(cosines: Floats) -> Floats:
+    """Row n is for a candidate that has n snapshots after it.
+
+    For each view, it holds the mean similarity to the 9 s and the 60 s before the candidate, the
+    highest to anything before it, and the mean to what came after it.
+    """
+    known, views = cosines.shape
+    pairs = np.zeros((AFTER[-1] // SNAPSHOT_STEPS + 2, views * PAIR_CUES), np.float32)
+    totals = np.zeros(known + 1, np.float32)
+    overlap = OVERLAP_STEPS // SNAPSHOT_STEPS
+    for view in range(views):
+        for n in range(known):
+            totals[n + 1] = totals[n] + cosines[n, view]
+        highest = np.float32(-1)
+        for n in range(known - 1, -1, -1):
+            highest = max(highest, cosines[n, view])
+            if n < len(pairs):
+                near, far = min(n + NEAR_SNAPSHOTS, known), min(n + FAR_SNAPSHOTS, known)
+                cues = pairs[n, view * PAIR_CUES :]
+                cues[0] = (totals[near] - totals[n]) / (near - n)
+                cues[1] = (totals[far] - totals[n]) / (far - n)
+                cues[2] = highest
+                cues[3] = (totals[n] - totals[overlap]) / (n - overlap) if n > overlap else 0
+    return pairs
+
+
+@kernel
+def _snapshots_within(steps: int, count: int) -> int:
+    return (steps - count % SNAPSHOT_STEPS + SNAPSHOT_STEPS - 1) // SNAPSHOT_STEPS
+
+
+@kernel
+def _average(totals: Doubles, earlier: int, later: int, means: Floats) -> None:
+    """Write the mean cues of the steps after the `earlier` one, up to the `later` one."""
+    first, last, share = (
+        totals[earlier % len(totals)],
+        totals[later % len(totals)],
+        1 / (later - earlier),
+    )
+    for i in range(len(first)):
+        means[i] = share * (last[i] - first[i])
+
+
+@kernel
+def _average_pairs(pairs: Floats, count: int, sums: Floats, after: Floats) -> None:
+    n, candidate, width = 0, count % len(sums), sums.shape[1]
+    for age in range(1, len(sums) + 1):
+        total, pair = sums[candidate], pairs[_snapshots_within(age, count)]
+        for i in range(width):
+            total[i] += pair[i]
+        if age == AFTER[n]:
+            share, means = np.float32(1 / (age - (AFTER[n - 1] if n else 0))), after[n, -width:]
+            for i in range(width):
+                means[i], total[i] = share * total[i], 0
+            n += 1
+        candidate = candidate - 1 if candidate else len(sums) - 1
+
+
+PULSE_WIDTH = LAGS - SHORTEST_LAG
+# A name, such as a title, is a view too: a unit vector that is its own among the latest 16.
+NAME_WIDTH = 16
+# The views after the timbre: the onsets' pulse, the timbre's pulse, notes, spectral peaks, title.
+WIDTHS = (PULSE_WIDTH, PULSE_WIDTH, REGISTERS * NOTES, BINS, NAME_WIDTH)
+MEASURES = 10
+VIEW_MEMORY = np.float32(0.7)  # each step, so that a view rests on about the latest 3 s
+LEVEL_MEMORY = 0.98  # each step, for the usual level of the latest half minute
+PEAK_REACH = 8  # bins on each side, against which a peak stands out
+
+
+class StepSound(NamedTuple):
+    """What the analysis knows of one step."""
+
+    level_db: float
+    descriptors: Floats  # of the latest 3 s
+    chances: Doubles  # of the gate's states in those 3 s
+    rhythm: Floats  # the rhythm family's sums
+    chroma: Floats
+    salience: Floats  # of the spectrum's peaks
+
+
+class TitleCues(NamedTuple):
+    number: int = 0  # of the title that is shown, counting different ones; 0 for none
+    is_new: bool = False  # it has just come, and had not been shown of late
+    has_changed: bool = False
+    known_s: float = 0.0  # since it was first shown
+    since_new_s: float = 0.0  # since any new title came; 0 if none has
+    recent_count: float = 0.0  # of new titles. A station that sends many is likely to send all
+
+
+class Views:
+    def __init__(self, timbre: Metric) -> None:
+        """`timbre` projects descriptors on the directions that best tell songs apart."""
+        self._timbre = timbre
+        self._views = np.zeros(len(timbre.projection) + sum(WIDTHS), np.float32)
+        self._measures = np.zeros(MEASURES, np.float32)
+        self._levels = np.zeros(3)  # the last one, and the sum and the weight of the usual one
+        self.cues = Cues([len(timbre.projection), *WIDTHS], MEASURES)
+
+    def add(self, sound: StepSound, title: TitleCues) -> None:
+        timbre = self._timbre.project(sound.descriptors[: len(self._timbre.mean)])
+        _update(timbre, sound.rhythm, sound.chroma, sound.salience, title.number, self._views)
+        _measure(sound.level_db, sound.chances, *title[1:], self._levels, self._measures)
+        self.cues.add(self._views, self._measures)
+
+
+@kernel
+def _update(
+    timbre: Floats, rhythm: Floats, chroma: Floats, salience: Floats, title: int, views: Floats
+) -> None:
+    for i in range(len(timbre)):
+        views[i] = timbre[i]
+    rest = _smooth(views[len(timbre) :], rhythm[SHORTEST_LAG:LAGS])
+    rest = _smooth(rest, rhythm[len(rhythm) - PULSE_WIDTH :])
+    rest = _smooth(rest, chroma.ravel())
+    rest = _smooth(rest, _peaks(salience))
+    rest[:] = 0
+    rest[title % NAME_WIDTH] = title > 0
+
+
+@kernel
+def _smooth(views: Floats, values: Floats) -> Floats:
+    """Add the values to the first of the views, and return the others."""
+    for i in range(len(values)):
+        views[i] = VIEW_MEMORY * views[i] + values[i]
+    return views[len(values) :]
+
+
+@kernel
+def _peaks(salience: Floats) -> Floats:
+    width = 2 * PEAK_REACH + 1
+    padded, peaks = np.zeros(BINS + width, np.float32), np.empty(BINS, np.float32)
+    for i in range(BINS):
+        peaks[i] = padded[PEAK_REACH + i] = math.sqrt(salience[i])
+    for offset in range(width):
+        around = padded[offset:]
+        for i in range(BINS):
+            peaks[i] -= around[i] * np.float32(1 / width)
+    return peaks
+
+
+@kernel
+def _measure(
+    level_db: float,
+    chances: Doubles,
+    is_new: bool,
+    has_changed: bool,
+    known_s: float,
+    since_new_s: float,
+    recent_count: float,
+    levels: Doubles,
+    measures: Floats,
+) -> None:
+    rise_db = level_db - levels[0] if levels[2] else 0.0
+    levels[0] = level_db
+    levels[1] = LEVEL_MEMORY * levels[1] + level_db
+    levels[2] = LEVEL_MEMORY * levels[2] + 1
+    measures[0] = math.asinh((level_db - levels[1] / levels[2]) / 6)
+    measures[1] = math.asinh(max(rise_db, 0) / 6)
+    for state in range(3):
+        measures[2 + state] = math.log(chances[state] + 1e-4)
+    measures[5], measures[6] = is_new, has_changed
+    measures[7], measures[8] = math.log1p(known_s / 10), math.log1p(since_new_s / 10)
+    measures[9] = math.log1p(recent_count)

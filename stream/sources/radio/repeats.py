@@ -1,0 +1,269 @@
+"""Remembers what a station has played, so that no reconnection or restart plays it again.
+
+Audio is known by its digest. URLs and sequence numbers cannot tell: tokens change while the audio
+stays the same, and a station that restarts gives old names and numbers to new audio.
+
+Leaves out a file or a burst of audio that a URL serves again at each connection.
+
+Decides which parts of an HLS or DASH station have been played before.
+
+A part that a playlist gains in the ordinary way is on the air now, even if its audio is known:
+adverts and silence do come again. Only a part without that evidence is *doubtful*, as on
+connecting, or after the playlist's numbers have jumped.
+"""
+
+import asyncio
+import hashlib
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from io import BytesIO
+from pathlib import Path
+from typing import Literal, Self
+
+import msgspec
+import numpy as np
+
+from ...audio import SAMPLE_RATE_HZ, Floats
+from ...common.files import replacing
+from ...common.http_client import READ_BYTES, Response
+from ...errors import GenrestreamError
+from ..inlet import Inlet
+from .playlists import Part
+
+DIGEST_BYTES = 8
+MOST_MARKS = 100  # of parts: further back than a cache lags, and yet a small file to write
+MOST_BODIES = 200  # enough for every entry of a playlist of files
+
+
+class Mark(msgspec.Struct, frozen=True, array_like=True):
+    """A part of an HLS or DASH station that has begun to play."""
+
+    order: int | float
+    digest: str
+    route: str  # to its manifest: `/N` for each entry of a playlist, and `#N` for a variant
+    live: bool
+
+
+class PlayedRecord(msgspec.Struct):
+    version: Literal[1] = 1
+    marks: list[Mark] = []  # oldest first
+    bodies: dict[str, float] = {}  # of files and streams: the seconds played, by digest
+
+
+class PlayedAudio:
+    """One source's record. A file that cannot be read or written never stops the station."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self._path, self._record = path, PlayedRecord()
+        self._saving: asyncio.Task[None] | None = None
+        self._unsaved = False
+
+    async def load(self) -> None:
+        with suppress(OSError, ValueError):
+            if self._path:
+                data = await asyncio.to_thread(self._path.read_bytes)
+                self._record = msgspec.json.decode(data, type=PlayedRecord)
+
+    @property
+    def marks(self) -> list[Mark]:
+        return self._record.marks
+
+    def add_mark(self, mark: Mark) -> None:
+        self._record.marks = [*self.marks, mark][-MOST_MARKS:]
+        self._save_soon()
+
+    @property
+    def has_bodies(self) -> bool:
+        return bool(self._record.bodies)
+
+    def seconds_of(self, digest: str) -> float:
+        """How much has been played of the file or stream with this digest."""
+        return self._record.bodies.get(digest, 0.0)
+
+    def add_body(self, digest: str, seconds: float) -> None:
+        others = [item for item in self._record.bodies.items() if item[0] != digest]
+        self._record.bodies = dict([*others, (digest, seconds)][-MOST_BODIES:])
+        self._save_soon()
+
+    def _save_soon(self) -> None:
+        self._unsaved = True
+        if self._path and (not self._saving or self._saving.done()):
+            self._saving = asyncio.create_task(self._save(self._path))
+
+    async def _save(self, path: Path) -> None:
+        """The file is written in a thread, so that a slow disk holds up no audio."""
+        while self._unsaved:
+            self._unsaved = False
+            await asyncio.to_thread(_write, path, msgspec.json.encode(self._record))
+
+
+def _write(path: Path, data: bytes) -> None:
+    with (
+        suppress(GenrestreamError),
+        replacing(path, mode=0o600, make_folder=True, durable=False) as file,
+    ):
+        file.write(data)
+
+
+REPEATED = "the station sends only what it has sent before"
+TO_THE_END_S = 1e9  # stands for all of a body, however long
+# A file is known by its size and these seconds of its audio, since bulletins share an opening.
+TELLING_SECONDS = (1, 2, 4, 8, 16, 32, 64)
+BURST_WAIT_S = 0.5  # for what a stream sends at once on connecting
+OPENING_BYTES = 1_000_000  # no live stream starts with so many of the same bytes again
+ENDING_BYTES = 256  # few enough that a block of ICY metadata seldom falls among them
+
+
+async def unplayed(
+    blocks: AsyncGenerator[Floats, None], size: int, played: PlayedAudio, inlet: Inlet
+) -> AsyncGenerator[Floats, None]:
+    """Yield a file's audio from where it was left. Raises GenrestreamError if none remains."""
+    digest, second, is_new = str(size), 0, False
+    async with aclosing(blocks):
+        async for samples in _by_the_second(blocks):
+            second += 1
+            if second in TELLING_SECONDS:
+                digest = _digest(digest.encode() + samples.tobytes())
+            if is_new or played.seconds_of(digest) < second:
+                is_new = True
+                played.add_body(digest, second)
+                yield samples
+            elif second >= TELLING_SECONDS[-1] and played.seconds_of(digest) == TO_THE_END_S:
+                break
+            else:  # skipping may take a while, and is no reason to connect again
+                inlet.on_gap(0.0, REPEATED)
+    if not is_new:
+        raise GenrestreamError(REPEATED)
+    played.add_body(digest, TO_THE_END_S)
+
+
+async def _by_the_second(blocks: AsyncGenerator[Floats, None]) -> AsyncGenerator[Floats, None]:
+    rest = np.zeros(0, np.float32)
+    async for block in blocks:
+        rest = np.concatenate([rest, block])
+        while len(rest) >= SAMPLE_RATE_HZ:
+            yield rest[:SAMPLE_RATE_HZ]
+            rest = rest[SAMPLE_RATE_HZ:]
+    if len(rest):
+        yield rest
+
+
+class Body:
+    """The bytes of a response, from its start, although its `head` has been read already."""
+
+    def __init__(self, response: Response, head: bytes) -> None:
+        self.response, self._held = response, BytesIO(head)
+
+    async def read(self, most: int | None = None) -> bytes:
+        """Whatever has arrived; empty at the end."""
+        return self._held.read(most or READ_BYTES) or await self.response.read(most)
+
+
+class StreamBody(Body):
+    """A body without a length: a live stream, or a file that looks like one.
+
+    A server whose encoder hangs greets each new listener with the same last seconds.
+    """
+
+    def __init__(self, response: Response, head: bytes, played: PlayedAudio) -> None:
+        super().__init__(response, head)
+        self._played, self._opening = played, hashlib.blake2b(digest_size=DIGEST_BYTES)
+        self._size, self._ending = 0, b""
+
+    async def __aenter__(self) -> Self:
+        """Hold back a burst that ends where an earlier connection did, until more follows it.
+
+        Raises GenrestreamError if the response ends instead.
+        """
+        if not self._played.has_bodies:
+            return self
+        burst = bytearray(self._held.read())
+        with suppress(TimeoutError, GenrestreamError):  # the next read fails in the same way
+            async with asyncio.timeout(BURST_WAIT_S):
+                while len(burst) < OPENING_BYTES and (data := await self.response.read()):
+                    burst += data
+        if self._played.seconds_of(_digest(burst[:OPENING_BYTES])):
+            raise GenrestreamError(REPEATED)
+        if self._played.seconds_of(_digest(burst[-ENDING_BYTES:])):
+            if not (more := await self.response.read()):
+                raise GenrestreamError(REPEATED)
+            burst += more
+        self._held = BytesIO(burst)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._ending:
+            self._played.add_body(_digest(self._ending), TO_THE_END_S)
+
+    async def read(self, most: int | None = None) -> bytes:
+        data = await super().read(most)
+        if self._size < OPENING_BYTES:
+            self._opening.update(data[: OPENING_BYTES - self._size])
+        self._size += len(data)
+        self._ending = (self._ending + data[-ENDING_BYTES:])[-ENDING_BYTES:]
+        if not data and self._size >= OPENING_BYTES:
+            self._played.add_body(self._opening.hexdigest(), TO_THE_END_S)
+        return data
+
+
+def _digest(data: bytes | bytearray) -> str:
+    return hashlib.blake2b(data, digest_size=DIGEST_BYTES).hexdigest()
+
+
+NEAR_ORDERS = 60  # a playlist that is further behind than this has started its numbers again
+
+
+class RepeatedParts:
+    """Judges the parts of one manifest, on one connection."""
+
+    def __init__(self, played: PlayedAudio, route: str = "") -> None:
+        self._played, self._route = played, route
+
+    @property
+    def latest(self) -> Mark | None:
+        """The part that this manifest would go on from.
+
+        Variants carry the same programme, and so do the entries that stand in for a live station.
+        Entries that are recordings have nothing to do with each other.
+        """
+        programme = self._route.partition("#")[0]
+        marks = reversed(self._played.marks)
+        return next((m for m in marks if m.live or m.route.partition("#")[0] == programme), None)
+
+    @property
+    def was_live(self) -> bool:
+        return bool(self.latest and self.latest.live)
+
+    def may_be_stale(self, newest: Part) -> bool:
+        """Whether no digest can tell if the manifest that ends with this part is an old one.
+
+        Another variant has the same audio in other bytes, and a very old copy is forgotten.
+        """
+        if not (latest := self.latest) or not latest.live:
+            return False
+        is_remembered = any(mark.order == newest.order for mark in self._played.marks)
+        return latest.route != self._route or (newest.order < latest.order and not is_remembered)
+
+    def last_overlapping(self, parts: list[Part]) -> Part | None:
+        """The newest of these parts that, by its number, may have been played."""
+        if not (latest := self.latest):
+            return None
+        return next((part for part in reversed(parts) if part.order <= latest.order), None)
+
+    def is_behind(self, part: Part, digest: str | None, *, doubtful: bool) -> bool:
+        """Whether the station has already played as far as this overlapping part.
+
+        `digest` is None if the part cannot be fetched.
+        """
+        marks = [mark for mark in self._played.marks if mark.order == part.order]
+        if any(mark.digest == digest for mark in marks):
+            return True
+        restarted = digest and any(mark.route == self._route for mark in marks)
+        near = self.latest and self.latest.order - part.order < NEAR_ORDERS
+        return bool(doubtful and near and not restarted)
+
+    def digests(self) -> frozenset[str]:
+        return frozenset(mark.digest for mark in self._played.marks)
+
+    def add(self, part: Part, digest: str, *, live: bool) -> None:
+        self._played.add_mark(Mark(part.order, digest, self._route, live))
