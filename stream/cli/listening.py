@@ -56,7 +56,7 @@ def run(
     supervisor = Supervisor(
         config, read if path else None, partial(prepare, no_fetch=no_fetch), in_background
     )
-    server, board = Server(config.server, supervisor), supervisor.board
+    server, live_state = Server(config.server, supervisor), supervisor.live_state
     if made_up:
         _make_up(config.history.file)
         supervisor.archive.made_up, supervisor.stays = True, open_monitor or live_view
@@ -69,11 +69,14 @@ def run(
             link = server.sign_in_url(KeyPlace.ARGUMENT)
             threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
         if live_view:
-            return [server, View(board, addresses)]
+            return [server, View(live_state, addresses)]
         for address in addresses:
             log.info("%s", address)
         render = views.segments_only if path or journal else views.every_prediction
-        return [server, views.Lines(board, Published.to_json if json else render, supervisor.stop)]
+        return [
+            server,
+            views.Lines(live_state, Published.to_json if json else render, supervisor.stop),
+        ]
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with suppress(KeyboardInterrupt):

@@ -29,8 +29,8 @@ CLIPPING_DB = -0.1
 
 
 class View(Output):
-    def __init__(self, board: LiveState, addresses: list[str]) -> None:
-        super().__init__(board)
+    def __init__(self, live_state: LiveState, addresses: list[str]) -> None:
+        super().__init__(live_state)
         self._footer = Text("\n".join([*addresses, "Ctrl-C stops"]), "dim")
 
     async def run(self) -> None:
@@ -39,7 +39,7 @@ class View(Output):
             await asyncio.Event().wait()
 
     def render(self) -> RenderableType:
-        stations = list(self.board.stations.values())
+        stations = list(self.live_state.stations.values())
         if not stations:
             return Group(self._footer, Text("No sources yet"))
         return Group(self._footer, _one(stations[0]) if len(stations) == 1 else _many(stations))
@@ -115,9 +115,12 @@ class Lines(Output):
     """Writes from a thread, since a pipe that nobody reads would block the event loop."""
 
     def __init__(
-        self, board: LiveState, render: Callable[[Event], str | None], on_closed: Callable[[], None]
+        self,
+        live_state: LiveState,
+        render: Callable[[Event], str | None],
+        on_closed: Callable[[], None],
     ) -> None:
-        super().__init__(board)
+        super().__init__(live_state)
         self._render, self._on_closed = render, on_closed
         self._waiting = queue.SimpleQueue[bytes]()
 
@@ -156,7 +159,7 @@ class Lines(Output):
                 loop.call_soon_threadsafe(self._lose, f"cannot be written ({error.strerror})")
 
     def _lose(self, why: str) -> None:
-        self.board.losses["stdout"] += 1
+        self.live_state.losses["stdout"] += 1
         self.report(f"standard output {why}: lines are dropped")
 
 

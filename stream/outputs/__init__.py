@@ -23,12 +23,12 @@ class Output:
 
     name: str | None = None  # of one that sends alerts, for the test's result
 
-    def __init__(self, board: LiveState) -> None:
-        self.board = board
+    def __init__(self, live_state: LiveState) -> None:
+        self.live_state = live_state
         self._trouble: str | None = None
 
     def publish(self, event: Event) -> None:
-        """Take an event, which the board already shows."""
+        """Take an event, which the live state already shows."""
 
     def notify(self, notice: QueuedMessage) -> None:
         """Take the start or the end of an alert."""
@@ -37,7 +37,7 @@ class Output:
         """Send that at once. Raises GenrestreamError unless it is taken."""
 
     def sources_changed(self) -> None:
-        """The board has gained or lost sources."""
+        """The live state has gained or lost sources."""
 
     async def run(self) -> None:
         """Do the slow part until cancelled, and then tidy up."""
@@ -60,6 +60,6 @@ def retry_delays() -> Iterator[float]:
         delay = min(2 * delay, LONGEST_RETRY_S)
 
 
-def follows(board: LiveState, wanted: str | None, source: str) -> bool:
+def follows(live_state: LiveState, wanted: str | None, source: str) -> bool:
     """Whether an output that carries one source carries this one: the named, or else the first."""
-    return source == (wanted or next(iter(board.stations), None))
+    return source == (wanted or next(iter(live_state.stations), None))

@@ -163,7 +163,7 @@ class EncoderShare:
 @dataclass
 class LiveState:
     stations: dict[str, SourceState] = field(default_factory=dict)
-    on_event: Callable[[Event], None] = lambda event: None  # once the board shows it
+    on_event: Callable[[Event], None] = lambda event: None  # once the live state shows it
     on_outage: Callable[[Outage], None] = lambda outage: None
     on_clip: Callable[[Clip], None] = lambda clip: None
     alerts: dict[str, Alert] = field(default_factory=dict)  # the latest, by id

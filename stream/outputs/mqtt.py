@@ -176,18 +176,20 @@ class MqttSettings(Settings, frozen=True):
 
 
 class Mqtt(Output):
-    def __init__(self, settings: MqttSettings, board: LiveState) -> None:
-        super().__init__(board)
+    def __init__(self, settings: MqttSettings, live_state: LiveState) -> None:
+        super().__init__(live_state)
         self._settings, self._broker = settings, _broker(settings.url)
         self._states: dict[str, dict[str, object]] = {}  # as last published
-        self._outbox = board.outboxes[settings.destination]
+        self._outbox = live_state.outboxes[settings.destination]
         self._order = DeliveryOrder(self._outbox)
         self._announcement_failed = False  # on the last connection
         self._link: BrokerConnection | None = None  # while connected
         self.name = f"MQTT on {self._broker.hostname}"
 
     async def run(self) -> None:
-        configured = [name for name, station in self.board.stations.items() if not station.added]
+        configured = [
+            name for name, station in self.live_state.stations.items() if not station.added
+        ]
         node = self._settings.node or _identifier(f"{socket.gethostname()} {configured}")
         self._availability = f"{self._settings.topic}/{node}/availability"
         connecting = asyncio.create_task(self._stay_connected())
@@ -206,7 +208,7 @@ class Mqtt(Output):
         if isinstance(event, Segment):
             self._outbox.put(message_of(event))
         elif self._link:
-            self._publish_state(event.source, self.board.stations[event.source])
+            self._publish_state(event.source, self.live_state.stations[event.source])
 
     def notify(self, notice: QueuedMessage) -> None:
         self._outbox.put(notice)
@@ -219,11 +221,11 @@ class Mqtt(Output):
     def sources_changed(self) -> None:
         if not self._link:
             return
-        for source in self._states.keys() - self.board.stations.keys():
+        for source in self._states.keys() - self.live_state.stations.keys():
             del self._states[source]
             for topic in (*self._discovery(source), self._topic(source, "state")):
                 self._send(topic, b"")
-        for source, station in self.board.stations.items():
+        for source, station in self.live_state.stations.items():
             for topic, message in self._discovery(source).items():
                 self._send(topic, msgspec.json.encode(message))
             self._publish_state(source, station)

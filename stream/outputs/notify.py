@@ -52,11 +52,11 @@ class AlertBatch(NamedTuple):
 
 
 class Notify(Output):
-    def __init__(self, settings: NotifySettings, board: LiveState) -> None:
-        super().__init__(board)
+    def __init__(self, settings: NotifySettings, live_state: LiveState) -> None:
+        super().__init__(live_state)
         self._settings, self._service = settings, _service(settings.url)
         self.name = str(self._service[0].service_name)
-        self._outbox = board.outboxes[settings.destination]
+        self._outbox = live_state.outboxes[settings.destination]
         self._outbox.takes_segments = False
         self._last_taken = 0.0  # when the service took a message, by the monotonic clock
 
@@ -124,7 +124,7 @@ class Notify(Output):
     def _lines(self, notices: list[QueuedMessage]) -> list[Line]:
         lines: list[Line] = []
         for notice in notices:
-            alert, station = _alert(notice), self.board.stations.get(notice.source)
+            alert, station = _alert(notice), self.live_state.stations.get(notice.source)
             calendar = station.settings.calendar if station else Calendar()
             text = sentence(alert, calendar) if len(lines) < MOST_SENTENCES else heading(alert)
             lines.append(Line(notice.id, alert, text))

@@ -27,8 +27,8 @@ class OscSettings(Settings, frozen=True):
 
 
 class Osc(Output):
-    def __init__(self, settings: OscSettings, board: LiveState) -> None:
-        super().__init__(board)
+    def __init__(self, settings: OscSettings, live_state: LiveState) -> None:
+        super().__init__(live_state)
         self._settings = settings
         self._starts, self._tracks = deque[float](maxlen=4), 0
         self._target: tuple[socket.socket, tuple[object, ...]] | None = None
@@ -54,9 +54,9 @@ class Osc(Output):
     def publish(self, event: Event) -> None:
         if isinstance(event, Segment) or not self._target:
             return
-        if follows(self.board, self._settings.source, event.source):
+        if follows(self.live_state, self._settings.source, event.source):
             sender, address = self._target
-            station = self.board.stations[event.source]
+            station = self.live_state.stations[event.source]
             for path, value in (_messages(station) | self._new_track(station)).items():
                 with suppress(OSError):  # UDP promises nothing, and the next comes in 0.5 s
                     sender.sendto(build_msg(f"/genrestream/{path}", [value]).dgram, address)

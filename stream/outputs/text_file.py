@@ -74,8 +74,8 @@ def _fits(path: Path, pattern: str) -> bool:
 class TextFile(Output):
     """The file is empty while there is no audio, so that it never shows a stale genre."""
 
-    def __init__(self, settings: TextFileSettings, board: LiveState) -> None:
-        super().__init__(board)
+    def __init__(self, settings: TextFileSettings, live_state: LiveState) -> None:
+        super().__init__(live_state)
         self._settings = settings
         self._text = ""
         self._genres: frozenset[str] = frozenset()  # that the file may hold
@@ -84,9 +84,9 @@ class TextFile(Output):
         self._lock = threading.Lock()  # the last write must not overtake one that is under way
 
     def publish(self, event: Event) -> None:
-        if not follows(self.board, self._settings.source, event.source):
+        if not follows(self.live_state, self._settings.source, event.source):
             return
-        station, text = self.board.stations[event.source], ""
+        station, text = self.live_state.stations[event.source], ""
         if now := station.prediction:
             bpm, confidence = f"{now.bpm:.0f}" if now.bpm else "", f"{now.confidence:.0%}"
             values = (
@@ -105,7 +105,7 @@ class TextFile(Output):
             self._changed.set()
 
     def sources_changed(self) -> None:
-        self._genres |= {g for s in self.board.stations.values() for g in s.model.genres}
+        self._genres |= {g for s in self.live_state.stations.values() for g in s.model.genres}
 
     async def run(self) -> None:
         try:

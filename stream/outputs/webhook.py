@@ -36,11 +36,11 @@ class WebhookSettings(Settings, frozen=True):
 
 
 class Webhook(Output):
-    def __init__(self, settings: WebhookSettings, board: LiveState) -> None:
-        super().__init__(board)
+    def __init__(self, settings: WebhookSettings, live_state: LiveState) -> None:
+        super().__init__(live_state)
         self._settings = settings
         self._host = split_url(settings.url).hostname
-        self._outbox = board.outboxes[settings.destination]
+        self._outbox = live_state.outboxes[settings.destination]
         self._outbox.takes_segments = settings.segments
         self.name = f"Webhook on {self._host}" if settings.alerts else None
 

@@ -93,10 +93,13 @@ class Case:
 
 class Alerts(Output):
     def __init__(
-        self, board: LiveState, archive: HistoryReader, on_change: Callable[[Alert, bool], None]
+        self,
+        live_state: LiveState,
+        archive: HistoryReader,
+        on_change: Callable[[Alert, bool], None],
     ) -> None:
         """`on_change` is also told whether it is news: a start or an end."""
-        super().__init__(board)
+        super().__init__(live_state)
         self._archive, self._on_change = archive, on_change
         self._cases: dict[tuple[str, Trouble], Case] = {}
         self._looked: dict[str, float] = {}  # by source, at its own time
@@ -106,13 +109,13 @@ class Alerts(Output):
         known = set(self._cases)
         for alert in (a for a in alerts if (a.source, a.kind) not in known):
             self._open(alert)
-            self.board.note_alert(alert)
+            self.live_state.note_alert(alert)
 
     def publish(self, event: Event) -> None:
         if not isinstance(event, Status):
             return
         source, reason, time = event.source, event.reason or "", event.time
-        station = self.board.stations[source]
+        station = self.live_state.stations[source]
         if event.status == "stalled" or station.failed:
             self.begin(source, "down", reason, time)
         elif event.status == "ended" and reason != "stopped":  # a reload or a restart ends none
@@ -125,7 +128,7 @@ class Alerts(Output):
         self._check_sound(station)
 
     def dismiss(self, sources: Collection[str]) -> None:
-        """They are about to leave the board."""
+        """They are about to leave the live state."""
         for source in sources:
             self._close(source)
         self._cases = {key: case for key, case in self._cases.items() if key[0] not in sources}
@@ -144,7 +147,7 @@ class Alerts(Output):
                     self._change(case, alert, news=False)
 
     def sources_changed(self) -> None:
-        for station in self.board.stations.values():
+        for station in self.live_state.stations.values():
             if not station.settings.expect:
                 self._close(station.name, "off_format")
         self._looked.clear()
@@ -152,7 +155,7 @@ class Alerts(Output):
     async def run(self) -> None:
         while True:
             await asyncio.sleep(1)
-            for station in list(self.board.stations.values()):
+            for station in list(self.live_state.stations.values()):
                 self._check_sound(station)
                 with suppress(GenrestreamError):  # the recorder reports a history that fails
                     await self._check_format(station)
@@ -195,7 +198,7 @@ class Alerts(Output):
         self._looked[station.name] = now
         rows, _ = await self._archive.latest(station, period_s)
         found = compliance(rows, station.settings, now)
-        if found and station is self.board.stations.get(station.name) and station.flowing:
+        if found and station is self.live_state.stations.get(station.name) and station.flowing:
             if found.off:
                 self.begin(station.name, "off_format", found.words, datetime.now(UTC))
             elif found.back:
@@ -221,7 +224,7 @@ class Alerts(Output):
 
     def _change(self, case: Case, alert: Alert, *, news: bool) -> None:
         case.alert = alert
-        self.board.note_alert(alert)
+        self.live_state.note_alert(alert)
         if news and alert.kind == "off_format" and (alert.recovered or not alert.ended):
             words = "back on format" if alert.ended else f"off format: {alert.reason}"
             log.log(logging.INFO if alert.ended else logging.WARNING, "%s: %s", alert.source, words)

@@ -81,7 +81,7 @@ class CrashBisector:
 
 COMMAND = (sys.executable, "-P", "-m", "genrestream.worker")
 STUCK_BEATS = 10  # missed in a row
-STARTING_BEATS = 120  # a small board takes long over its imports
+STARTING_BEATS = 120  # a small live_state takes long over its imports
 
 log = logging.getLogger("genrestream")
 
@@ -223,12 +223,12 @@ Task = asyncio.Task[None]
 class Pool:
     def __init__(
         self,
-        board: LiveState,
+        live_state: LiveState,
         size: int | None,
         start: Callable[[Coroutine[None, None, None]], Task],
     ) -> None:
         """`size` is the most workers; by default it follows the cores and the sources."""
-        self._board, self._size, self._start_task = board, size, start
+        self._live_state, self._size, self._start_task = live_state, size, start
         self._workers: dict[WorkerHandle, Task] = {}
         self._on_trial: set[WorkerHandle] = set()  # two at most, beyond the size
         self._suspicion = CrashBisector()
@@ -240,17 +240,17 @@ class Pool:
         return await (min(self._regular, key=_load, default=None) or self._spawn()).ask(order)
 
     def start(self, source: str) -> None:
-        """Play one of the board's stations."""
+        """Play one of the live state's stations."""
         self._suspicion.forgive(source)
         self._resume(source, None)
 
     def switch(self, source: str) -> None:
-        """To the model that the board now has for it."""
+        """To the model that the live state now has for it."""
         if worker := self._playing(source):
-            worker.switch(self._board.stations[source])
+            worker.switch(self._live_state.stations[source])
 
     def retitle(self, source: str, giver: str, title: str | None) -> None:
-        if station := self._board.stations.get(source):
+        if station := self._live_state.stations.get(source):
             station.titles.pop(giver, None)
             station.titles |= {giver: title} if title else {}
             if worker := self._playing(source):
@@ -268,7 +268,7 @@ class Pool:
                 self._stopping.setdefault(source, asyncio.get_running_loop().create_future())
             elif retry := self._set_aside.pop(source, None):
                 retry.cancel()
-                self._board.interrupt(source, "ended", "stopped")
+                self._live_state.interrupt(source, "ended", "stopped")
         if self._stopping:
             await asyncio.wait(self._stopping.values())
 
@@ -277,7 +277,7 @@ class Pool:
 
     def tidy(self) -> None:
         """Let go of the models and the workers that no source needs, but for one worker."""
-        digests = frozenset(s.model.order.digest for s in self._board.stations.values())
+        digests = frozenset(s.model.order.digest for s in self._live_state.stations.values())
         for worker in list(self._workers):
             worker.keep_models(digests)
             if not worker.sources and len(self._workers) > 1:
@@ -296,15 +296,15 @@ class Pool:
 
     def _resume(self, source: str, reason: str | None, worker: WorkerHandle | None = None) -> None:
         self._set_aside.pop(source, None)
-        self._board.interrupt(source, "connecting", reason)
+        self._live_state.interrupt(source, "connecting", reason)
         if not worker:
             worker = min(self._regular, key=_load, default=None)
             if not worker or (worker.sources and len(self._regular) < self._wanted()):
                 worker = self._spawn()
-        worker.start(self._board.stations[source])
+        worker.start(self._live_state.stations[source])
 
     def _wanted(self) -> int:
-        needed = -(-len(self._board.stations) // SOURCES_PER_WORKER)
+        needed = -(-len(self._live_state.stations) // SOURCES_PER_WORKER)
         if self._size or needed < 2:
             return self._size or 1
         from joblib import cpu_count  # it heeds a container's quota
@@ -314,19 +314,19 @@ class Pool:
     def _spawn(self) -> WorkerHandle:
         worker = WorkerHandle()
         self._workers[worker] = self._start_task(self._run(worker))
-        self._board.workers = len(self._workers)
+        self._live_state.workers = len(self._workers)
         return worker
 
     def _retire(self, worker: WorkerHandle) -> None:
         self._workers.pop(worker).cancel()
         self._on_trial.discard(worker)
-        self._board.workers = len(self._workers)
+        self._live_state.workers = len(self._workers)
         worker.kill()
 
     async def _run(self, worker: WorkerHandle) -> None:
         loss = await worker.run(partial(self._take, worker))
         self._retire(worker)
-        self._board.workers_lost += 1
+        self._live_state.workers_lost += 1
         log.warning("a worker with %d sources %s", len(worker.sources), loss.words)
         for source in worker.sources & self._stopping.keys():
             self._take(worker, messages.Ended(source, "stopped"))
@@ -335,7 +335,7 @@ class Pool:
     def _take(self, worker: WorkerHandle, report: Report) -> None:
         match report:
             case messages.Alive(cpu_s):
-                self._board.worker_cpu_s += cpu_s
+                self._live_state.worker_cpu_s += cpu_s
             case messages.Logged(level, text):
                 log.log(level, "%s", text)
             case messages.Ended(source, reason, failed):
@@ -343,17 +343,17 @@ class Pool:
                 if reason == "stopped" and source not in self._stopping:  # to end its trial
                     self._resume(source, "it moves to another worker")
                 else:
-                    self._board.interrupt(source, "ended", reason, failed=failed)
+                    self._live_state.interrupt(source, "ended", reason, failed=failed)
                 if stopping := self._stopping.pop(source, None):
                     stopping.set_result(None)
                 if worker in self._on_trial and not worker.sources:
                     self._retire(worker)
             case _:
                 assert not isinstance(report, Reply)
-                self._board.take(report)
+                self._live_state.take(report)
 
     def _replace(self, sources: set[str], loss: Loss) -> None:
-        stations, reason = self._board.stations, f"its worker {loss.words}"
+        stations, reason = self._live_state.stations, f"its worker {loss.words}"
         # What someone else kills was not killed by a source that had settled in it.
         fresh = {s for s in sources if stations[s].status.status == "connecting"}
         suspects = fresh if loss.from_outside else sources
@@ -383,12 +383,12 @@ class Pool:
 
     def _put_aside(self, source: str, loss: Loss) -> None:
         why = f"it keeps killing workers, and the last one {loss.words}"
-        if make_source(self._board.stations[source].settings).endless:
-            self._board.interrupt(source, "stalled", f"set aside for an hour: {why}")
+        if make_source(self._live_state.stations[source].settings).endless:
+            self._live_state.interrupt(source, "stalled", f"set aside for an hour: {why}")
             again = partial(self._resume, source, "it was set aside")
             self._set_aside[source] = asyncio.get_running_loop().call_later(SET_ASIDE_S, again)
         else:
-            self._board.interrupt(source, "ended", f"set aside: {why}", failed=True)
+            self._live_state.interrupt(source, "ended", f"set aside: {why}", failed=True)
 
 
 def _load(worker: WorkerHandle) -> int:

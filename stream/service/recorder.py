@@ -36,12 +36,12 @@ SETTLING_S = 5.0
 class ForgetWatch:
     def __init__(
         self,
-        board: LiveState,
+        live_state: LiveState,
         on_forgotten: Callable[[Forgotten], None],
         in_thread: Callable[[Callable[[], Any]], Awaitable[Any]],
     ) -> None:
         """`in_thread` runs work in the store's thread."""
-        self._board, self._on_forgotten, self._in_thread = board, on_forgotten, in_thread
+        self._live_state, self._on_forgotten, self._in_thread = live_state, on_forgotten, in_thread
         self._store: Store | None = None
         self._latest = 0  # the number of the last period that was seen
         self._past_at: dict[Forgotten, float] = {}  # when each last lay in the past; monotonic
@@ -63,7 +63,7 @@ class ForgetWatch:
             elif time.monotonic() - past_at > SETTLING_S:
                 # The clock was set back. What is heard from now on was not forgotten.
                 await self._in_thread(partial(deleting.reopen, store, period))
-                self._board.reopen(period)
+                self._live_state.reopen(period)
                 del self._past_at[period]
 
 
@@ -88,8 +88,8 @@ class Opened(NamedTuple):
 
 
 class Recorder(Output):
-    def __init__(self, board: LiveState) -> None:
-        super().__init__(board)
+    def __init__(self, live_state: LiveState) -> None:
+        super().__init__(live_state)
         self.heard_until: dict[str, float] = {}
         self._store: Store | None = None
         self._upkeep = Upkeep(HistorySettings())
@@ -117,7 +117,7 @@ class Recorder(Output):
         """Move to a new configuration, once the sources that it ends have stopped."""
         await self.write()
         async with self._writing:
-            old, self._store, outboxes = self._store, opened.store, self.board.outboxes
+            old, self._store, outboxes = self._store, opened.store, self.live_state.outboxes
             moved = RecordBatch(
                 messages={
                     (name, m.id): None for name, own in outboxes.items() for m in own.oldest()
@@ -137,15 +137,15 @@ class Recorder(Output):
                 )
             if not self._store:
                 self._give_up()
-                self.board.history_trouble = None
+                self.live_state.history_trouble = None
         self._finished.set()
 
     async def drop_unused_outboxes(self, opened: Opened) -> None:
         """Once their outputs have stopped."""
-        if unused := self.board.outboxes.keys() - opened.undelivered.keys():
+        if unused := self.live_state.outboxes.keys() - opened.undelivered.keys():
             await self.write()
         for name in unused:
-            self._leave(self.board.outboxes.pop(name))
+            self._leave(self.live_state.outboxes.pop(name))
 
     def changes_store(self, opened: Opened) -> bool:
         return bool(self._store) and opened.store is not self._store
@@ -154,14 +154,16 @@ class Recorder(Output):
         if isinstance(event, Segment):
             self._queue(event)
             self._finished.set()
-            if not self.board.stations[event.source].remembered(event):
+            if not self.live_state.stations[event.source].remembered(event):
                 # It is not sent, so the copy that waits in case of a crash must go.
-                self._unsaved.messages |= {(name, event.id): None for name in self.board.outboxes}
-            if self.board.stations[event.source].on_air:
+                self._unsaved.messages |= {
+                    (name, event.id): None for name in self.live_state.outboxes
+                }
+            if self.live_state.stations[event.source].on_air:
                 self.heard_until[event.source] = event.ended.timestamp()
 
     def note_outage(self, outage: Outage) -> None:
-        if self._store and self.board.stations[outage.source].on_air:
+        if self._store and self.live_state.stations[outage.source].on_air:
             self._unsaved.outages[outage.id] = outage
 
     def note_alert(self, alert: Alert) -> None:
@@ -189,7 +191,7 @@ class Recorder(Output):
 
     async def follow_forgetting(self, on_forgotten: Callable[[Forgotten], None]) -> None:
         """Call `on_forgotten` for each period that `genrestream forget` deletes."""
-        watch = ForgetWatch(self.board, on_forgotten, self._in_thread)
+        watch = ForgetWatch(self.live_state, on_forgotten, self._in_thread)
         while True:
             await asyncio.sleep(POLL_S)
             async with self._writing:
@@ -204,10 +206,10 @@ class Recorder(Output):
             try:
                 await self._in_thread(partial(self._save, self._store, batch))
             except GenrestreamError as error:
-                self._unsaved, self.board.history_trouble = batch | self._unsaved, str(error)
+                self._unsaved, self.live_state.history_trouble = batch | self._unsaved, str(error)
                 self.report(f"{error}; analysis goes on, and segments wait in memory")
             else:
-                self.board.history_trouble = None
+                self.live_state.history_trouble = None
                 self.report(None)
 
     async def _tend(self) -> None:
@@ -231,7 +233,7 @@ class Recorder(Output):
         try:
             taken = store.claim(sources, optional)
             heard_until = {name: store.heard_until(name, time.time()) for name in sources - taken}
-            read = self.board.outboxes.keys() if store is self._store else ()
+            read = self.live_state.outboxes.keys() if store is self._store else ()
             undelivered = {n: [] if n in read else store.undelivered(n) for n in outboxes}
             latest: list[Alert] = []
             with store.transaction() as connection:
@@ -245,13 +247,13 @@ class Recorder(Output):
         return Opened(store, settings, heard_until, undelivered, taken, tuple(latest))
 
     def _queue(self, segment: Segment) -> None:
-        station = self.board.stations[segment.source]
+        station = self.live_state.stations[segment.source]
         if self._store and station.on_air:
             self._unsaved.segments[segment.id] = (segment, station.model.name)
 
     def _gather(self) -> RecordBatch:
-        batch, outboxes = self._unsaved, self.board.outboxes
-        for station in self.board.stations.values():
+        batch, outboxes = self._unsaved, self.live_state.outboxes
+        for station in self.live_state.stations.values():
             if segment := station.open_segment:
                 self._queue(segment)
                 # After a crash, what the history has of it is sent too.
@@ -261,9 +263,9 @@ class Recorder(Output):
             batch.messages |= {(name, id): message for id, message in outbox.unsaved.items()}
             outbox.unsaved.clear()
         if lost := _trim(batch.segments) + _trim(batch.outages):
-            if not self.board.losses["history"]:
+            if not self.live_state.losses["history"]:
                 log.error("too much waits for the history, so the oldest is dropped")
-            self.board.losses["history"] += lost
+            self.live_state.losses["history"] += lost
         _trim(batch.messages)  # their outboxes still have them
         self._unsaved = RecordBatch()
         return batch
@@ -280,12 +282,12 @@ class Recorder(Output):
     def _give_up(self) -> None:
         if lost := len(self._unsaved.segments) + len(self._unsaved.outages):
             log.error("%d segments and outages could not be stored, and are lost", lost)
-            self.board.losses["history"] += lost
+            self.live_state.losses["history"] += lost
         self._unsaved = RecordBatch()
 
     def _close(self) -> None:
         self._give_up()
-        for outbox in self.board.outboxes.values():
+        for outbox in self.live_state.outboxes.values():
             self._leave(outbox)
         self._thread.shutdown()
         if self._store:
@@ -293,7 +295,7 @@ class Recorder(Output):
 
     def _leave(self, outbox: Outbox) -> None:
         if len(outbox):
-            kept = self._store and not self.board.history_trouble
+            kept = self._store and not self.live_state.history_trouble
             fate = "wait in the history until it is used again" if kept else "are lost"
             log.warning("%s: %d events were not delivered, and %s", outbox.kind, len(outbox), fate)
 

@@ -63,18 +63,18 @@ class Supervisor:
         With `prepare_default`, sources start with whichever default model is at hand, and switch
         once that function has fetched a better one.
         """
-        self.board = LiveState(on_event=self._publish)
+        self.live_state = LiveState(on_event=self._publish)
         self.changing = asyncio.Lock()  # from `plan` to `apply`
         self.stopping = False
         self.stays = False  # when every source has ended
         self._reread, self._prepare, self._server = reread, prepare, config.server
         self._prepare_default, self._default_in_use = prepare_default, asyncio.Event()
-        self._recorder = Recorder(self.board)
-        self.board.on_outage = self._recorder.note_outage
-        self.board.on_clip = self._recorder.note_clip
+        self._recorder = Recorder(self.live_state)
+        self.live_state.on_outage = self._recorder.note_outage
+        self.live_state.on_clip = self._recorder.note_clip
         self.archive = HistoryReader()
-        self._alerts = Alerts(self.board, self.archive, self._on_alert)
-        self._pool = Pool(self.board, config.server.workers, self._start)
+        self._alerts = Alerts(self.live_state, self.archive, self._on_alert)
+        self._pool = Pool(self.live_state, config.server.workers, self._start)
         self.ask, self.retitle, self.push = self._pool.ask, self._pool.retitle, self._pool.push
         self.current = Plan(config, {}, {}, {}, Opened())
         self._outputs: dict[object, tuple[Output, Task]] = {}  # configured ones by their settings
@@ -84,8 +84,8 @@ class Supervisor:
     @property
     def failed(self) -> bool:
         """Whether a source broke off for good, or the history lacks something."""
-        stations = self.board.stations.values()
-        return any(station.failed for station in stations) or self.board.losses["history"] > 0
+        stations = self.live_state.stations.values()
+        return any(station.failed for station in stations) or self.live_state.losses["history"] > 0
 
     @property
     def outputs(self) -> list[Output]:
@@ -110,7 +110,7 @@ class Supervisor:
                     helpers.append(self._start(self._improve_default(self._prepare_default)))
                 for output in (
                     self._alerts,
-                    TitleFiles(self.board, self.retitle),
+                    TitleFiles(self.live_state, self.retitle),
                     *await displays(),
                 ):
                     self._outputs[output] = (output, self._start(output.run()))
@@ -121,7 +121,7 @@ class Supervisor:
             self.stopping = True
             systemd.notify("STOPPING=1")
             async with self.changing:
-                await self._pool.stop(self.board.stations)
+                await self._pool.stop(self.live_state.stations)
                 self._pool.close()
                 await _cancel(task for _, task in self._outputs.values())
                 await _cancel(helpers)
@@ -141,8 +141,8 @@ class Supervisor:
                 raise GenrestreamError(why) from error
             if needs_restart := plan.config.server != self._server:
                 log.warning("[server] has changed, which takes a restart")
-            await self.apply(plan, retry=self.board.stations)
-            log.info("reloaded: %d sources", len(self.board.stations))
+            await self.apply(plan, retry=self.live_state.stations)
+            log.info("reloaded: %d sources", len(self.live_state.stations))
             return needs_restart
 
     async def plan(
@@ -189,10 +189,10 @@ class Supervisor:
     async def apply(self, plan: Plan, *, retry: Collection[str] = ()) -> None:
         """Of the stations to `retry`, those that were given up on start again."""
         # Sources stop while their outputs are still there to take their last segments.
-        sources, board = plan.sources, self.board
+        sources, live_state = plan.sources, self.live_state
         changed = {
             name
-            for name, station in board.stations.items()
+            for name, station in live_state.stations.items()
             if station.settings != sources.get(name)
             or station.model.facts.build != plan.models[station.settings.model].facts.build
             or (name in retry and self._given_up(station))
@@ -200,7 +200,9 @@ class Supervisor:
             or station.clips != _keeps_clips(station.settings, plan)
         }
         await self._pool.stop(changed)
-        self._alerts.dismiss(board.stations.keys() - sources.keys())  # while they are still ours
+        self._alerts.dismiss(
+            live_state.stations.keys() - sources.keys()
+        )  # while they are still ours
         await self._recorder.adopt(plan.history)
         self._use_history(plan.config)
         # New outputs take events at once, but start only when the old ones have tidied up.
@@ -209,14 +211,18 @@ class Supervisor:
         applied = asyncio.Event()
         for key, settings in plan.config.outputs:
             if (key, settings) not in self._outputs:
-                output = OUTPUTS[key][1](settings, board)
+                output = OUTPUTS[key][1](settings, live_state)
                 self._outputs[key, settings] = (output, self._start(_after(applied, output)))
         await _cancel(leaving)
         await self._recorder.drop_unused_outboxes(plan.history)
 
-        kept = {name: station for name, station in board.stations.items() if name not in changed}
-        board.stations = {name: kept.get(name) or self._station(name, plan) for name in sources}
-        for name, station in board.stations.items():
+        kept = {
+            name: station for name, station in live_state.stations.items() if name not in changed
+        }
+        live_state.stations = {
+            name: kept.get(name) or self._station(name, plan) for name in sources
+        }
+        for name, station in live_state.stations.items():
             station.added, model = name in plan.added, plan.models[station.settings.model]
             before, station.model = station.model, model
             if before.name != model.name:
@@ -230,7 +236,7 @@ class Supervisor:
             output.sources_changed()
         for name in (name for name in sources if name not in kept):
             if sources[name].paused:
-                board.interrupt(name, "ended", "paused")
+                live_state.interrupt(name, "ended", "paused")
             else:
                 self._pool.start(name)
         self._pool.tidy()
@@ -314,13 +320,15 @@ class Supervisor:
                     await self.reload()
                 continue
             async with self.changing:
-                stations = self.board.stations.values()
+                stations = self.live_state.stations.values()
                 if stations and all(map(_is_over, stations)) and not self.stays:
                     return
 
     def _publish(self, event: Event) -> None:
         self._recorder.publish(event)
-        if isinstance(event, Segment) and not self.board.stations[event.source].remembered(event):
+        if isinstance(event, Segment) and not self.live_state.stations[event.source].remembered(
+            event
+        ):
             return  # it ended just before `forget` ran
         for output in self.outputs:
             output.publish(event)
@@ -328,13 +336,13 @@ class Supervisor:
             self._requests.put_nowait("a source has ended")
 
     def _forget(self, period: Forgotten) -> None:
-        self.board.forget(period)
+        self.live_state.forget(period)
         self._alerts.forget(period)
 
     def _on_alert(self, alert: Alert, news: bool) -> None:
         self._recorder.note_alert(alert)
         for output in self.outputs if news else ():
-            output.notify(notice(alert, self.board.stations[alert.source].status))
+            output.notify(notice(alert, self.live_state.stations[alert.source].status))
 
     def _start(self, coroutine: Coroutine[None, None, None]) -> Task:
         """A task whose failure is noticed: a live process with a dead part is the worst kind."""

@@ -82,14 +82,16 @@ class Followed:
 
 
 class TitleFiles(Output):
-    def __init__(self, board: LiveState, retitle: Callable[[str, str, str | None], None]) -> None:
-        super().__init__(board)
+    def __init__(
+        self, live_state: LiveState, retitle: Callable[[str, str, str | None], None]
+    ) -> None:
+        super().__init__(live_state)
         self._retitle = retitle
 
     async def run(self) -> None:
         files: dict[SourceState, Followed] = {}
         while True:
-            stations = [s for s in self.board.stations.values() if s.settings.title_file]
+            stations = [s for s in self.live_state.stations.values() if s.settings.title_file]
             files = {station: files.get(station, Followed()) for station in stations}
             for station, file in files.items():
                 path = Path(station.settings.title_file or "")
@@ -98,7 +100,7 @@ class TitleFiles(Output):
                         self._retitle(station.name, "file", file.title)
                 except OSError as error:
                     problem = f"{station.name}: cannot read {path}: {error.strerror}"
-                    self.board.complaints.add(problem)
+                    self.live_state.complaints.add(problem)
             await asyncio.sleep(LOOK_S)
 
 

@@ -23,7 +23,7 @@ from .corpus import LEAST_TRACKS, MOST_GENRES, usual_spellings
 from .dataset import Dataset, LiveWindows, dataset_of, holds
 from .evaluation import Answers
 from .grouping import FOLDS, joined_groups
-from .inheritance import required_heritage
+from .inheritance import required_stats
 from .recipes import Recipe, starting_from
 
 MOST_OTHER_MUSIC = 2_000  # examples that two models are compared on
@@ -94,7 +94,7 @@ def compare(
 def _agreement(recipe: Recipe, *models: Model) -> float:
     """The share of the base's own examples for which they name the same genre."""
     assert recipe.base
-    known = required_heritage(recipe.base).examples
+    known = required_stats(recipe.base).examples
     known = known[:: -(-len(known) // MOST_OTHER_MUSIC)]
     places = {name: place for place, name in enumerate(recipe.base.descriptors)}
     answers = [

@@ -15,7 +15,7 @@ from .corpus import LEAST_TRACKS
 from .dataset import Dataset
 
 
-def heritage_of(data: Dataset) -> TrainingStats:
+def training_stats_of(data: Dataset) -> TrainingStats:
     """`data` is labelled by cloud."""
     scatter = scatter_of(data)
     return TrainingStats(
@@ -29,7 +29,7 @@ def heritage_of(data: Dataset) -> TrainingStats:
     )
 
 
-def required_heritage(base: Model) -> TrainingStats:
+def required_stats(base: Model) -> TrainingStats:
     if not base.heritage:
         raise GenrestreamError(
             "that model keeps nothing to start from: extend `default`, or a model that this "
@@ -40,14 +40,14 @@ def required_heritage(base: Model) -> TrainingStats:
 
 def borrowing(base: Model, data: Dataset) -> Dataset:
     """The data, with what the base knows of how music varies, but none of its genres."""
-    return replace(data.only(base.descriptors), heritage=required_heritage(base))
+    return replace(data.only(base.descriptors), heritage=required_stats(base))
 
 
 def extending(base: Model, data: Dataset) -> Dataset:
     """Add the base's examples to data that borrows from it. Each stays in the cloud that it had."""
     assert isinstance(base.classifier, MapClassifier)
     data = _joining_clouds(base, data)
-    examples = required_heritage(base).examples
+    examples = required_stats(base).examples
     count = len(examples)
     clouds = np.repeat(np.arange(len(base.clouds)), base.classifier.examples.counts)
     inherited = Dataset(

@@ -23,7 +23,7 @@ from .classifiers import fit_learned, fit_paper, fit_ranges, top_by_genre, top_b
 from .clusters import one_cloud_each, styles_and_eras
 from .corpus import LEAST_TRACKS, MOST_GENRES, Name
 from .dataset import Dataset, with_estimates
-from .inheritance import borrowing, extending, heritage_of, required_heritage
+from .inheritance import borrowing, extending, training_stats_of, required_stats
 
 LEAST_THRESHOLD = 0.66  # of the answers at least this confident, over 85% prove right
 IN_USE = (through_opus, in_a_room, on_the_air, through_aac_or_mp3, in_a_mix, in_a_room)
@@ -91,7 +91,7 @@ class Recipe:
             cheap = parted.only(data.cheap_descriptors)
             fallback = self._fitted(data.genres, clouds, cheap, extended and extended.fallback)
             model = replace(model, fallback=fallback)
-        return replace(model, heritage=heritage_of(parted)) if self.inherits else model
+        return replace(model, heritage=training_stats_of(parted)) if self.inherits else model
 
     def _fitted(
         self,
@@ -140,7 +140,7 @@ def find_recipe(name: str) -> Recipe:
 
 def starting_from(base: Model, *, extends: bool) -> Recipe:
     """Raises GenrestreamError unless that model has a heritage."""
-    required_heritage(base)
+    required_stats(base)
     return replace(find_recipe(base.recipe), base=base, extends=extends)
 
 

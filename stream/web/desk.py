@@ -67,15 +67,15 @@ async def monitor(request: Request) -> Response:
 
 async def overview(request: Request) -> Response:
     """What every view needs. It is asked for often, and so also shows that the daemon answers."""
-    archive, board = history_reader_of(request), live_state_of(request)
+    archive, live_state = history_reader_of(request), live_state_of(request)
     known, genres = await known_sources(request), await known_labels(request, ReadQueue.LOOKUP)
     return json(
         {
-            **_present(board),
+            **_present(live_state),
             "history": bool(archive.path),
             "made_up": archive.made_up,
             "today": {name: str(own.local(time.time()).date()) for name, own in known.items()},
-            "alerts": [fields_of(a) for a in board.alerts.values() if not a.ended],
+            "alerts": [fields_of(a) for a in live_state.alerts.values() if not a.ended],
             "genres": genres,
         }
     )
@@ -158,14 +158,16 @@ async def clip(request: Request) -> Response:
     return Response(audio, media_type="audio/ogg; codecs=opus")
 
 
-def _present(board: LiveState) -> dict[str, object]:
-    troubled = {name: s.troubled_since for name, s in board.stations.items() if s.troubled_since}
+def _present(live_state: LiveState) -> dict[str, object]:
+    troubled = {
+        name: s.troubled_since for name, s in live_state.stations.items() if s.troubled_since
+    }
     return {
         "now": time.time(),
         "troubled_since": {name: since.timestamp() for name, since in troubled.items()},
-        "complaints": board.complaints.current,
-        "sources": [*board.stations],
-        "pushed": [n for n, s in board.stations.items() if Push.accepts(s.settings.input)],
+        "complaints": live_state.complaints.current,
+        "sources": [*live_state.stations],
+        "pushed": [n for n, s in live_state.stations.items() if Push.accepts(s.settings.input)],
     }
 
 

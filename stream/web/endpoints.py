@@ -51,7 +51,7 @@ def access_of(request: HTTPConnection) -> Access:
 
 
 def live_state_of(request: HTTPConnection) -> LiveState:
-    return supervisor_of(request).board
+    return supervisor_of(request).live_state
 
 
 def history_reader_of(request: HTTPConnection) -> HistoryReader:

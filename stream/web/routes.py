@@ -1,6 +1,6 @@
 """The routes that only read. The guard has let the request in.
 
-The board, for Prometheus.
+The live state, for Prometheus.
 """
 
 from collections.abc import Callable, Iterator
@@ -33,29 +33,29 @@ BY_SOURCE: dict[str, tuple[str, Callable[[SourceState], float | None]]] = {
 }
 
 
-class BoardCollector(Collector):
-    def __init__(self, board: LiveState) -> None:
-        self._board = board
+class LiveStateCollector(Collector):
+    def __init__(self, live_state: LiveState) -> None:
+        self._live_state = live_state
 
     def collect(self) -> Iterator[Metric]:
-        board = self._board
+        live_state = self._live_state
         for name, (meaning, read) in BY_SOURCE.items():
             kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
             family = kind(f"genrestream_{name}", meaning, labels=["source"])
-            for source, station in board.stations.items():
+            for source, station in live_state.stations.items():
                 if (value := read(station)) is not None:
                     family.add_metric([source], value)
             yield family
         playing = GaugeMetricFamily(
             "genrestream_playing", "1 for the genre or state now.", labels=["source", "label"]
         )
-        for source, station in board.stations.items():
+        for source, station in live_state.stations.items():
             playing.add_metric([source, station.label], 1)
         yield playing
         styles = GaugeMetricFamily(
             "genrestream_style", "1 for the style now, if it is sure.", labels=["source", "style"]
         )
-        for source, station in board.stations.items():
+        for source, station in live_state.stations.items():
             if station.style:
                 styles.add_metric([source, station.style], 1)
         yield styles
@@ -63,33 +63,35 @@ class BoardCollector(Collector):
             "genrestream_output_losses", "Messages, rows or clients given up on.", labels=["output"]
         )
         for output in LOSSY_OUTPUTS:
-            losses.add_metric([output], board.lost(output))
+            losses.add_metric([output], live_state.lost(output))
         yield losses
-        yield GaugeMetricFamily("genrestream_clients", "WebSocket clients.", board.clients)
-        yield GaugeMetricFamily("genrestream_workers", "Worker processes.", board.workers)
+        yield GaugeMetricFamily("genrestream_clients", "WebSocket clients.", live_state.clients)
+        yield GaugeMetricFamily("genrestream_workers", "Worker processes.", live_state.workers)
         yield CounterMetricFamily(
-            "genrestream_workers_lost", "Workers that crashed or hung.", board.workers_lost
+            "genrestream_workers_lost", "Workers that crashed or hung.", live_state.workers_lost
         )
         yield CounterMetricFamily(
-            "genrestream_worker_cpu_seconds", "CPU time of all workers.", board.worker_cpu_s
+            "genrestream_worker_cpu_seconds", "CPU time of all workers.", live_state.worker_cpu_s
         )
         yield GaugeMetricFamily(
-            "genrestream_history_up", "0 while it cannot be written.", not board.history_trouble
+            "genrestream_history_up",
+            "0 while it cannot be written.",
+            not live_state.history_trouble,
         )
         yield GaugeMetricFamily(
             "genrestream_undelivered_events",
             "Events that wait for a webhook or a broker.",
-            sum(map(len, board.outboxes.values())),
+            sum(map(len, live_state.outboxes.values())),
         )
-        if (share := board.encoder_share) is not None:
+        if (share := live_state.encoder_share) is not None:
             yield GaugeMetricFamily(
                 "genrestream_encoder_ratio", "Of recent music, what Whisper's encoder heard.", share
             )
         yield from PROCESS_COLLECTOR.collect()
 
 
-def exposition(board: LiveState) -> bytes:
-    return generate_latest(BoardCollector(board))
+def exposition(live_state: LiveState) -> bytes:
+    return generate_latest(LiveStateCollector(live_state))
 
 
 def _station(request: Request) -> SourceState:

@@ -27,10 +27,10 @@ BACKLOG = 1024  # connections: after a restart, every client comes back within a
 
 class Server(Output):
     def __init__(self, settings: ServerSettings, supervisor: Supervisor) -> None:
-        super().__init__(supervisor.board)
+        super().__init__(supervisor.live_state)
         self._settings = settings
         self._access = Access(settings.host)
-        self._clients = EventClients(self.board, settings.max_clients)
+        self._clients = EventClients(self.live_state, settings.max_clients)
         self._app = make_app(supervisor, self._access, self._clients)
         self._state = ServerState()
 

@@ -96,8 +96,8 @@ class EventClient:
 
 
 class EventClients:
-    def __init__(self, board: LiveState, most: int) -> None:
-        self._board, self._most = board, most
+    def __init__(self, live_state: LiveState, most: int) -> None:
+        self._live_state, self._most = live_state, most
         self._clients: set[EventClient] = set()
 
     async def attend(self, websocket: WebSocket) -> None:
@@ -105,26 +105,26 @@ class EventClients:
             client = EventClient(websocket, named_sources(websocket))
         except HTTPException:
             asked = ", ".join(websocket.query_params.getlist("source"))[:64]
-            known = ", ".join([*self._board.stations][:10]) or "none"
-            self._board.complaints.add(
+            known = ", ".join([*self._live_state.stations][:10]) or "none"
+            self._live_state.complaints.add(
                 f"an overlay asks for the source {asked!r}; there are: {known}"
             )
             raise
         if len(self._clients) >= self._most:
             raise HTTPException(503, "There are too many clients.")
         self._greet(client)
-        for name, station in self._board.stations.items():
+        for name, station in self._live_state.stations.items():
             fresh = time.time() - station.predicted_at < FRESH_S
             for event in (station.status, station.prediction if fresh else None):
                 if event and client.wants(name):
                     client.send(event.to_json())
         self._clients.add(client)
-        self._board.clients += 1
+        self._live_state.clients += 1
         try:
             await client.run()
         finally:
             self._clients.discard(client)
-            self._board.clients -= 1
+            self._live_state.clients -= 1
 
     def publish(self, event: Event) -> None:
         if clients := [client for client in self._clients if client.wants(event.source)]:
@@ -143,13 +143,15 @@ class EventClients:
 
     def _send(self, client: EventClient, message: str) -> None:
         client.send(message)
-        if client.unread_bytes > QUEUE_BYTES + QUEUE_BYTES_PER_SOURCE * len(self._board.stations):
+        if client.unread_bytes > QUEUE_BYTES + QUEUE_BYTES_PER_SOURCE * len(
+            self._live_state.stations
+        ):
             client.transport.abort()
             self._clients.discard(client)
-            self._board.losses["websocket"] += 1
+            self._live_state.losses["websocket"] += 1
 
     def _greet(self, client: EventClient) -> None:
-        models = {n: s.model for n, s in self._board.stations.items() if client.wants(n)}
+        models = {n: s.model for n, s in self._live_state.stations.items() if client.wants(n)}
         hello = {
             "type": "hello",
             "protocol": PROTOCOL,
@@ -197,17 +199,17 @@ class Senders:
                 await websocket.close(error.code, reason)
 
     def _admitted(self, websocket: WebSocket) -> tuple[SourceState, str]:
-        board, query = live_state_of(websocket), websocket.query_params
+        live_state, query = live_state_of(websocket), websocket.query_params
         if not self._access.may_push(websocket):
             raise SentAwayError(
                 NO_RIGHT, "this needs the link that genrestream printed for sending"
             )
-        pushed = {n: s for n, s in board.stations.items() if Push.accepts(s.settings.input)}
+        pushed = {n: s for n, s in live_state.stations.items() if Push.accepts(s.settings.input)}
         station = pushed.get(query.get("source") or next(iter(pushed), ""))
         if not station or station.settings.paused:
             raise SentAwayError(NO_SOURCE, "no such source takes audio: start `listen NAME=push`")
         if station.name in self._taken:
-            board.complaints.add(f"{station.name}: a second sender was turned away")
+            live_state.complaints.add(f"{station.name}: a second sender was turned away")
             raise SentAwayError(TAKEN, "another sender has this source: stop that one first")
         pcm = query.get("pcm") or station.settings.pcm or USUAL_PCM
         with suppress(GenrestreamError):

@@ -26,10 +26,10 @@ def titles_of(folder, *texts, stale=None):
 
     async def follow():
         told, titles = asyncio.Queue(), []
-        board = LiveState(stations={"booth": Booth()})
+        live_state = LiveState(stations={"booth": Booth()})
         write(stale or texts[0], 1 if stale else None)
         task = asyncio.create_task(
-            title_files.TitleFiles(board, lambda *a: told.put_nowait(a)).run()
+            title_files.TitleFiles(live_state, lambda *a: told.put_nowait(a)).run()
         )
         await asyncio.sleep(0.5 if stale else 0)
         for number, text in enumerate(texts):

@@ -16,7 +16,7 @@ from ..clusters import BOUND_DEVIATIONS
 from ..corpus import LEAST_TRACKS, Name
 from ..dataset import Dataset, LiveWindows, dataset_of
 from ..evaluation import Answers
-from ..inheritance import required_heritage
+from ..inheritance import required_stats
 from ..recipes import Recipe
 from .stations import TrainingStation
 
@@ -30,7 +30,7 @@ class Likeness:
 
     def __init__(self, model: Model) -> None:
         self.size = len((model.fallback or model).descriptors)
-        self._heritage = heritage = required_heritage(model).only(list(range(self.size)))
+        self._heritage = heritage = required_stats(model).only(list(range(self.size)))
         nuisance = heritage.whole_nuisance + SHRINKAGE * np.diag(heritage.within_clouds + 1e-3)
         self._whitening = np.linalg.inv(np.linalg.cholesky(nuisance)).T
 
