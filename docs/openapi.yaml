@@ -2,7 +2,7 @@ openapi: 3.1.0
 info:
   title: genrestream
   version: "0.2.0"
-  description: The HTTP API. api.md explains it, and events.md the WebSocket. Answers may gain keys.
+  description: "The HTTP API of genrestream. api.md explains the API, and events.md explains the WebSocket. Later versions may add keys to the responses."
 servers:
   - url: http://127.0.0.1:8740
 security: [token: [], tokenInQuery: []]
@@ -11,12 +11,12 @@ paths:
   /now:
     get:
       operationId: now
-      summary: The present state of every source, or of one
+      summary: Get the current state of every source or of one source
       security: &live [{}, token: [], tokenInQuery: []]
       parameters: [$ref: "#/components/parameters/sources"]
       responses:
         "200":
-          description: With one `source`, its state alone
+          description: "The state of every source. If the request names exactly one `source`, the response is the state of only that source."
           content:
             application/json:
               schema:
@@ -27,7 +27,7 @@ paths:
   /healthz:
     get:
       operationId: health
-      summary: Whether predictions flow
+      summary: Check whether the sources are producing predictions
       security: *live
       responses:
         "200": {$ref: "#/components/responses/health"}
@@ -36,20 +36,20 @@ paths:
   /metrics:
     get:
       operationId: metrics
-      summary: Metrics for Prometheus
+      summary: Get the metrics for Prometheus
       security: *live
       responses:
-        "200": {description: Its text format, content: {text/plain: {}}}
+        "200": {description: The metrics in Prometheus's text format, content: {text/plain: {}}}
         default: *line
 
   /api/reload:
     post:
       operationId: reload
-      summary: Read the configuration file again
+      summary: Reload the configuration file
       security: &owner [owner: []]
       responses:
         "200":
-          description: A changed `[server]` table needs a restart
+          description: "The configuration was reloaded. `needs_restart` is true if the `[server]` table has changed, because that table takes effect only after a restart."
           content:
             application/json:
               schema:
@@ -64,7 +64,7 @@ paths:
       summary: List the sources
       responses:
         "200":
-          description: All of them
+          description: The list of all sources
           content:
             application/json:
               schema:
@@ -85,17 +85,17 @@ paths:
     parameters: [$ref: "#/components/parameters/name"]
     get:
       operationId: getSource
-      summary: One source
+      summary: Get one source
       responses: {"200": *source, default: *refusal}
     put:
       operationId: putSource
-      summary: Add or replace a station, or retry one that was set aside
+      summary: "Add or replace a station, or retry a station that was suspended for crashing worker processes"
       security: *owner
       requestBody: *station
       responses: {"200": *source, "201": *source, default: *refusal}
     patch:
       operationId: patchSource
-      summary: Change some keys of a station; null takes one back to its default
+      summary: Change some settings of a station. The value null resets a setting to its default.
       security: *owner
       requestBody:
         required: true
@@ -113,12 +113,12 @@ paths:
       operationId: removeSource
       summary: Stop and remove a station, and keep its history
       security: *owner
-      responses: &nothing {"204": {description: Done}, default: *refusal}
+      responses: &nothing {"204": {description: The request succeeded}, default: *refusal}
   /api/sources/{name}/title:
     parameters: [$ref: "#/components/parameters/name"]
     put:
       operationId: setTitle
-      summary: Say what a source is playing
+      summary: Set the title of the track that a source is playing
       security: *owner
       requestBody:
         required: true
@@ -135,12 +135,12 @@ paths:
   /api/trials:
     post:
       operationId: tryStation
-      summary: Try a station without adding it
+      summary: "Test whether a station plays, without adding the station"
       security: *owner
       requestBody: *station
       responses:
         "200":
-          description: The verdict
+          description: "The result of the test. If the station does not play, `reason` says why."
           content:
             application/json:
               schema:
@@ -164,7 +164,7 @@ paths:
               properties: {words: {type: string}}
       responses:
         "200":
-          description: The most voted first
+          description: "The matching stations, starting with the station that has the most votes"
           content:
             application/json:
               schema:
@@ -177,10 +177,10 @@ paths:
   /api/models:
     get:
       operationId: listModels
-      summary: The models in use
+      summary: List the models in use
       responses:
         "200":
-          description: With the count of corrections that can teach
+          description: "The models in use, and the number of corrections that a model can learn from"
           content:
             application/json:
               schema:
@@ -194,7 +194,7 @@ paths:
     parameters: [$ref: "#/components/parameters/id"]
     put:
       operationId: chooseLesson
-      summary: Switch to a lesson, or with null back to the original
+      summary: "Choose a model version by its id in `lesson`, or choose the base model with null"
       security: *owner
       requestBody:
         required: true
@@ -212,7 +212,7 @@ paths:
     parameters: [$ref: "#/components/parameters/id"]
     post:
       operationId: teach
-      summary: Start to teach it the corrections
+      summary: Start to train a new model version from the corrections
       security: *owner
       responses:
         "202": {$ref: "#/components/responses/model"}
@@ -221,18 +221,18 @@ paths:
   /api/segments:
     get:
       operationId: listSegments
-      summary: One source's segments and shares, for up to 35 days
+      summary: "Get one source's segments and the share of time for each label, for up to 35 days"
       parameters:
         - {name: source, in: query, required: true, schema: {type: string}}
         - &day {$ref: "#/components/parameters/day"}
         - &since {$ref: "#/components/parameters/since"}
         - &until {$ref: "#/components/parameters/until"}
         - {name: format, in: query, schema: {enum: [csv]}}
-        - {name: q, in: query, description: Words that the rows of the CSV must hold, schema: {type: string}}
-        - {name: label, in: query, description: The label that they must have, schema: {type: string}}
+        - {name: q, in: query, description: The CSV lists only the segments that contain these words, schema: {type: string}}
+        - {name: label, in: query, description: The CSV lists only the segments that have this label, schema: {type: string}}
       responses:
         "200":
-          description: In order of time
+          description: "The segments in order of time, and the share of time for each label"
           content:
             application/json:
               schema:
@@ -244,17 +244,17 @@ paths:
   /api/report:
     get:
       operationId: report
-      summary: How the time divides, for up to 750 days, or 62 by the hour
+      summary: "Get the share of time for each label, for up to 750 days, or up to 62 days with `by=hour`"
       parameters:
         - $ref: "#/components/parameters/sources"
         - *day
         - *since
         - *until
         - {name: by, in: query, schema: {enum: [hour, day, hour-of-day, weekday, daypart]}}
-        - {name: format, in: query, description: Both are CSV, schema: {enum: [csv, titles]}}
+        - {name: format, in: query, description: "`csv` returns the report as CSV, and `titles` returns the most played titles as CSV", schema: {enum: [csv, titles]}}
       responses:
         "200":
-          description: Past twelve sources, only `together` has periods
+          description: "The report. If the request covers more than twelve sources, only the sum in `together` is divided into periods."
           content:
             application/json:
               schema:
@@ -269,7 +269,7 @@ paths:
                       properties: {source: {type: string}, since: {type: string}, until: {type: string}}
                   together: {$ref: "#/components/schemas/Report"}
                   titles:
-                    description: Each title, and its plays
+                    description: The most played titles. Each item is a title and its number of plays.
                     type: array
                     items: {type: array, prefixItems: [{type: string}, {type: integer}]}
             text/csv: {}
@@ -277,25 +277,25 @@ paths:
   /api/review:
     get:
       operationId: review
-      summary: The 40 most doubtful segments of up to 100 days
+      summary: "List the 40 segments of music whose genre is least certain, in a period of up to 100 days"
       parameters: [$ref: "#/components/parameters/sources", *day, *since, *until]
       responses:
         "200":
-          description: The most doubtful first
+          description: "The segments, starting with the least certain segment"
           content: {application/json: {schema: {$ref: "#/components/schemas/Segments"}}}
         default: *refusal
   /api/clips/{id}:
     parameters: [$ref: "#/components/parameters/id"]
     get:
       operationId: getClip
-      summary: A segment's clip
+      summary: Get the audio clip of a segment
       responses:
-        "200": {description: Ogg Opus, content: {audio/ogg: {}}}
+        "200": {description: The audio clip in Ogg Opus format, content: {audio/ogg: {}}}
         default: *refusal
   /api/corrections:
     post:
       operationId: correct
-      summary: Change segments to a genre or a state, or with neither confirm them
+      summary: Correct the genre or the state of segments. A request with neither a genre nor a state confirms the current labels.
       security: *owner
       requestBody:
         required: true
@@ -312,7 +312,7 @@ paths:
                 style: {type: [string, "null"], maxLength: 64}
       responses:
         "201":
-          description: What undoes it
+          description: The correction was saved. Use the id in `change` to undo the correction.
           content:
             application/json:
               schema: {type: object, required: [change], properties: {change: {type: string}}}
@@ -321,22 +321,22 @@ paths:
     parameters: [{name: change, in: path, required: true, schema: {type: string}}]
     delete:
       operationId: undoCorrection
-      summary: Undo a change
+      summary: Undo a correction
       security: *owner
       parameters:
-        - {name: segment, in: query, description: Only its part on this one, schema: {type: string}}
+        - {name: segment, in: query, description: Undo the correction only for the segment with this id, schema: {type: string}}
       responses: *nothing
 
   /api/alerts:
     get:
       operationId: listAlerts
-      summary: 100 alerts, the newest first, and all that stand
+      summary: "List 100 alerts, newest first. The first page also includes every alert that has not ended."
       parameters:
         - {name: source, in: query, schema: {type: string}}
-        - {name: before, in: query, description: That of the page before, schema: {type: string}}
+        - {name: before, in: query, description: The value of `before` from the previous page of alerts, schema: {type: string}}
       responses:
         "200":
-          description: On the last page, `before` is null
+          description: "One page of alerts. On the last page, `before` is null."
           content:
             application/json:
               schema:
@@ -349,11 +349,11 @@ paths:
   /api/alerts/test:
     post:
       operationId: testAlerts
-      summary: Send a test to every output that takes alerts
+      summary: Send a test alert to every output that receives alerts
       security: *owner
       responses:
         "200":
-          description: What each answered
+          description: The result for each output. `problem` is null if the output accepted the test alert.
           content:
             application/json:
               schema:
@@ -370,17 +370,17 @@ paths:
 
 components:
   securitySchemes:
-    token: {type: http, scheme: bearer, description: "The file `token`. On loopback, only live data needs none."}
+    token: {type: http, scheme: bearer, description: "The read token, from the file `token`. Stored data always requires this token. Live data does not require it on a loopback address."}
     tokenInQuery: {type: apiKey, in: query, name: token}
-    owner: {type: http, scheme: bearer, description: The file `owner-token`}
+    owner: {type: http, scheme: bearer, description: "The owner's token, from the file `owner-token`"}
 
   parameters:
     name: {name: name, in: path, required: true, schema: {type: string}}
     id: {name: id, in: path, required: true, schema: {type: string}}
-    sources: {name: source, in: query, description: "Without it, all", schema: {type: array, items: {type: string}}}
-    day: {name: day, in: query, description: "today (the default), yesterday or a date; not with since or until", schema: {type: string}}
-    since: {name: since, in: query, description: "A day, a time, or so long ago: 7d", schema: {type: string}}
-    until: {name: until, in: query, description: The same, schema: {type: string}}
+    sources: {name: source, in: query, description: "The names of the sources to include. Without this parameter, all sources are included.", schema: {type: array, items: {type: string}}}
+    day: {name: day, in: query, description: "The day to report: `today` (the default), `yesterday` or a date. Do not combine `day` with `since` or `until`.", schema: {type: string}}
+    since: {name: since, in: query, description: "The start of the period: a date, a time, or a length of time before now, such as `7d`", schema: {type: string}}
+    until: {name: until, in: query, description: "The end of the period, in the same forms as `since`", schema: {type: string}}
 
   requestBodies:
     station:
@@ -392,16 +392,16 @@ components:
             unevaluatedProperties: false
             required: [input]
             properties:
-              name: {type: [string, "null"], maxLength: 64, description: "Letters, digits, spaces and . - _"}
-              input: {type: string, description: An http(s) URL}
+              name: {type: [string, "null"], maxLength: 64, description: "The source's name, made of letters, digits, spaces, dots, dashes and underscores"}
+              input: {type: string, description: The station's HTTP or HTTPS URL}
               model: {enum: [default, deep, neural, light, paper]}
 
   responses:
     refusal:
-      description: Nothing has changed
+      description: "The request was refused, and nothing was changed"
       headers:
         Retry-After:
-          description: With 503 because too many reads are waiting, the seconds to wait
+          description: The number of seconds to wait before repeating the request. This header comes with the status 503 when too many requests are waiting to read the history.
           schema: {type: integer}
       content:
         application/json:
@@ -411,7 +411,7 @@ components:
             properties: {error: {type: string}, detail: {type: string}}
         text/html: {}
     line:
-      description: A refusal
+      description: "The request was refused, and the body gives the reason"
       content: {text/plain: {}, text/html: {}}
     source:
       description: The source
@@ -420,7 +420,7 @@ components:
       description: The model
       content: {application/json: {schema: {$ref: "#/components/schemas/Model"}}}
     health:
-      description: 503 is `failing`
+      description: The health report. The HTTP status is 503 if `status` is `failing`.
       content:
         application/json:
           schema:
@@ -438,7 +438,7 @@ components:
 
   schemas:
     Settings:
-      description: configuration.md has their meanings and defaults.
+      description: The settings of a source. configuration.md gives the meaning and the default of each setting.
       type: object
       properties:
         silence_db: {type: number, exclusiveMinimum: -120, exclusiveMaximum: 0}
@@ -474,7 +474,7 @@ components:
         tags: *names
         country: {type: string}
         codec: {type: string}
-        bitrate: {type: integer, description: "kbit/s; 0 if unknown"}
+        bitrate: {type: integer, description: "The bit rate in kbit/s, or 0 if the bit rate is unknown"}
         votes: {type: integer}
     Model:
       type: object
