@@ -23,7 +23,7 @@ from .classifiers import fit_learned, fit_paper, fit_ranges, top_by_genre, top_b
 from .clusters import one_cloud_each, styles_and_eras
 from .corpus import LEAST_TRACKS, MOST_GENRES, Name
 from .dataset import Dataset, with_estimates
-from .inheritance import borrowing, extending, training_stats_of, required_stats
+from .inheritance import borrowing, extending, required_stats, training_stats_of
 
 LEAST_THRESHOLD = 0.66  # of the answers at least this confident, over 85% prove right
 IN_USE = (through_opus, in_a_room, on_the_air, through_aac_or_mp3, in_a_mix, in_a_room)
