@@ -17,7 +17,7 @@ import material
 import numpy as np
 import stations
 from benchmark_daemon import SETTLE_S, all_live, daemon_for, delays_ms, predictions
-from genrestream.store.history import Store
+from genrestream.store.history import History
 from genrestream.store.reports import pack_days
 from genrestream.store.schema import DAY_S
 from playwright.sync_api import expect, sync_playwright
@@ -44,7 +44,7 @@ ROWS = f"""
 
 def make_history(path):
     """Indexes and triggers are set aside meanwhile, for speed."""
-    Store(path).close()
+    History.writer(path).close()
     count, now = DAYS * DAY_S // SEGMENT_S, time.time()
     with closing(sqlite3.connect(path, isolation_level=None)) as history:
         history.executescript("PRAGMA journal_mode = OFF; PRAGMA cache_size = -2000000; BEGIN")

@@ -7,12 +7,11 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from ..common.calendars import Calendar, moment, stored_calendars
+from ..common.calendars import Calendar, moment
 from ..common.text import printable
 from ..errors import GenrestreamError
 from ..store import deleting, rows
-from ..store.clips import Clips
-from ..store.connections import reading
+from ..store.history import History
 from ..store.model_versions import ModelVersions
 from ..store.restore import folders_set_aside
 from ..store.schema import FOR_EVER
@@ -36,9 +35,9 @@ def forget(
         raise GenrestreamError("say what to delete: a source, --day, --since or --until")
     path = options.history_path(file, config).resolve()
     _period(day, since, until, timezone)  # a mistake comes first, also in an empty history
-    with reading(path) as history:
-        calendars = stored_calendars(history)
-        known = sorted({*rows.sources(history), *calendars, *Clips(path).sources()})
+    with History.reading(path) as history:
+        calendars = rows.stored_calendars(history)
+        known = sorted({*rows.sources(history), *calendars, *history.clips.sources()})
         options.check_sources(
             [name for name in sources or [] if not deleting.has_source(history, name)], known
         )
@@ -54,7 +53,7 @@ def forget(
     what = f"{sum(counts.values()):,} segments" + f": {listed}" * bool(listed)
     if not (yes or sys.stdin.isatty()):
         raise GenrestreamError(f"this would delete {what}; add --yes to do it")
-    _mention_taught_models(ModelVersions(path), corrections)
+    _mention_taught_models(history.model_versions, corrections)
     if not yes:
         typer.confirm(f"Delete {what}?", abort=True)
     remaining = deleting.forget(path, spans)
@@ -65,11 +64,11 @@ def forget(
         raise GenrestreamError(f"{remaining}, and run this again to erase every trace")
 
 
-def _mention_taught_models(lessons: ModelVersions, corrections: set[int]) -> None:
-    if count := lessons.count_taught_by(corrections) if corrections else 0:
+def _mention_taught_models(versions: ModelVersions, corrections: set[int]) -> None:
+    if count := versions.count_taught_by(corrections) if corrections else 0:
         print(
             f"{count} of the taught models learned from corrections that this deletes, and will "
-            f"keep what they learned. To be rid of that, stop the daemon, delete {lessons.path}, "
+            f"keep what they learned. To be rid of that, stop the daemon, delete {versions.path}, "
             f"and teach the model again."
         )
 

@@ -9,12 +9,13 @@ from typing import Annotated, Any, NamedTuple, cast
 
 from typer import Argument, Option
 
-from ..common.calendars import By, Calendar, When, divide, stored_calendars
+from ..common.calendars import By, Calendar, When, divide
 from ..common.text import clock, printable
 from ..errors import GenrestreamError
 from ..events import with_camelot
 from ..store import reports, rows
-from ..store.connections import reading
+from ..store.history import History
+from ..store.records import Row
 from ..store.reports import NOT_MONITORED, OFF_AIR, Sheet, most_played, tally
 from . import console, options
 from .console import guess, one_format, print_csv, print_json, print_table, report
@@ -38,7 +39,7 @@ class SourceHistory(NamedTuple):
     source: str
     calendar: Calendar
     sheet: Sheet
-    segments: list[rows.Row] | None
+    segments: list[Row] | None
 
     def reports(self) -> list[dict[str, Any]]:
         return [reports.report_object(self.source, *own, self.calendar) for own in self.sheet]
@@ -89,7 +90,7 @@ def history(
     def read() -> Iterator[SourceHistory]:
         for source, calendar in calendars.items():
             span = when.past(calendar)
-            with reading(path) as store:  # not while a pager holds up the printing
+            with History.reading(path) as store:  # not while a pager holds up the printing
                 sheet = tally(store, source, divide(calendar, *span, cast(By | None, by)), plays)
                 listed = (
                     None if shares or by or titles else [*rows.rows_between(store, source, *span)]
@@ -105,7 +106,7 @@ def history(
         return
     if plays is not None:
         list(read())
-        with reading(path) as store:
+        with History.reading(path) as store:
             songs = most_played(store, plays, TITLES)
         _print_titles(songs, form)
     elif form == "csv":
@@ -121,8 +122,8 @@ def _calendars(
     path: Path, sources: list[str], config: Path | None, timezone: str | None
 ) -> dict[str, Calendar]:
     Calendar.of(timezone, None)
-    with reading(path) as store:
-        known, calendars = rows.sources(store), stored_calendars(store)
+    with History.reading(path) as store:
+        known, calendars = rows.sources(store), rows.stored_calendars(store)
     options.check_sources(sources, known)
     if config:
         from ..service.config import load_calendars
@@ -137,7 +138,7 @@ def _print_tracklist(
 ) -> None:
     """List the period that was asked for, or else the latest set."""
     has_period, has_time = bool(when.day or when.since), ":" in (when.since or "")
-    with reading(path) as store:
+    with History.reading(path) as store:
         latest = None if has_period else rows.latest_set(store, source, when.now)
         since, until = latest or when.past(calendar)
         segments = [r.within(since, until) for r in rows.rows_between(store, source, since, until)]

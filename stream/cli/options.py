@@ -19,7 +19,7 @@ from typer import Argument, Option
 from .. import defaults
 from ..common.files import check_replaceable
 from ..errors import GenrestreamError
-from ..store.connections import default_path
+from ..store.history import default_path
 
 MODEL_HELP = "A bundled model's name (see `models`), or a model file."
 SILENCE_HELP = (

@@ -111,11 +111,11 @@ def written(output: Path, tracks: int, unreadable: int = 0) -> str:
 
 
 def _corrections(recipe: "Recipe", path: Path, *, alone: bool) -> "Dataset":
-    from ..store.connections import reading
     from ..store.corrections import examples
+    from ..store.history import History
     from ..training.corrections import read_corrections
 
-    with reading(path) as history:
+    with History.reading(path) as history:
         data, _, left_out = read_corrections(examples(history), recipe, alone=alone)
     for reason in left_out:
         report(f"some corrections are left out: {reason}")

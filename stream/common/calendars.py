@@ -1,11 +1,9 @@
 """A station's own time: its zone and its dayparts, and the periods that they make."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from datetime import date, datetime, time, timedelta, tzinfo
 from functools import lru_cache
-from sqlite3 import Connection
 from typing import Literal, NamedTuple, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -128,17 +126,6 @@ def moment(text: str, zone: tzinfo | None, now: float, days_later: int = 0) -> f
         raise GenrestreamError(
             f"{text!r} is not a date: write today, yesterday, 7d, 2026-03-29 or 2026-03-29T18:00"
         ) from error
-
-
-def stored_calendars(connection: Connection) -> dict[str, Calendar]:
-    """As each source was last configured."""
-    rows = connection.execute("SELECT * FROM calendars")
-    return {source: Calendar.of(zone, json.loads(parts)) for source, zone, parts in rows}
-
-
-def store_calendar(connection: Connection, source: str, calendar: Calendar) -> None:
-    row = (source, calendar.timezone, json.dumps(dict(calendar.dayparts)))
-    connection.execute("REPLACE INTO calendars VALUES (?, ?, ?)", row)
 
 
 def _time_of_day(text: str) -> str:

@@ -9,6 +9,7 @@ from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from ..audio import STEP_S
 from ..common.text import printable
@@ -24,11 +25,8 @@ from ..events import (
     sure_style,
     to_dict,
 )
-from ..service.models import LoadedModel
 from ..sources.source import SourceSettings
-from ..store.deleting import Forgotten
-from ..store.placing import Span, outside_all, source_hash
-from ..store.records import Clip, Outage
+from ..store.records import Clip, Forgotten, ModelName, Outage, Span, outside_all, source_hash
 from ..worker import messages
 from .outbox import Outbox
 
@@ -62,6 +60,25 @@ KEPT_ALERTS = 1_000
 DROPPING_S = 60.0  # a loss counts against health for this long
 # Beyond this much music for each source, the encoder's share forgets half of its past.
 RECENT_S = 300.0
+
+
+class Base(NamedTuple):
+    """A model as the configuration names it."""
+
+    name: ModelName
+    order: messages.Load
+    base_model_id: str  # the key of its model versions, which outlast an upgrade but not a new file
+
+
+class LoadedModel(NamedTuple):
+    name: ModelName
+    order: messages.Load
+    facts: messages.ModelFacts
+    base: Base
+
+    @property
+    def genres(self) -> tuple[str, ...]:
+        return self.facts.genres
 
 
 @dataclass(eq=False)
@@ -164,6 +181,7 @@ class EncoderShare:
 class LiveState:
     stations: dict[str, SourceState] = field(default_factory=dict)
     on_event: Callable[[Event], None] = lambda event: None  # once the live state shows it
+    on_forgotten_segment: Callable[[Segment], None] = lambda segment: None
     on_outage: Callable[[Outage], None] = lambda outage: None
     on_clip: Callable[[Clip], None] = lambda clip: None
     alerts: dict[str, Alert] = field(default_factory=dict)  # the latest, by id
@@ -278,7 +296,9 @@ class LiveState:
         station.heard_until = segment.ended.timestamp()
         if station.remembered(segment):
             station.segments.append(segment)
-        self.on_event(segment)
+            self.on_event(segment)
+        else:  # it ended just before `forget` ran, so no output may send it
+            self.on_forgotten_segment(segment)
 
     def _change(self, status: Status) -> None:
         station = self.stations[status.source]

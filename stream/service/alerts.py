@@ -19,8 +19,7 @@ from ..events import SOUND_IS_BACK, Alert, Event, Status, Trouble, label, sure_s
 from ..outputs import Output
 from ..outputs.live_state import LiveState, SourceState
 from ..sources.source import SourceSettings
-from ..store.deleting import Forgotten
-from ..store.rows import Row
+from ..store.records import Forgotten, Row
 from ..worker.messages import ModelFacts
 from .history_reader import HistoryReader
 

@@ -34,9 +34,7 @@ from ..outputs.webhook import Webhook, WebhookSettings
 from ..sources.kinds import make_source
 from ..sources.radio import Radio
 from ..sources.source import SourceSettings
-from ..store.clips import Clips
-from ..store.history import HistorySettings
-from ..store.model_versions import ModelVersions
+from ..store.history import History, HistorySettings
 from ..store.stations import Stations
 from .tokens import owner_token_path, push_token_path, token_path
 
@@ -163,7 +161,11 @@ class Config:
     def stations(self) -> Stations | None:
         """Where added stations are kept. A run that only plays files or pipes keeps none."""
         lasting = self.path or any(make_source(source).endless for source in self.sources.values())
-        return Stations(self.history.file, self.path) if lasting and self.history.enabled else None
+        return (
+            History(self.history.file).stations(self.path)
+            if lasting and self.history.enabled
+            else None
+        )
 
     def added_source(self, name: str | None, table: Table) -> SourceSettings:
         """Of a station that is added over the network, which may name nothing on this machine."""
@@ -313,11 +315,12 @@ def _told_apart(outputs: list[tuple[str, Settings]]) -> tuple[tuple[str, Setting
 def _check_together(config: Config) -> None:
     sources, outputs = config.sources, config.outputs
     texts = [s.path for _, s in outputs if isinstance(s, TextFileSettings)]
+    history = History(config.history.file)
     ours = (
-        config.history.file,
-        Stations(config.history.file, None).path,
-        Clips(config.history.file).path,
-        ModelVersions(config.history.file).path,
+        history.path,
+        history.stations(None).path,
+        history.clips.path,
+        history.model_versions.path,
         token_path(),
         owner_token_path(),
         push_token_path(),

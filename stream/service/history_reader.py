@@ -11,16 +11,15 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from enum import Enum, auto
 from pathlib import Path
-from sqlite3 import Connection
 from typing import TypeVar
 
 from ..errors import GenrestreamError
 from ..events import Segment
 from ..outputs.live_state import SourceState
 from ..store.clips import Clips
-from ..store.connections import changing, reading
-from ..store.records import Outage
-from ..store.rows import Row, outages_between, rows_between
+from ..store.history import History
+from ..store.records import Outage, Row
+from ..store.rows import outages_between, rows_between
 
 Result = TypeVar("Result")
 
@@ -58,11 +57,6 @@ class ReadQueues:
             self._reads[lane] -= 1
 
 
-# How often a query checks whether it is still wanted, in instructions of SQLite's virtual machine.
-# That is about once for each day of segments. Each check has to wait for Python's global lock.
-CANCEL_CHECK_STEPS = 10_000
-
-
 class NoHistoryError(GenrestreamError):
     pass
 
@@ -79,31 +73,30 @@ class HistoryReader:
 
     @property
     def clips(self) -> Clips:
-        return Clips(self.existing())
+        return History(self.existing()).clips
 
     async def read(
-        self, work: Callable[[Connection], Result], lane: ReadQueue = ReadQueue.LOOKUP
+        self, work: Callable[[History], Result], lane: ReadQueue = ReadQueue.LOOKUP
     ) -> Result:
         """Raises GenrestreamError. Cancelling the call also interrupts the work's queries."""
         path, unwanted = self.existing(), threading.Event()
 
         def run() -> Result:
-            with reading(path) as connection:
-                connection.set_progress_handler(unwanted.is_set, CANCEL_CHECK_STEPS)
-                return work(connection)
+            with History.reading(path, unwanted.is_set) as history:
+                return work(history)
 
         try:
             return await self._lanes.run(lane, run)
         finally:
             unwanted.set()
 
-    async def change(self, work: Callable[[Connection], Result]) -> Result:
+    async def change(self, work: Callable[[History], Result]) -> Result:
         """All of it or nothing. Raises GenrestreamError."""
         path = self.existing()
 
         def run() -> Result:
-            with changing(path) as connection:
-                return work(connection)
+            with History.changing(path) as history:
+                return work(history)
 
         return await asyncio.to_thread(run)
 

@@ -3,10 +3,10 @@
 import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple
 
 from ..errors import GenrestreamError
 from ..model.catalogue import BEST, BUNDLED, model_content, model_path, resolved, short_name
+from ..outputs.live_state import Base, LoadedModel
 from ..store.model_versions import ModelVersions
 from ..store.records import ModelName
 from ..worker.messages import Load, ModelFacts, Reply
@@ -17,27 +17,8 @@ EARLIER_DEFAULT = "neural"  # what it was taught stays in use when `default` bec
 Ask = Callable[[Load], Awaitable[Reply]]
 
 
-class Base(NamedTuple):
-    """A model as the configuration names it."""
-
-    name: ModelName
-    order: Load
-    pupil: str  # what its lessons are kept under: they outlast an upgrade, but not a new file
-
-
-class LoadedModel(NamedTuple):
-    name: ModelName
-    order: Load
-    facts: ModelFacts
-    base: Base
-
-    @property
-    def genres(self) -> tuple[str, ...]:
-        return self.facts.genres
-
-
 async def load_model(
-    name: str, ask: Ask, lessons: ModelVersions | None, *, required: bool
+    name: str, ask: Ask, model_versions: ModelVersions | None, *, required: bool
 ) -> LoadedModel:
     """Read a model's file, or what it has been taught since. Raises GenrestreamError.
 
@@ -46,11 +27,13 @@ async def load_model(
     chosen = resolved(name)  # once, since weights may arrive at any moment
     content = await asyncio.to_thread(model_content, chosen)
     known_as = model_name(chosen, content)
-    pupil = chosen if name in BUNDLED else known_as.digest
-    base = Base(known_as, Load(known_as.digest, str(model_path(chosen)), content), pupil)
-    if lessons and name == "default" and pupil == BEST:
-        await asyncio.to_thread(lessons.inherit, pupil, EARLIER_DEFAULT)
-    taught = await asyncio.to_thread(lessons.content, pupil) if lessons else None
+    base_model_id = chosen if name in BUNDLED else known_as.digest
+    base = Base(known_as, Load(known_as.digest, str(model_path(chosen)), content), base_model_id)
+    if model_versions and name == "default" and base_model_id == BEST:
+        await asyncio.to_thread(model_versions.inherit, base_model_id, EARLIER_DEFAULT)
+    taught = (
+        await asyncio.to_thread(model_versions.content, base_model_id) if model_versions else None
+    )
     try:
         return await tried(base, taught, ask)
     except GenrestreamError:
@@ -67,7 +50,7 @@ async def tried(base: Base, taught: bytes | None, ask: Ask) -> LoadedModel:
         order = Load(name.digest, name.name, taught)
     facts = (await ask(order)).facts
     assert facts
-    if taught and base.pupil in BUNDLED:  # it may have been taught on an earlier default
+    if taught and base.base_model_id in BUNDLED:  # it may have been taught on an earlier default
         name = name._replace(name=facts.recipe + TAUGHT)
     return LoadedModel(name, order, facts, base)
 

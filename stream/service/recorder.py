@@ -14,17 +14,16 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
-from ..common.calendars import Calendar, store_calendar
+from ..common.calendars import Calendar
 from ..common.timing import GAP_S
 from ..errors import GenrestreamError
 from ..events import Alert, Event, Segment
 from ..outputs import Output
 from ..outputs.live_state import LiveState
 from ..outputs.outbox import Outbox, message_of
-from ..store import alerts, deleting
-from ..store.deleting import Forgotten
-from ..store.history import HistorySettings, Store
-from ..store.records import Clip, Outage, QueuedMessage, RecordBatch
+from ..store import deleting, rows, saving
+from ..store.history import History, HistorySettings
+from ..store.records import Clip, Forgotten, Outage, QueuedMessage, RecordBatch
 from .alerts import MEMORY_S
 from .upkeep import Upkeep
 
@@ -42,11 +41,11 @@ class ForgetWatch:
     ) -> None:
         """`in_thread` runs work in the store's thread."""
         self._live_state, self._on_forgotten, self._in_thread = live_state, on_forgotten, in_thread
-        self._store: Store | None = None
+        self._store: History | None = None
         self._latest = 0  # the number of the last period that was seen
         self._past_at: dict[Forgotten, float] = {}  # when each last lay in the past; monotonic
 
-    async def look(self, store: Store | None) -> None:
+    async def look(self, store: History | None) -> None:
         """Raises GenrestreamError."""
         if store is not self._store:
             self._store, self._latest, self._past_at = store, 0, {}
@@ -79,7 +78,7 @@ Result = TypeVar("Result")
 class Opened(NamedTuple):
     """A store that is ready for a configuration, and what earlier runs left in it."""
 
-    store: Store | None = None
+    store: History | None = None
     settings: HistorySettings = HistorySettings()
     heard_until: Mapping[str, float] = {}  # by the sources to record
     undelivered: Mapping[str, list[QueuedMessage]] = {}  # by destination
@@ -91,7 +90,7 @@ class Recorder(Output):
     def __init__(self, live_state: LiveState) -> None:
         super().__init__(live_state)
         self.heard_until: dict[str, float] = {}
-        self._store: Store | None = None
+        self._store: History | None = None
         self._upkeep = Upkeep(HistorySettings())
         self._clips = deque[Clip](maxlen=MOST_WAITING_CLIPS)
         self._unsaved = RecordBatch()
@@ -154,13 +153,14 @@ class Recorder(Output):
         if isinstance(event, Segment):
             self._queue(event)
             self._finished.set()
-            if not self.live_state.stations[event.source].remembered(event):
-                # It is not sent, so the copy that waits in case of a crash must go.
-                self._unsaved.messages |= {
-                    (name, event.id): None for name in self.live_state.outboxes
-                }
             if self.live_state.stations[event.source].on_air:
                 self.heard_until[event.source] = event.ended.timestamp()
+
+    def note_forgotten_segment(self, segment: Segment) -> None:
+        """Take a finished segment that lies wholly in a forgotten period, and so is not sent."""
+        self.publish(segment)
+        # Delete the copies that wait in the history in case of a crash.
+        self._unsaved.messages |= {(name, segment.id): None for name in self.live_state.outboxes}
 
     def note_outage(self, outage: Outage) -> None:
         if self._store and self.live_state.stations[outage.source].on_air:
@@ -229,17 +229,21 @@ class Recorder(Output):
         optional: Set[str],
     ) -> Opened:
         path, sources = settings.file.resolve(), set(calendars)
-        store = self._store if self._store and self._store.path == path else Store(path)
+        store = self._store if self._store and self._store.path == path else History.writer(path)
         try:
-            taken = store.claim(sources, optional)
-            heard_until = {name: store.heard_until(name, time.time()) for name in sources - taken}
+            taken = saving.start_recording(store, sources, optional)
+            heard_until = {
+                name: rows.latest_end(store, name, time.time()) for name in sources - taken
+            }
             read = self.live_state.outboxes.keys() if store is self._store else ()
-            undelivered = {n: [] if n in read else store.undelivered(n) for n in outboxes}
+            undelivered = {
+                n: [] if n in read else rows.undelivered_messages(store, n) for n in outboxes
+            }
             latest: list[Alert] = []
-            with store.transaction() as connection:
+            with store.transaction():
                 for name in sources - taken:
-                    store_calendar(connection, name, calendars[name])
-                    latest += alerts.recent(connection, name, time.time() - MEMORY_S)
+                    saving.save_calendar(store, name, calendars[name])
+                    latest += rows.recent_alerts(store, name, time.time() - MEMORY_S)
         except GenrestreamError:
             if store is not self._store:
                 store.close()
@@ -270,8 +274,8 @@ class Recorder(Output):
         self._unsaved = RecordBatch()
         return batch
 
-    def _save(self, store: Store, batch: RecordBatch) -> None:
-        overlaps = bool(batch) and store.save(batch)
+    def _save(self, store: History, batch: RecordBatch) -> None:
+        overlaps = bool(batch) and saving.save_batch(store, batch)
         if overlaps and not self._warned_of_clock:
             log.warning(
                 "the history already has segments for this time: was the clock set back? The "
@@ -303,9 +307,9 @@ class Recorder(Output):
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
 
-def _close_old(store: Store, last: RecordBatch) -> None:
+def _close_old(store: History, last: RecordBatch) -> None:
     with closing(store), suppress(GenrestreamError):
-        store.save(last)
+        saving.save_batch(store, last)
 
 
 def _trim(records: dict[Any, Any]) -> int:

@@ -12,24 +12,24 @@ from typing import NamedTuple
 
 from ..common.urls import without_secrets
 from ..errors import GenrestreamError
-from ..events import Alert, Event, Segment, Status
+from ..events import Alert, Event, Status
 from ..model.catalogue import BEST, resolved
 from ..outputs import Output
-from ..outputs.live_state import LiveState, SourceState
+from ..outputs.live_state import LiveState, LoadedModel, SourceState
 from ..outputs.notices import notice
 from ..outputs.text_file import TextFileSettings
 from ..sources.kinds import make_source
 from ..sources.source import SourceSettings
-from ..store.deleting import Forgotten
+from ..store.history import History
 from ..store.locks import SharedLock
-from ..store.model_versions import ModelVersions
+from ..store.records import Forgotten
 from ..store.stations import Stations
 from ..worker.messages import Check
 from . import systemd
 from .alerts import Alerts, check_expected
 from .config import OUTPUTS, Config, Table
 from .history_reader import HistoryReader
-from .models import LoadedModel, load_model
+from .models import load_model
 from .pool import Pool
 from .recorder import Opened, Recorder
 from .title_files import TitleFiles
@@ -70,6 +70,7 @@ class Supervisor:
         self._reread, self._prepare, self._server = reread, prepare, config.server
         self._prepare_default, self._default_in_use = prepare_default, asyncio.Event()
         self._recorder = Recorder(self.live_state)
+        self.live_state.on_forgotten_segment = self._recorder.note_forgotten_segment
         self.live_state.on_outage = self._recorder.note_outage
         self.live_state.on_clip = self._recorder.note_clip
         self.archive = HistoryReader()
@@ -166,9 +167,13 @@ class Supervisor:
             await asyncio.to_thread(self._prepare, awaited & required)
             with suppress(GenrestreamError):
                 await asyncio.to_thread(self._prepare, awaited - required)
-        lessons = ModelVersions(config.history.file.resolve()) if config.history.enabled else None
+        versions = (
+            History(config.history.file.resolve()).model_versions
+            if config.history.enabled
+            else None
+        )
         for name in sorted(missing):
-            models[name] = await load_model(name, self.ask, lessons, required=name in required)
+            models[name] = await load_model(name, self.ask, versions, required=name in required)
         for name, source in sources.items():
             if name not in optional:
                 check_expected(name, source, models[source.model].facts)
@@ -248,7 +253,7 @@ class Supervisor:
             await prepare()
             async with self.changing:
                 now, chosen = self.current, resolved("default")
-                if "default" in now.models and now.models["default"].base.pupil != chosen:
+                if "default" in now.models and now.models["default"].base.base_model_id != chosen:
                     others = {name: m for name, m in now.models.items() if name != "default"}
                     try:
                         plan = await self.plan(
@@ -326,10 +331,6 @@ class Supervisor:
 
     def _publish(self, event: Event) -> None:
         self._recorder.publish(event)
-        if isinstance(event, Segment) and not self.live_state.stations[event.source].remembered(
-            event
-        ):
-            return  # it ended just before `forget` ran
         for output in self.outputs:
             output.publish(event)
         if isinstance(event, Status) and event.status == "ended" and event.reason != "stopped":

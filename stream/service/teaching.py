@@ -10,8 +10,10 @@ from pathlib import Path
 import msgspec
 
 from ..errors import GenrestreamError
-from ..store.model_versions import ModelVersions, Result, Task
-from .models import LoadedModel, digest_of, tried
+from ..outputs.live_state import LoadedModel
+from ..store.history import History
+from ..store.model_versions import Result, Task
+from .models import digest_of, tried
 from .stations import ConflictError, turn
 from .supervisor import Supervisor
 
@@ -25,55 +27,66 @@ class Teaching:
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
         self._job: asyncio.Task[None] | None = None
-        self.pupil: str | None = None  # that is learning now
-        self.problems: dict[str, str] = {}  # of each pupil's last lesson
+        self.base_model_id: str | None = None  # that is learning now
+        self.problems: dict[str, str] = {}  # of each base model's last training
 
     @property
     def models(self) -> dict[str, LoadedModel]:
-        """Those in use, by pupil."""
-        return {model.base.pupil: model for model in self._supervisor.current.models.values()}
+        """Return the active model version for each base model."""
+        return {
+            model.base.base_model_id: model for model in self._supervisor.current.models.values()
+        }
 
     def start(self, model: LoadedModel) -> None:
         """Raises GenrestreamError."""
         history = self._supervisor.archive.existing()
-        if self.pupil:
+        if self.base_model_id:
             raise ConflictError("a model is learning now: wait until it has finished")
-        self.pupil = model.base.pupil
-        self.problems.pop(self.pupil, None)
+        self.base_model_id = model.base.base_model_id
+        self.problems.pop(self.base_model_id, None)
         self._job = asyncio.create_task(self._teach(model, history))
 
     async def use(self, model: LoadedModel, digest: str | None) -> None:
-        """One of its lessons, or with None none. Raises GenrestreamError."""
-        supervisor, pupil = self._supervisor, model.base.pupil
-        lessons = ModelVersions(supervisor.archive.existing())
+        """Activate a model version, or with None the base model. Raises GenrestreamError."""
+        supervisor, base_model_id = self._supervisor, model.base.base_model_id
+        versions = History(supervisor.archive.existing()).model_versions
         async with turn(supervisor) as now:
-            content = await asyncio.to_thread(lessons.content, pupil, digest) if digest else None
+            content = (
+                await asyncio.to_thread(versions.content, base_model_id, digest) if digest else None
+            )
             if digest and not content:
                 raise ConflictError("that taught model is no longer kept: teach it again")
             chosen = await tried(model.base, content, supervisor.ask)
-            known = {n: chosen if m.base.pupil == pupil else m for n, m in now.models.items()}
+            known = {
+                n: chosen if m.base.base_model_id == base_model_id else m
+                for n, m in now.models.items()
+            }
             plan = await supervisor.plan(now.config, now.added, known=known, optional=now.added)
-            await asyncio.to_thread(lessons.use, pupil, digest)
+            await asyncio.to_thread(versions.use, base_model_id, digest)
             await supervisor.apply(plan)
         log.info("the model is now %s (%s)", *chosen.name)
 
     async def _teach(self, model: LoadedModel, history: Path) -> None:
-        lessons, pupil = ModelVersions(history), model.base.pupil
+        versions, base_model_id = History(history).model_versions, model.base.base_model_id
         try:
-            kept = await asyncio.to_thread(lessons.of, pupil)
-            learned = next((k.lesson.learned for k in kept if k.digest == model.name.digest), [])
+            kept = await asyncio.to_thread(versions.of, base_model_id)
+            learned = next(
+                (k.model_version.learned for k in kept if k.digest == model.name.digest), []
+            )
             task = Task(
                 os.fsencode(history), model.base.order.content, model.order.content, learned
             )
             result = await _carry_out(task)
-            if not result.lesson:
+            if not result.model_version:
                 raise GenrestreamError(result.refusal)
             digest = digest_of(result.content)
-            await asyncio.to_thread(lessons.add, pupil, digest, result.lesson, result.content)
+            await asyncio.to_thread(
+                versions.add, base_model_id, digest, result.model_version, result.content
+            )
         except GenrestreamError as error:
-            self.problems[pupil] = str(error)
+            self.problems[base_model_id] = str(error)
         finally:
-            self.pupil = None
+            self.base_model_id = None
 
 
 async def _carry_out(task: Task) -> Result:

@@ -4,51 +4,56 @@ Stores recordings' segments in the time that the history does not have yet.
 """
 
 import hashlib
+import time
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import accumulate
 from pathlib import Path
-from sqlite3 import Connection
 from typing import NamedTuple
 
+from ..common.calendars import Calendar
 from ..common.timing import GAP_S
+from ..errors import GenrestreamError
 from ..events import Segment
-from .history import insert_segment
-from .placing import Span, outside, part_id
-from .records import ModelName
+from .history import History
+from .records import ModelName, Span, outside
+from .reports import pack_days
+from .rows import sources, stored_calendars
+from .saving import insert_segment, part_id, save_calendar
 from .schema import overlapping
 
+UNSAVED_S = 60  # a daemon may not have written its latest audio yet
+PACKING_S = 0.5  # for each transaction, since a daemon may be waiting to write
 SLIVER_S = 12.0  # two analyses of one boundary differ by less
 
 
-def free_parts(connection: Connection, source: str, span: Span) -> list[Span]:
+def free_parts(history: History, source: str, span: Span) -> list[Span]:
     parts = [span]
     period = {"source": source, "since": span[0], "until": span[1]}
-    for taken in connection.execute(overlapping("segments", "started, ended"), period):
+    for taken in history.execute(overlapping("segments", "started, ended"), period):
         # Version 1 could store a row of no length.
         parts[-1:] = [p for last in parts[-1:] for p in outside(last, _at_least_a_moment(taken))]
     return parts
 
 
 def fill(
-    connection: Connection, segments: Iterable[Segment], model: ModelName, until: float
+    history: History, segments: Iterable[Segment], model: ModelName, until: float
 ) -> Iterator[tuple[str, Span]]:
     """Yields each segment's id with every span that it was given, none of them past `until`."""
     placed: list[tuple[Segment, list[Span]]] = []
     for segment in segments:
         # Without rounding, a file of 15:00 can begin a microsecond early and show as 14:59:59.
-        start, end = (round(time.timestamp(), 3) for time in (segment.started, segment.ended))
+        start, end = (round(edge.timestamp(), 3) for edge in (segment.started, segment.ended))
         end = min(end, until)
-        parts = free_parts(connection, segment.source, (start, end)) if start < end else []
+        parts = free_parts(history, segment.source, (start, end)) if start < end else []
         if placed and parts and _ends_in_a_stub(*placed[-1], parts[0][0]):
             parts[0] = (placed[-1][1].pop()[0], parts[0][1])
         placed.append((segment, parts))
     for segment, parts in placed:
         for number, (started, ended) in enumerate(parts):
-            part = {"id": part_id(segment.id, number), "started": started, "ended": ended}
-            insert_segment(connection, segment, model, part)
+            insert_segment(history, segment, model, part_id(segment.id, number), (started, ended))
             yield segment.id, (started, ended)
 
 
@@ -109,7 +114,7 @@ def digest_of(path: Path, size: int) -> str:
 
 
 def note(
-    connection: Connection,
+    history: History,
     source: str,
     file: LoggedFile,
     heard: Span,
@@ -122,14 +127,14 @@ def note(
     """
     first, ended = heard
     key = (source, file.started, file.size)
-    connection.execute(
+    history.execute(
         "INSERT INTO recordings VALUES (?, ?, ?, ?) "
         "ON CONFLICT DO UPDATE SET ended = excluded.ended",
         (*key, ended),
     )
     own = [(start, end) for start, end in stored if max(start, first) < min(end, ended)]
     filled = (max(min(own)[0], first), max(own)[1]) if own else (None, None)
-    connection.execute(
+    history.execute(
         "INSERT INTO recording_files VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET "
         "since = coalesce(min(since, excluded.since), since, excluded.since), "
         "until = coalesce(max(until, excluded.until), until, excluded.until)",
@@ -140,7 +145,7 @@ def note(
 class KnownFiles:
     """The files of one source that the history still holds something of."""
 
-    def __init__(self, connection: Connection, source: str) -> None:
+    def __init__(self, history: History, source: str) -> None:
         """Also deletes the notes of files whose segments have all been deleted."""
         query = """
             SELECT started, ended, bytes, name, digest, timezone, since, until
@@ -150,12 +155,12 @@ class KnownFiles:
         self.timezone: str | None = None  # the last one that was given
         self._all: list[Known] = []
         self._named: dict[str | None, list[Known]] = defaultdict(list)
-        for *cells, since, until in connection.execute(query, [source]).fetchall():
+        for *cells, since, until in history.execute(query, [source]).fetchall():
             known = Known._make([*cells, None if since is None else (since, until)])
             if not known.name:
                 known = known._replace(filled=(known.started, known.ended))
-            if is_empty(connection, source, known.filled or (known.started, known.ended)):
-                drop(connection, source, known)
+            if is_empty(history, source, known.filled or (known.started, known.ended)):
+                drop(history, source, known)
                 continue
             self.timezone = known.timezone or self.timezone
             self._all.append(known)
@@ -198,12 +203,12 @@ class KnownFiles:
             start < known.ended + EXACT_S for start in self._starts[following : following + 1]
         )
 
-    def account_for_all(self, connection: Connection, source: str) -> bool:
+    def account_for_all(self, history: History, source: str) -> bool:
         """Whether the source has no outage, and no segment outside the time of these files."""
-        if connection.execute("SELECT 1 FROM outages WHERE source = ?", [source]).fetchone():
+        if history.execute("SELECT 1 FROM outages WHERE source = ?", [source]).fetchone():
             return False
         query = "SELECT started FROM segments WHERE source = ?"
-        with closing(connection.execute(query, [source])) as starts:
+        with closing(history.execute(query, [source])) as starts:
             return all(self._overlapping(start - GAP_S, start + GAP_S) for (start,) in starts)
 
     def _overlapping(self, since: float, until: float) -> list[Known]:
@@ -211,18 +216,100 @@ class KnownFiles:
         return [known for known in reaching if known.ended > since]
 
 
-def drop(connection: Connection, source: str, known: Known) -> None:
+class BackfilledSource:
+    """The transactions with which one backfill writes one source to the history.
+
+    Every method raises GenrestreamError if the history fails.
+    """
+
+    def __init__(self, history: History, name: str) -> None:
+        """Claim the backfill of a source. Raises GenrestreamError if another one is running."""
+        if history.claim([f"backfill/{name}"]):
+            raise GenrestreamError(f"another backfill of {name!r} is running: wait for its end")
+        self._history, self.name = history, name
+        with history.transaction():
+            self.known = KnownFiles(history, name)
+            self._stored_calendar = stored_calendars(history).get(name)
+            # A source that was forgotten starts anew: its old time zone may have been the mistake.
+            in_use = name in sources(history) or self._is_live()
+        self.last_calendar = (self._stored_calendar if in_use else None) or Calendar()
+
+    def drop_files(self, files: Iterable[Known]) -> None:
+        """Delete the notes that say that these files were backfilled."""
+        with self._history.transaction():
+            for known in files:
+                drop(self._history, self.name, known)
+
+    def keep_calendar(self, calendar: Calendar, *, has_dayparts: bool) -> None:
+        """Make `calendar` that of the source's reports, unless a daemon has set their calendar.
+
+        The stored dayparts stay unless the user has given others, which `has_dayparts` says.
+        """
+        stored = self._stored_calendar
+        if stored and not has_dayparts:
+            calendar = calendar._replace(dayparts=stored.dayparts)
+        with self._history.transaction():
+            if not stored or (calendar != stored and not self._has_daemon()):
+                save_calendar(self._history, self.name, calendar)
+
+    def complete_files(self, files: Iterable[LoggedFile]) -> set[LoggedFile]:
+        """Return the files that were backfilled before, and whose time has no gap."""
+        notes = {file: known for file in files if (known := self.known.find(file))}
+        with self._history.transaction():
+            return {
+                file
+                for file, known in notes.items()
+                if is_complete(self._history, self.name, (known.started, known.ended))
+            }
+
+    def save(
+        self,
+        segments: Iterable[Segment],
+        model: ModelName,
+        heard: dict[LoggedFile, Span],
+        timezone: str | None,
+    ) -> list[tuple[str, Span]]:
+        """Store segments in the time that is still free, and note the files that they came from.
+
+        `heard` gives the analysed time of each finished file. Returns each stored span with the
+        id of its segment.
+        """
+        until = time.time() - UNSAVED_S * self._is_live()
+        with self._history.transaction():
+            stored = list(fill(self._history, segments, model, until))
+            spans = [span for _, span in stored]
+            for file, span in heard.items():
+                note(self._history, self.name, file, span, timezone, spans)
+        return stored
+
+    def finish(self) -> KnownFiles:
+        """Pack the changed days for fast reports, and return all files that are now known."""
+        while True:
+            with self._history.transaction():
+                if not pack_days(self._history, time.time(), PACKING_S):
+                    return KnownFiles(self._history, self.name)
+            time.sleep(PACKING_S / 4)
+
+    def _has_daemon(self) -> bool:
+        """Return whether a daemon records the source, or it has rows that came from no file."""
+        return self._is_live() or not self.known.account_for_all(self._history, self.name)
+
+    def _is_live(self) -> bool:
+        return self._history.is_recorded_elsewhere(self.name)
+
+
+def drop(history: History, source: str, known: Known) -> None:
     query = "DELETE FROM recordings WHERE source = ? AND started = ? AND bytes = ?"
-    connection.execute(query, (source, known.started, known.size))
+    history.execute(query, (source, known.started, known.size))
 
 
-def is_complete(connection: Connection, source: str, span: Span) -> bool:
+def is_complete(history: History, source: str, span: Span) -> bool:
     """Whether segments cover the span, but for the slivers that the rounding of times leaves."""
-    return all(end - start < _sliver_s(span) for start, end in free_parts(connection, source, span))
+    return all(end - start < _sliver_s(span) for start, end in free_parts(history, source, span))
 
 
-def is_empty(connection: Connection, source: str, span: Span) -> bool:
-    free_s = sum(end - start for start, end in free_parts(connection, source, span))
+def is_empty(history: History, source: str, span: Span) -> bool:
+    free_s = sum(end - start for start, end in free_parts(history, source, span))
     return span[1] - span[0] - free_s < _sliver_s(span)
 
 

@@ -27,7 +27,7 @@ import msgspec
 from ..errors import GenrestreamError
 from . import clips, model_versions, schema, stations
 from .clips import SPARED_BYTES, SPARED_SHARE, Clips
-from .connections import reading, require
+from .history import History, require_history
 from .locks import SharedLock, is_locked, is_open_elsewhere, try_lock
 from .model_versions import ModelVersions
 from .stations import Stations
@@ -84,10 +84,10 @@ VERSION = 1
 MANIFEST = "genrestream-backup.json"  # always the first member, so it identifies the file
 HISTORY = "history.sqlite"
 STATIONS = "stations.sqlite"
-LESSONS = "lessons.sqlite"
+MODEL_VERSIONS = "lessons.sqlite"
 CLIPS = "clips.sqlite"
 TOKENS = ("token", "owner-token", "push-token")  # as they are named in the data folder
-MEMBERS = (HISTORY, STATIONS, LESSONS, CLIPS, *TOKENS)
+MEMBERS = (HISTORY, STATIONS, MODEL_VERSIONS, CLIPS, *TOKENS)
 
 LARGEST_MANIFEST_BYTES = 100_000  # ours are a few hundred
 BLOCK_BYTES = 1_000_000  # of a member at a time
@@ -110,7 +110,7 @@ def database_paths(history: Path) -> dict[str, Path]:
     return {
         HISTORY: real,
         STATIONS: Stations(history.parent.resolve() / history.name, None).path,
-        LESSONS: ModelVersions(real).path,
+        MODEL_VERSIONS: ModelVersions(real).path,
         CLIPS: Clips(real).path,
     }
 
@@ -202,7 +202,7 @@ PATIENCE_S = 120  # with a writer: `forget` holds the clips for as long as it de
 KINDS = {
     HISTORY: ("segments", schema.VERSION),
     STATIONS: ("stations", stations.VERSION),
-    LESSONS: ("lessons", model_versions.VERSION),
+    MODEL_VERSIONS: ("lessons", model_versions.VERSION),
     CLIPS: ("clips", clips.VERSION),
 }
 
@@ -227,7 +227,7 @@ def take_snapshot(history: Path, folder: Path) -> None:
     """
     paths = database_paths(history)
     present = {name: path for name, path in paths.items() if os.path.exists(path)}
-    for name in present.keys() & {STATIONS, LESSONS}:
+    for name in present.keys() & {STATIONS, MODEL_VERSIONS}:
         with _copying(paths[name], folder):
             _copy_small(paths[name], folder / name)
     with ExitStack() as stack:
@@ -235,8 +235,12 @@ def take_snapshot(history: Path, folder: Path) -> None:
             stack.enter_context(_copying(paths[CLIPS], folder))
             source = stack.enter_context(closing(_connect(paths[CLIPS])))
             ids = _clip_ids(source, paths[CLIPS])
-        with _copying(history, folder), reading(paths[HISTORY]) as connection:
-            _write_copy(connection, folder / HISTORY)
+        with (
+            _copying(history, folder),
+            History.reading(paths[HISTORY]) as snapshot,
+            closing(_create(folder / HISTORY)) as target,
+        ):
+            snapshot.copy_to(target)
         if CLIPS in present:
             _copy_clips(source, ids, folder / CLIPS)
     for name, path in present.items():
@@ -288,7 +292,8 @@ def _copy_small(path: Path, copy: Path) -> None:
             # Reading first takes the lock with a timeout. `backup` would wait for it for ever.
             source.executescript("BEGIN; SELECT count(*) FROM sqlite_master")
             source.backup(memory)
-        _write_copy(memory, copy)
+        with closing(_create(copy)) as target:
+            memory.backup(target)
 
 
 def _clip_ids(source: Connection, path: Path) -> list[str]:
@@ -318,11 +323,6 @@ def _copy_clips(source: Connection, ids: list[str], copy: Path) -> None:
             for row in source.execute("SELECT * FROM clips WHERE id = ?", [id]).fetchall():
                 target.execute(f"INSERT INTO clips VALUES ({', '.join('?' * len(row))})", row)
         target.execute("COMMIT")
-
-
-def _write_copy(source: Connection, copy: Path) -> None:
-    with closing(_create(copy)) as target:
-        source.backup(target)
 
 
 def _connect(path: Path) -> Connection:
@@ -375,11 +375,11 @@ class Summary(NamedTuple):
 
 def summarise(folder: Path) -> Summary:
     """Of the checked copies in a folder."""
-    tables = {HISTORY: "segments", CLIPS: "clips", STATIONS: "stations", LESSONS: "lessons"}
+    tables = {HISTORY: "segments", CLIPS: "clips", STATIONS: "stations", MODEL_VERSIONS: "lessons"}
     segments, clips, stations, taught_models = (
         sum(_column(folder / name, table, "count(*)")) for name, table in tables.items()
     )
-    bases = _column(folder / LESSONS, "lessons", "pupil", "in_use")
+    bases = _column(folder / MODEL_VERSIONS, "lessons", "pupil", "in_use")
     return Summary(segments, clips, stations, taught_models, bases)
 
 
@@ -399,7 +399,7 @@ def write_backup(history: Path, token_folder: Path, backup: Path) -> Summary:
 
     Raises GenrestreamError, and then any earlier backup of that name is unchanged.
     """
-    require(history)
+    require_history(history)
     target = Path(os.path.realpath(backup))  # a link stays a link
     real = database_paths(history)[HISTORY]
     try:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ..common.timing import id_prefix
-from .connections import SideFile, has_room
 from .records import Clip
+from .side_files import SideFile, has_room
 
 VERSION = 1
 DELETED_AT_ONCE = 10  # a transaction needs as much room as it frees
@@ -41,7 +41,7 @@ class Clips:
 
     def add(self, clips: Iterable[Clip], most_bytes: float) -> bool:
         """The oldest make room for them. Returns False if the disk is nearly full."""
-        with _FILE.opened(self.path, make=True) as connection:
+        with _FILE.transaction(self.path, create=True) as connection:
             disk = shutil.disk_usage(self.path)
             spare = disk.free - min(SPARED_BYTES, SPARED_SHARE * disk.total)
             room, full = self.path.stat().st_size + max(spare, 0), False
@@ -55,7 +55,7 @@ class Clips:
         return not (full and room < most_bytes)
 
     def expire(self, before: float, most_bytes: float) -> None:
-        with _FILE.opened(self.path) as connection:
+        with _FILE.transaction(self.path) as connection:
             _shrink(connection, most_bytes, id_prefix(before))
 
     def delete(self, source: str, since: float, until: float) -> None:
@@ -66,7 +66,7 @@ class Clips:
                 LIMIT {DELETED_AT_ONCE}
             )
         """
-        with _FILE.opened(self.path) as connection:
+        with _FILE.transaction(self.path) as connection:
             while True:
                 # A journal in memory would not outlast a crash, so it is the last resort.
                 journal = "DELETE" if has_room(self.path.parent, JOURNAL_BYTES) else "MEMORY"
@@ -76,7 +76,7 @@ class Clips:
                         return
 
     def sources(self) -> list[str]:
-        with _FILE.opened(self.path) as connection:
+        with _FILE.transaction(self.path) as connection:
             return [name for (name,) in connection.execute("SELECT DISTINCT source FROM clips")]
 
     def audio(self, id: str) -> bytes | None:
@@ -91,7 +91,7 @@ class Clips:
     def _column(self, name: str, ids: Iterable[str]) -> dict[str | None, bytes]:
         """The parts of a segment share its clip."""
         query = f"SELECT {name} FROM clips WHERE id = ?"
-        with _FILE.opened(self.path) as connection:
+        with _FILE.transaction(self.path) as connection:
             return {
                 id: value
                 for id in ids

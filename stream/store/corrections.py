@@ -4,7 +4,6 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from sqlite3 import Connection
 from typing import NamedTuple
 
 from ..common.timing import new_id
@@ -12,8 +11,9 @@ from ..errors import GenrestreamError
 from ..events import State, sure_style
 from ..signatures import StoredSound, sound_the_same
 from .clips import Clips
-from .records import Clip
-from .rows import Finder, Row, identifies_a_song
+from .history import History
+from .records import Clip, Row
+from .rows import Finder, identifies_a_song
 from .songs import LEAST_PLAY_S, song_corrections
 
 DOUBTS_PER_ROW = 20  # that are looked at, since many are plays of one song
@@ -37,9 +37,9 @@ class Example(NamedTuple):
     descriptors: bytes  # a Window
 
 
-def correct(connection: Connection, clips: Clips, ids: Sequence[str], label: Label | None) -> str:
+def correct(history: History, clips: Clips, ids: Sequence[str], label: Label | None) -> str:
     """Without a label, confirm each as it stands. Returns the name of this change."""
-    finder, change = Finder(connection), new_id(time.time())
+    finder, change = Finder(history), new_id(time.time())
     rows = [finder.find(id) for id in dict.fromkeys(ids)]
     descriptors = clips.descriptors(ids)
     for row in rows:
@@ -48,7 +48,7 @@ def correct(connection: Connection, clips: Clips, ids: Sequence[str], label: Lab
         was_music = (row.original or row).state == "music"
         song = row.title if was_music and identifies_a_song(row) else None
         said = label or Label(row.state, row.genre, sure_style(row))
-        connection.execute(
+        history.execute(
             "INSERT INTO corrections (change, segment, source, aired, state, genre, style, song, "
             "descriptors) VALUES (?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, "
             "(SELECT max(descriptors) FROM corrections WHERE segment = ?)))",
@@ -57,33 +57,33 @@ def correct(connection: Connection, clips: Clips, ids: Sequence[str], label: Lab
     return change
 
 
-def undo(connection: Connection, change: str, segment: str | None = None) -> int:
+def undo(history: History, change: str, segment: str | None = None) -> int:
     """All of a change, or its part on one segment. Returns how many corrections that was."""
     query = "DELETE FROM corrections WHERE change = ?1 AND (?2 IS NULL OR segment = ?2)"
-    return connection.execute(query, (change, segment)).rowcount
+    return history.execute(query, (change, segment)).rowcount
 
 
-def keep_descriptors(connection: Connection, clips: Iterable[Clip]) -> None:
+def keep_descriptors(history: History, clips: Iterable[Clip]) -> None:
     """For a segment that was corrected before its clip came."""
     query = "UPDATE corrections SET descriptors = ? WHERE segment = ? AND descriptors IS NULL"
-    connection.executemany(query, [(c.descriptors, c.id) for c in clips if c.descriptors])
+    history.execute_many(query, [(c.descriptors, c.id) for c in clips if c.descriptors])
 
 
-def examples(connection: Connection) -> list[Example]:
+def examples(history: History) -> list[Example]:
     """Return the corrections that can teach, oldest first."""
     query = "SELECT number, genre, style, song, descriptors FROM corrections WHERE number = ?"
-    numbers = _teaching_numbers(connection)[:MOST_EXAMPLES][::-1]
-    return [Example(*connection.execute(query, [number]).fetchone()) for number in numbers]
+    numbers = _teaching_numbers(history)[:MOST_EXAMPLES][::-1]
+    return [Example(*history.execute(query, [number]).fetchone()) for number in numbers]
 
 
-def count_examples(connection: Connection) -> int:
-    return len(_teaching_numbers(connection))
+def count_examples(history: History) -> int:
+    return len(_teaching_numbers(history))
 
 
-def _teaching_numbers(connection: Connection) -> list[int]:
+def _teaching_numbers(history: History) -> list[int]:
     """Return the latest correction of each segment and of each song, if it has descriptors."""
     numbers, later = [], defaultdict[str, list[StoredSound]](list)
-    for correction in song_corrections(connection):
+    for correction in song_corrections(history):
         same_title = later[correction.song.casefold()] if correction.song else []
         if any(sound_the_same(sound, correction.sound) for sound in same_title[:MOST_SOUNDS]):
             continue
@@ -93,15 +93,13 @@ def _teaching_numbers(connection: Connection) -> list[int]:
     return numbers
 
 
-def own_labels(connection: Connection) -> list[tuple[str, str | None]]:
+def own_labels(history: History) -> list[tuple[str, str | None]]:
     """Each genre and style that the owner has used."""
     query = "SELECT DISTINCT genre, style FROM corrections WHERE genre IS NOT NULL"
-    return connection.execute(query).fetchall()
+    return history.execute(query).fetchall()
 
 
-def most_doubtful(
-    connection: Connection, spans: dict[str, tuple[float, float]], count: int
-) -> list[Row]:
+def most_doubtful(history: History, spans: dict[str, tuple[float, float]], count: int) -> list[Row]:
     """Uncorrected music of those sources and periods, with one play of each song."""
     query = """
         SELECT sure, confidence, id FROM segments
@@ -113,9 +111,9 @@ def most_doubtful(
     doubts = sorted(
         doubt
         for source, span in spans.items()
-        for doubt in connection.execute(query, (source, *span, *limits))
+        for doubt in history.execute(query, (source, *span, *limits))
     )
-    finder, chosen = Finder(connection), list[Row]()
+    finder, chosen = Finder(history), list[Row]()
     for _, _, id in islice(doubts, count * DOUBTS_PER_ROW):
         row = finder.find(id)
         if row and not row.corrected and not any(_same_song(row, other) for other in chosen):

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from ..common.timing import new_id
 from ..events import KEYS, Alert, Segment, State, Trouble
-from . import alerts
-from .clips import Clips
-from .history import Store, insert_segment
+from .history import History
 from .records import Clip, ModelName
+from .saving import insert_segment, save_alert
 from .schema import DAY_S
 
 DAYS, SONGS, CLIPS = 14, 60, 200
@@ -38,30 +37,28 @@ TROUBLES: dict[Trouble, str] = {"down": "no audio for 10 s", "dead_air": "silent
 def write_demo_history(path: Path, now: float, sound: bytes) -> None:
     """`sound` is the clip of some doubtful segments."""
     chance, doubtful = random.Random(1), list[Segment]()
-    with closing(Store(path)) as store, store.transaction() as connection:
+    with closing(History.writer(path)) as history, history.transaction():
         for source in STATIONS:
             for segment in _programme(source, now, chance):
                 span = (segment.started.timestamp(), segment.ended.timestamp())
                 kind = {"warming": "down", "silence": "dead_air"}.get(segment.state)
                 for trouble in (own for own in TROUBLES if own == kind):
                     period = (segment.started, segment.ended)
-                    alerts.save(
-                        connection,
+                    save_alert(
+                        history,
                         Alert(segment.id, source, trouble, *period, TROUBLES[trouble], 1, True),
                     )
                 if kind == "down":
                     outage = (segment.id, source, *span, TROUBLES["down"])
-                    connection.execute("INSERT INTO outages VALUES (?, ?, ?, ?, ?)", outage)
+                    history.execute("INSERT INTO outages VALUES (?, ?, ?, ?, ?)", outage)
                 else:
-                    insert_segment(
-                        connection, segment, MODEL, {"started": span[0], "ended": span[1]}
-                    )
+                    insert_segment(history, segment, MODEL, segment.id, span)
                     doubtful += [segment] * (not segment.sure)
     week = [s for s in doubtful if s.started.timestamp() > now - 7 * DAY_S]
     heard = (
         sorted(week, key=lambda s: s.confidence)[:CLIPS] + sorted(week, key=lambda s: s.id)[-CLIPS:]
     )
-    Clips(path).add([Clip(s.id, s.source, 0, 0, sound, b"") for s in heard], 1e9)
+    history.clips.add([Clip(s.id, s.source, 0, 0, sound, b"") for s in heard], 1e9)
 
 
 def _programme(source: str, now: float, chance: random.Random) -> Iterator[Segment]:

@@ -1,194 +1,52 @@
-"""A daemon's hold on the history.
-
-The [history] table.
-"""
+"""`History`, which owns the history's connections, its transactions and its side files."""
 
 import os
-from collections.abc import Iterator, Set
-from contextlib import closing, contextmanager, suppress
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from sqlite3 import Connection, Error
-from typing import Annotated, Any
+from sqlite3 import Connection, Cursor
+from typing import Annotated, Any, Self
 
 from msgspec import Meta
 
-from ..common.timing import GAP_S, JITTER_S
+from ..common.files import data_folder
 from ..defaults import Settings, Text
 from ..errors import GenrestreamError
-from ..events import Segment
-from . import alerts
-from .connections import checkpoint, default_path, explained, open_for_writing, transaction
+from . import schema
+from .clips import Clips
 from .locks import Claims, SharedLock
-from .placing import Span, free_start, is_forgotten, part_id, source_hash, unforgotten
-from .records import ModelName, Outage, QueuedMessage, RecordBatch
-from .schema import DAY_S, overlapping
+from .model_versions import ModelVersions
+from .side_files import BUSY_TIMEOUT_S, create_private, file_error, has_room
+from .stations import Stations
 
-_WRITTEN = (
-    *("source", "started", "ended", "state", "genre", "confidence", "sure", "title"),
-    *("id", "model", "model_digest", "style", "style_sure", "bpm", "key", "advert", "signature"),
-)
-# REPLACE would delete the row first, and its corrections with it.
-_SAVE_SEGMENT = f"""
-    INSERT INTO segments ({", ".join(_WRITTEN)}) VALUES (:{", :".join(_WRITTEN)})
-    ON CONFLICT (id) DO UPDATE SET {", ".join(f"{name} = :{name}" for name in _WRITTEN)}
-"""
+FIRST_PRIVATE_VERSION = 3  # earlier histories were made readable by every user
+LARGEST_CHECKED_BYTES = 250_000_000  # checking every page of a larger file would delay the start
+KEPT_LOG_BYTES = 8_000_000  # SQLite's write-ahead log shrinks back to this size
+EMPTY_LOG_BYTES = 100_000  # the room that the log and its index need even when they are empty
+# How often a query checks whether it was cancelled, in instructions of SQLite's virtual machine.
+# That is about once for each day of segments. Each check has to wait for Python's global lock.
+CANCEL_CHECK_STEPS = 10_000
+REMEDIES = {
+    sqlite3.SQLITE_BUSY: "close the program that holds it",
+    sqlite3.SQLITE_CORRUPT: "restore a backup, or move it away to start a new one",
+    sqlite3.SQLITE_NOTADB: "name another file, or move it away to start a new one",
+}
 
-
-class Store:
-    """For one thread at a time. Every method raises GenrestreamError if the file fails it."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        with closing(SharedLock(path)):  # from here on, the claims keep a restore away
-            self._open()
-            with explained("write", path):
-                self.claims = Claims(path)
-
-    def claim(self, sources: set[str], optional: Set[str] = frozenset()) -> frozenset[str]:
-        """Become the only process that records these sources: all of them, or none.
-
-        Returns those of the `optional` ones that another process has.
-        """
-        before = set(self.claims.held)
-        with explained("write", self.path):
-            taken = frozenset(source for source in sources if not self.claims.take(source))
-        if taken - optional:
-            self.claims.keep_only(before)
-            raise GenrestreamError(
-                f"another genrestream is recording {min(taken - optional)!r} in {self.path}: "
-                f"stop it, give this source another name, or use --no-history"
-            )
-        with self.transaction() as connection:  # no record of theirs is open any more
-            new = [[source_hash(source)] for source in sources - before - taken]
-            connection.executemany("DELETE FROM forgotten WHERE source_hash = ?", new)
-        return taken
-
-    def save(self, batch: RecordBatch) -> bool:
-        """Write all of it or nothing. Returns whether a segment was stored over older ones."""
-        with self.transaction() as connection:
-            overlaps = [_save_segment(connection, *record) for record in batch.segments.values()]
-            for outage in batch.outages.values():
-                _save_outage(connection, outage)
-            for alert in batch.alerts.values():
-                if not is_forgotten(connection, alert.source, alert.started.timestamp()):
-                    alerts.save(connection, alert)
-            for key, message in batch.messages.items():
-                connection.execute("DELETE FROM outbox WHERE destination = ? AND id = ?", key)
-                if message:
-                    connection.execute("INSERT INTO outbox VALUES (?, ?, ?, ?)", (key[0], *message))
-        return any(overlaps)
-
-    def heard_until(self, source: str, now: float) -> float:
-        """Where the source's latest segment ends, leaving aside any from a clock that ran ahead."""
-        query = "SELECT ended FROM segments WHERE source = ? AND started <= ? ORDER BY started DESC"
-        with self.reading() as connection:
-            latest = connection.execute(f"{query} LIMIT 1", (source, now)).fetchone()
-        return float(latest[0]) if latest else 0.0
-
-    def undelivered(self, destination: str) -> list[QueuedMessage]:
-        """What waits for a destination, but for the sources that another process records."""
-        query = "SELECT id, source, payload FROM outbox WHERE destination = ? ORDER BY rowid"
-        with self.reading() as connection:
-            messages = [QueuedMessage(*row) for row in connection.execute(query, [destination])]
-        taken = set(filter(self.is_recorded_elsewhere, {message.source for message in messages}))
-        return [message for message in messages if message.source not in taken]
-
-    def is_recorded_elsewhere(self, source: str) -> bool:
-        with explained("read", self.path):
-            before = set(self.claims.held)
-            is_free = self.claims.take(source)
-            self.claims.keep_only(before)
-        return not is_free
-
-    @contextmanager
-    def reading(self) -> Iterator[Connection]:
-        with explained("read", self.path):
-            yield self._connection
-
-    @contextmanager
-    def transaction(self) -> Iterator[Connection]:
-        if _identity(self.path) != self._identity:  # writes to a deleted file succeed, for nobody
-            with suppress(Error):  # empty the log into the file, wherever that is now
-                self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            self._connection.close()
-            self._open()
-        with transaction(self._connection, self.path):
-            yield self._connection
-        checkpoint(self._connection, self.path)
-
-    def close(self) -> None:
-        self._connection.close()
-        self.claims.close()
-
-    def _open(self) -> None:
-        self._identity: object = "closed"
-        self._connection = open_for_writing(self.path)
-        self._identity = _identity(self.path)
+Parameters = Sequence[object] | Mapping[str, object]
 
 
-def _identity(path: Path) -> int | None:
-    return path.stat().st_ino if os.path.exists(path) else None
-
-
-def insert_segment(
-    connection: Connection, segment: Segment, model: ModelName, part: dict[str, object]
-) -> None:
-    """`part` gives the row's id and times."""
-    row = vars(segment) | {"model": model.name, "model_digest": model.digest}
-    connection.execute(_SAVE_SEGMENT, row | part)
-
-
-def _save_segment(connection: Connection, segment: Segment, model: ModelName) -> bool:
-    """Store a segment at the time that the clock gave it. Returns whether it overlaps older rows.
-
-    That happens after the clock is set back. The older rows stay as they are, but are marked as
-    superseded, so that reports count the newer ones for that time.
-    """
-    source, started, ended = segment.source, segment.started.timestamp(), segment.ended.timestamp()
-    period = {"source": source, "since": started, "until": ended}
-    query = overlapping("segments", "id, started, ended, superseded")
-    older = []
-    for id, other_start, other_end, superseded in connection.execute(query, period).fetchall():
-        if str(id).partition(".")[0] == segment.id:
-            continue
-        if not superseded and other_start < started < other_end < min(started + GAP_S, ended):
-            started = other_end  # two runs dated the same moment a little differently
-        elif min(other_end, ended) - max(other_start, started) > JITTER_S:
-            older.append([id])
-    mark = "UPDATE segments SET superseded = 1 WHERE id = ? AND superseded IS NULL"
-    connection.executemany(mark, older)
-    for part in _parts(connection, "segments", source, segment.id, [(started, ended)]):
-        part["started"] = free_start(connection, source, part["id"], part["started"])
-        insert_segment(connection, segment, model, part)
-    return bool(older)
-
-
-def _save_outage(connection: Connection, outage: Outage) -> None:
-    spans = [(outage.started, outage.ended)] * (outage.ended > outage.started)  # audio may fill it
-    for part in _parts(connection, "outages", outage.source, outage.id, spans):
-        connection.execute(
-            "REPLACE INTO outages VALUES (:id, :source, :started, :ended, :reason)",
-            outage._asdict() | part,
-        )
-
-
-def _parts(
-    connection: Connection, table: str, source: str, id: str, spans: list[Span]
-) -> list[dict[str, Any]]:
-    """The id and times of each row to write for a record, once its other rows are cleared away."""
-    spans = unforgotten(connection, source, spans)
-    first = f"{id}." if spans else id  # "/" follows "."
-    connection.execute(f"DELETE FROM {table} WHERE id >= ? AND id < ?", (first, f"{id}/"))
-    return [
-        {"id": part_id(id, number), "started": started, "ended": ended}
-        for number, (started, ended) in enumerate(spans)
-    ]
+def default_path() -> Path:
+    """Return where the history is kept if the user names no file."""
+    return data_folder() / "history.sqlite"
 
 
 class HistorySettings(Settings, frozen=True):
+    """The `[history]` table of the configuration."""
+
     enabled: bool = True
     path: Text | None = None
-    keep_days: Annotated[int, Meta(ge=0, le=36_500)] = 0  # for ever
+    keep_days: Annotated[int, Meta(ge=0, le=36_500)] = 0  # 0 means for ever
     clips_mb: Annotated[float, Meta(ge=0, le=1e7)] = 2_000
     clips_days: Annotated[float, Meta(gt=0, le=36_500)] = 30
 
@@ -202,5 +60,264 @@ class HistorySettings(Settings, frozen=True):
 
     @property
     def clips_s(self) -> float:
-        """No clip outlasts its segment."""
-        return DAY_S * min(self.clips_days, self.keep_days or self.clips_days)
+        """Return how long clips are kept, which is never longer than segments are."""
+        return schema.DAY_S * min(self.clips_days, self.keep_days or self.clips_days)
+
+
+class History:
+    """A history's SQLite database, and the side files for clips, stations and model versions.
+
+    `History(path)` opens nothing, and is enough to use the side files. To use the database, open
+    it in one of three ways, and pass the result to the functions of this package:
+
+    - `with History.reading(path) as history:` reads one snapshot.
+    - `with History.changing(path) as history:` makes one transaction, beside any running daemon.
+    - `History.writer(path)` stays open, claims sources and makes many transactions.
+
+    Only modules in this package call `execute`, `execute_many` and `query`. Use an open history
+    from one thread at a time. Every failure raises GenrestreamError.
+    """
+
+    claims: Claims  # only a writer has these
+    _connection: Connection
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @classmethod
+    @contextmanager
+    def reading(cls, path: Path, is_cancelled: Callable[[], bool] | None = None) -> Iterator[Self]:
+        """Open an unchanging view of the history, which never blocks a writer.
+
+        A running query fails once `is_cancelled` returns True.
+        """
+        require_history(path)
+        # SQLite creates its log even to read, unless it is told that nothing is writing.
+        can_create_log = os.access(path.parent, os.W_OK) and has_room(path, EMPTY_LOG_BYTES)
+        has_log = any(os.path.exists(f"{path}-{kind}") for kind in ("wal", "journal"))
+        history, immutable = cls(path), not (can_create_log or has_log)
+        with history._explaining("read"), history._connected(f"mode=rw&immutable={immutable:d}"):
+            if not (version := history._version()):
+                raise _not_a_history(path)
+            history._connection.executescript(schema.AS_PRESENT_VERSION.get(version, ""))
+            history.execute("BEGIN")
+            history._connection.set_progress_handler(is_cancelled, CANCEL_CHECK_STEPS)
+            yield history
+
+    @classmethod
+    @contextmanager
+    def changing(cls, path: Path) -> Iterator[Self]:
+        """Open an existing history for one transaction. A daemon may be writing to it too."""
+        require_history(path)
+        history = cls(path)
+        with history._explaining("write"), history._connected("mode=rw"):
+            history.execute("PRAGMA foreign_keys = ON")
+            with history._write_transaction() as version:
+                if version < schema.VERSION:
+                    raise GenrestreamError(
+                        f"the history in {path} can only be read until `listen` has recorded in it"
+                    )
+                yield history
+
+    @classmethod
+    def writer(cls, path: Path) -> Self:
+        """Create or migrate the history, and keep it open for writing until `close` is called."""
+        history = cls(path)
+        with closing(SharedLock(path)):  # afterwards, the claims keep a restore from starting
+            history._open_for_writing()
+            with history._explaining("write"):
+                history.claims = Claims(path)
+        return history
+
+    def close(self) -> None:
+        """Close a writer, and release its claims."""
+        self._connection.close()
+        self.claims.close()
+
+    @property
+    def clips(self) -> Clips:
+        return Clips(self.path)
+
+    @property
+    def model_versions(self) -> ModelVersions:
+        return ModelVersions(self.path)
+
+    def stations(self, config: Path | None) -> Stations:
+        """Return the added stations of the daemon that runs the configuration file `config`."""
+        return Stations(self.path, config)
+
+    @contextmanager
+    def transaction(self) -> Iterator[Self]:
+        """Run one transaction on a writer. Reopens the path first if the file was moved away."""
+        if _inode(self.path) != self._inode:  # writes to a deleted file would succeed, and be lost
+            with suppress(sqlite3.Error):  # empty the log into the file, wherever that is now
+                self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            self._connection.close()
+            self._open_for_writing()
+        with self._write_transaction():
+            yield self
+        self._checkpoint()
+
+    def is_recorded_elsewhere(self, source: str) -> bool:
+        """Return whether another process has claimed `source`. Only a writer can tell."""
+        with self._explaining("read"):
+            before = set(self.claims.held)
+            is_free = self.claims.take(source)
+            self.claims.keep_only(before)
+        return not is_free
+
+    def claim(self, sources: Iterable[str]) -> frozenset[str]:
+        """Claim each free source for this writer, and return those that another process has."""
+        with self._explaining("write"):
+            return frozenset(source for source in sources if not self.claims.take(source))
+
+    def execute(self, statement: str, parameters: Parameters = ()) -> Cursor:
+        """Run one SQL statement, inside a `reading`, `changing` or `transaction` block."""
+        return self._connection.execute(statement, parameters)
+
+    def execute_many(self, statement: str, rows: Iterable[Parameters]) -> None:
+        """Run one SQL statement once for each of `rows`, inside a transaction."""
+        self._connection.executemany(statement, rows)
+
+    def query(self, statement: str, parameters: Parameters = ()) -> list[Any]:
+        """Return all rows of an SQL query. A writer may also call this between transactions."""
+        with self._explaining("read"):
+            return self.execute(statement, parameters).fetchall()
+
+    def copy_to(self, target: Connection) -> None:
+        """Copy the whole database, page by page, for a backup."""
+        self._connection.backup(target)
+
+    def erase_traces(self) -> str | None:
+        """Rebuild a writer's file and empty its log, since both may hold copies of deleted rows.
+
+        Returns what the user must do first if that is not possible now, and otherwise None.
+        """
+        with self._explaining("write"):
+            needed_bytes = 2 * self.path.stat().st_size  # for a temporary copy, and for the log
+            if can_rebuild := has_room(self.path, needed_bytes):
+                self.execute("PRAGMA auto_vacuum = INCREMENTAL")
+                self.execute("VACUUM")
+            self._checkpoint()
+            is_busy, _, _ = self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        if not can_rebuild:
+            return f"there is no room to rewrite {self.path}: free {needed_bytes / 1e6:,.1f} MB"
+        return f"another program is still reading {self.path}: close it" if is_busy else None
+
+    def _open_for_writing(self) -> None:
+        """Create or migrate the database, which also proves that it can be written."""
+        path = self.path
+        self._inode: object = "closed"  # if this fails, the next transaction tries again
+        with self._explaining("write"), ExitStack() as on_failure:
+            if os.path.exists(path) and not os.path.isfile(path):
+                raise _not_a_history(path)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            create_private(path)
+            on_failure.enter_context(self._connected("mode=rwc"))
+            is_new = not self._version()
+            if path.stat().st_size < LARGEST_CHECKED_BYTES:
+                self._check_pages()
+            if is_new:  # so that `forget` can give space back, even on a full disk
+                self.execute("PRAGMA auto_vacuum = INCREMENTAL")
+            self.execute("PRAGMA journal_mode = WAL")  # in this mode, readers never block a write
+            self.execute(f"PRAGMA journal_size_limit = {KEPT_LOG_BYTES}")
+            with self._write_transaction() as version:
+                schema.migrate(self._connection, version)
+            if version < FIRST_PRIVATE_VERSION:
+                _make_private(path)
+            self.execute("PRAGMA foreign_keys = ON")
+            on_failure.pop_all()
+        self._inode = _inode(path)
+
+    def _connected(self, options: str) -> closing[Connection]:
+        """Connect with SQLite's URI `options`, and return a context manager that disconnects."""
+        self._connection = _connect(self.path, options)
+        return closing(self._connection)
+
+    @contextmanager
+    def _write_transaction(self) -> Iterator[int]:
+        """Write all or nothing. Yields the schema version, which another program may change."""
+        with self._explaining("write"), self._connection:
+            self.execute("BEGIN IMMEDIATE")
+            yield self._version()
+
+    def _checkpoint(self) -> None:
+        """Copy the write-ahead log into the file, in case the file is copied without its log.
+
+        Before version 3.51.3, SQLite can corrupt the file if one connection starts a checkpoint
+        just as another commits (the "WAL-reset bug"). So automatic checkpoints are off, and this
+        one runs while a second connection holds the write lock. If another writer holds that
+        lock, the log keeps everything until the next attempt.
+        """
+        with suppress(sqlite3.Error), closing(_connect(self.path, "mode=rw", timeout_s=0)) as lock:
+            lock.execute("BEGIN IMMEDIATE")
+            self.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def _version(self) -> int:
+        """Return the schema version, or 0 for a new file. Refuses a foreign or a newer file."""
+        application, version, tables = self.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) "
+            "FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if not tables:
+            return 0
+        if application != schema.APPLICATION_ID:
+            raise _not_a_history(self.path)
+        if not 1 <= version <= schema.VERSION:
+            raise GenrestreamError(
+                f"the history in {self.path} has version {version}, which is unknown here: "
+                f"upgrade genrestream"
+            )
+        return int(version)
+
+    def _check_pages(self) -> None:
+        if self.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+            remedy = REMEDIES[sqlite3.SQLITE_CORRUPT]
+            raise GenrestreamError(f"the history in {self.path} is damaged: {remedy}")
+
+    @contextmanager
+    def _explaining(self, verb: str) -> Iterator[None]:
+        """Turn errors of SQLite and of the system into a GenrestreamError that gives a remedy."""
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            remedy = REMEDIES.get(code, "check its folder's permissions and free space")
+            raise file_error(error, f"cannot {verb} the history in {self.path}", remedy) from error
+
+
+Store = History.writer
+
+
+def require_history(path: Path) -> None:
+    """Raise GenrestreamError if there is no file at `path`."""
+    if not os.path.isfile(path):
+        raise GenrestreamError(
+            f"there is no history in {path}: `listen` writes it, or name one with --file"
+        )
+
+
+def _connect(path: Path, options: str, timeout_s: float = BUSY_TIMEOUT_S) -> Connection:
+    address = f"{path.absolute().as_uri()}?{options}"
+    connection = sqlite3.connect(
+        address, timeout=timeout_s, isolation_level=None, check_same_thread=False, uri=True
+    )
+    connection.execute("PRAGMA wal_autocheckpoint = 0")  # see `History._checkpoint`
+    connection.execute("PRAGMA secure_delete = ON")
+    return connection
+
+
+def _make_private(path: Path) -> None:
+    """Keep other users out, unless the owner has already chosen who may read the history."""
+    for file in (path, Path(f"{path}-wal"), Path(f"{path}-shm")):
+        with suppress(OSError):
+            if (mode := file.stat().st_mode) & 0o004:
+                file.chmod(mode & 0o700)
+
+
+def _inode(path: Path) -> int | None:
+    return path.stat().st_ino if os.path.exists(path) else None
+
+
+def _not_a_history(path: Path) -> GenrestreamError:
+    return GenrestreamError(f"{path} is not a genrestream history: name another file")

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from .connections import SideFile
 from .records import Comparison
+from .side_files import SideFile
 
 VERSION = 1
 KEPT = 3  # of each model's latest, beside the one in use
@@ -43,7 +43,7 @@ class Task(msgspec.Struct, frozen=True):
 
 
 class Result(msgspec.Struct, frozen=True):
-    lesson: ModelVersion | None = None
+    model_version: ModelVersion | None = None
     content: bytes = b""
     refusal: str | None = None
 
@@ -51,7 +51,7 @@ class Result(msgspec.Struct, frozen=True):
 class Kept(NamedTuple):
     digest: str
     in_use: bool
-    lesson: ModelVersion
+    model_version: ModelVersion
 
 
 class ModelVersions:
@@ -60,53 +60,57 @@ class ModelVersions:
     def __init__(self, history: Path) -> None:
         self.path = history.with_name(f"{history.name}-lessons")
 
-    def of(self, pupil: str) -> list[Kept]:
+    def of(self, base_model_id: str) -> list[Kept]:
         """The newest first."""
         query = "SELECT digest, in_use, lesson FROM lessons WHERE pupil = ? ORDER BY number DESC"
-        with _FILE.opened(self.path) as connection:
+        with _FILE.transaction(self.path) as connection:
             return [
-                Kept(digest, bool(in_use), msgspec.msgpack.decode(lesson, type=ModelVersion))
-                for digest, in_use, lesson in connection.execute(query, [pupil])
+                Kept(digest, bool(in_use), msgspec.msgpack.decode(model_version, type=ModelVersion))
+                for digest, in_use, model_version in connection.execute(query, [base_model_id])
             ]
 
     def count_taught_by(self, corrections: set[int]) -> int:
         """Return how many of the models have learned from any of those corrections."""
-        with _FILE.opened(self.path) as connection:
+        with _FILE.transaction(self.path) as connection:
             rows = connection.execute("SELECT lesson FROM lessons")
-            lessons = [msgspec.msgpack.decode(lesson, type=ModelVersion) for (lesson,) in rows]
-        return sum(not corrections.isdisjoint(lesson.learned) for lesson in lessons)
+            versions = [msgspec.msgpack.decode(packed, type=ModelVersion) for (packed,) in rows]
+        return sum(not corrections.isdisjoint(version.learned) for version in versions)
 
-    def content(self, pupil: str, digest: str | None = None) -> bytes | None:
+    def content(self, base_model_id: str, digest: str | None = None) -> bytes | None:
         """Without a digest, of the one in use."""
         query = "SELECT content FROM lessons WHERE pupil = ? AND coalesce(digest = ?, in_use)"
-        with _FILE.opened(self.path) as connection:
-            return next((bytes(own) for (own,) in connection.execute(query, (pupil, digest))), None)
+        with _FILE.transaction(self.path) as connection:
+            return next(
+                (bytes(own) for (own,) in connection.execute(query, (base_model_id, digest))), None
+            )
 
-    def add(self, pupil: str, digest: str, lesson: ModelVersion, content: bytes) -> None:
-        with _FILE.opened(self.path, make=True) as connection:
+    def add(
+        self, base_model_id: str, digest: str, model_version: ModelVersion, content: bytes
+    ) -> None:
+        with _FILE.transaction(self.path, create=True) as connection:
             connection.execute(
                 "REPLACE INTO lessons VALUES (NULL, ?1, ?2, EXISTS "
                 "(SELECT 1 FROM lessons WHERE pupil = ?1 AND digest = ?2 AND in_use), ?3, ?4)",
-                (pupil, digest, msgspec.msgpack.encode(lesson), content),
+                (base_model_id, digest, msgspec.msgpack.encode(model_version), content),
             )
             connection.execute(
                 "DELETE FROM lessons WHERE pupil = ?1 AND NOT in_use AND number NOT IN "
                 "(SELECT number FROM lessons WHERE pupil = ?1 ORDER BY number DESC LIMIT ?2)",
-                (pupil, KEPT),
+                (base_model_id, KEPT),
             )
 
-    def inherit(self, pupil: str, earlier: str) -> None:
+    def inherit(self, base_model_id: str, earlier: str) -> None:
         """Give a model that was never taught the version that another model has in use."""
-        with _FILE.opened(self.path) as connection:
+        with _FILE.transaction(self.path) as connection:
             connection.execute(
                 "INSERT INTO lessons SELECT NULL, ?1, digest, 1, lesson, content FROM lessons "
                 "WHERE pupil = ?2 AND in_use "
                 "AND NOT EXISTS (SELECT 1 FROM lessons WHERE pupil = ?1)",
-                (pupil, earlier),
+                (base_model_id, earlier),
             )
 
-    def use(self, pupil: str, digest: str | None) -> None:
+    def use(self, base_model_id: str, digest: str | None) -> None:
         """With None, the model goes back to what it was without corrections."""
-        with _FILE.opened(self.path) as connection:
+        with _FILE.transaction(self.path) as connection:
             query = "UPDATE lessons SET in_use = digest IS ? WHERE pupil = ?"
-            connection.execute(query, (digest, pupil))
+            connection.execute(query, (digest, base_model_id))

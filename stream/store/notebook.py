@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from .connections import SideFile
 from .records import Window
+from .side_files import SideFile
 
 VERSION = 1
 _SCHEMA = f"""
@@ -43,23 +43,23 @@ class Notebook:
 
     def __init__(self, model: Path) -> None:
         self.path = model.with_name(f"{model.name}-heard")
-        with _FILE.opened(self.path) as connection:
+        with _FILE.transaction(self.path) as connection:
             found = connection.execute("SELECT value FROM notes WHERE name = 'run'").fetchone()
             self.notes = msgspec.json.decode(found[0], type=Notes) if found else Notes()
 
     def save_notes(self) -> None:
-        with _FILE.opened(self.path, make=True) as connection:
+        with _FILE.transaction(self.path, create=True) as connection:
             value = msgspec.json.encode(self.notes)
             connection.execute("REPLACE INTO notes VALUES ('run', ?)", [value])
 
     def add(self, entry: NotedTrack) -> None:
-        with _FILE.opened(self.path, make=True) as connection:
+        with _FILE.transaction(self.path, create=True) as connection:
             row = (entry.station, entry.artist, msgspec.msgpack.encode(entry.windows))
             connection.execute("INSERT INTO tracks VALUES (NULL, ?, ?, ?)", row)
 
     def entries(self) -> Iterator[NotedTrack]:
         query = "SELECT station, artist, windows FROM tracks ORDER BY number"
-        with _FILE.opened(self.path) as connection:
+        with _FILE.transaction(self.path) as connection:
             for station, artist, windows in connection.execute(query):
                 yield NotedTrack(
                     station, artist, msgspec.msgpack.decode(windows, type=list[Window])

@@ -1,18 +1,105 @@
-"""What a daemon hands to the store."""
+"""The plain values that other packages exchange with the store. This module does no I/O."""
 
+import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple, cast
 
-from ..events import Alert, Segment
+from ..events import ADVERT, Alert, Segment, State
+from ..signatures import StoredSound
+
+Span = tuple[float, float]  # a start and an end, in Unix time
+
+
+def outside(span: Span, period: Span) -> list[Span]:
+    """Return the parts of `span` that lie outside `period`. There are at most two."""
+    (start, end), (since, until) = span, period
+    parts = ((start, min(end, since)), (max(start, until), end))
+    return [(first, last) for first, last in parts if first < last]
+
+
+def outside_all(spans: list[Span], periods: Iterable[Span]) -> list[Span]:
+    """Return the parts of `spans` that lie outside all of `periods`."""
+    for period in periods:
+        spans = [part for span in spans for part in outside(span, period)]
+    return spans
+
+
+def source_hash(source: str) -> str:
+    """Return the hash that stands for a source's name in the table of forgotten periods."""
+    return hashlib.sha256(source.encode()).hexdigest()[:16]
+
+
+class Forgotten(NamedTuple):
+    """A period of one source that `genrestream forget` has deleted."""
+
+    number: int
+    source_hash: str
+    since: float
+    until: float
+
+    def holds(self, source: str, time: float) -> bool:
+        """Return whether this period belongs to `source` and includes the Unix time `time`."""
+        return self.since <= time < self.until and source_hash(source) == self.source_hash
 
 
 class ModelName(NamedTuple):
-    name: str  # a bundled model's, or a file's without its folder
-    digest: str  # tells one training of that name from another
+    """The name and the digest that identify the model which labelled a segment."""
+
+    name: str  # a bundled model's name, or a file's name without its folder
+    digest: str  # tells apart two models that have the same name
+
+
+class Row(NamedTuple):
+    source: str
+    started: float  # Unix time
+    ended: float
+    state: State
+    genre: str | None
+    confidence: float
+    sure: bool
+    title: str | None
+    id: str | None = None
+    model: str | None = None
+    style: str | None = None
+    style_sure: bool = False
+    bpm: float | None = None
+    key: str | None = None
+    advert: bool = False
+    signature: bytes | None = None
+    superseded: bool = False  # the clock was set back, and a newer row has its time too
+    slogan: bool = False  # its title names no song
+    corrected: Literal["owner", "song"] | None = None  # itself, or an earlier play of its song
+    change: str | None = None  # of that correction
+    original: "Row | None" = None  # as the model labelled it
+
+    @property
+    def seconds(self) -> float:
+        return self.ended - self.started
+
+    @property
+    def sound(self) -> StoredSound:
+        return StoredSound(self.bpm, self.key, (self.original or self).genre, self.signature)
+
+    def as_marked(self) -> "Row":
+        """An advert counts as neither music nor talk, whatever it sounded like."""
+        if not self.advert:
+            return self
+        marked = Row(
+            self.source, self.started, self.ended, cast(State, ADVERT), None, 1, True, None
+        )
+        return marked._replace(
+            id=self.id, model=self.model, advert=True, superseded=self.superseded
+        )
+
+    def within(self, since: float, until: float) -> "Row":
+        start = max(self.started, since)
+        # Version 1 could end a row before its start.
+        return self._replace(started=start, ended=max(min(self.ended, until), start))
 
 
 class Outage(NamedTuple):
-    """A time, in Unix seconds, in which a source was listened to and gave no audio."""
+    """A period, in Unix time, in which a source was listened to but gave no audio."""
 
     id: str
     source: str
@@ -22,7 +109,7 @@ class Outage(NamedTuple):
 
 
 class QueuedMessage(NamedTuple):
-    """An event that a webhook or a broker has not yet taken."""
+    """An event that waits to be delivered to a webhook or an MQTT broker."""
 
     id: str
     source: str
@@ -30,26 +117,26 @@ class QueuedMessage(NamedTuple):
 
 
 class Clip(NamedTuple):
-    """A few seconds of a segment."""
+    """A few seconds of a segment's audio, and the descriptors that a model can learn from."""
 
-    id: str  # the segment's
+    id: str  # the segment's id
     source: str
     started: float
     ended: float
     audio: bytes  # Ogg Opus
-    descriptors: bytes  # a Window, in MessagePack; empty unless it is music
+    descriptors: bytes  # a Window, in MessagePack; empty unless the segment is music
 
 
 class Window(NamedTuple):
-    """What training needs of a segment."""
+    """The descriptor values of one texture window, in the form in which they are stored."""
 
-    families: dict[str, int]  # names and versions, in the order of the values
+    families: dict[str, int]  # each descriptor family's name and version, in the values' order
     steps: int
     values: bytes  # little-endian float32
 
 
 class Comparison(NamedTuple):
-    """A new model against the present one, on corrections that neither has learned from."""
+    """The scores of a new model and of the present one, on corrections that neither has learned."""
 
     corrections: int
     present_right: int
@@ -59,12 +146,12 @@ class Comparison(NamedTuple):
 
 @dataclass
 class RecordBatch:
-    """Each record stands under its id, and takes the place of any that was stored under it."""
+    """Records to write in one transaction, by id. Each replaces any stored record with its id."""
 
     segments: dict[str, tuple[Segment, ModelName]] = field(default_factory=dict)
     outages: dict[str, Outage] = field(default_factory=dict)
     alerts: dict[str, Alert] = field(default_factory=dict)
-    # By destination and id. None stands for one that was delivered.
+    # By destination and id. None deletes a message that has been delivered.
     messages: dict[tuple[str, str], QueuedMessage | None] = field(default_factory=dict)
 
     def __or__(self, newer: "RecordBatch") -> "RecordBatch":

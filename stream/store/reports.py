@@ -10,7 +10,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import compress, islice
-from sqlite3 import Connection
 from typing import Any, NamedTuple
 
 import msgspec
@@ -19,7 +18,9 @@ import numpy as np
 from ..audio import Doubles
 from ..common.calendars import Calendar, Division, Period
 from ..events import guess, label, sure_style
-from .rows import Row, is_placeholder, next_day_with_rows, outages_between, rows_of_day
+from .history import History
+from .records import Row
+from .rows import is_placeholder, next_day_with_rows, outages_between, rows_of_day
 from .schema import DAY_S
 from .songs import LEAST_PLAY_S, plays
 
@@ -45,14 +46,14 @@ class Day(NamedTuple):
 _decode = msgspec.msgpack.Decoder(Day).decode
 
 
-def days_between(connection: Connection, source: str, since: float, until: float) -> Iterator[Day]:
+def days_between(history: History, source: str, since: float, until: float) -> Iterator[Day]:
     query = "SELECT packed FROM days WHERE source = ? AND day = ? AND packed IS NOT NULL"
     day = int(since // DAY_S)
     while day * DAY_S < until:
-        if packed := connection.execute(query, (source, day)).fetchone():
+        if packed := history.execute(query, (source, day)).fetchone():
             yield _decode(packed[0])
-        elif (filled := next_day_with_rows(connection, source, day * DAY_S, until)) == day:
-            yield _summarise(connection, source, day)
+        elif (filled := next_day_with_rows(history, source, day * DAY_S, until)) == day:
+            yield _summarise(history, source, day)
         elif filled is None:
             return
         else:
@@ -60,28 +61,28 @@ def days_between(connection: Connection, source: str, since: float, until: float
         day += 1
 
 
-def pack_days(connection: Connection, now: float, budget_s: float) -> bool:
+def pack_days(history: History, now: float, budget_s: float) -> bool:
     """Pack the newest of the finished days that need it. Returns whether any are left."""
     deadline = time.monotonic() + budget_s
     query = "SELECT source, day FROM days WHERE packed IS NULL AND day < ? ORDER BY day DESC"
-    while stale := connection.execute(f"{query} LIMIT 1", [now // DAY_S]).fetchone():
+    while stale := history.execute(f"{query} LIMIT 1", [now // DAY_S]).fetchone():
         if time.monotonic() > deadline:
             return True
-        if any((day := _summarise(connection, *stale)).codes):
+        if any((day := _summarise(history, *stale)).codes):
             packed = msgspec.msgpack.encode(day)
-            connection.execute("REPLACE INTO days VALUES (?, ?, ?)", (*stale, packed))
+            history.execute("REPLACE INTO days VALUES (?, ?, ?)", (*stale, packed))
         else:
-            connection.execute("DELETE FROM days WHERE source = ? AND day = ?", stale)
+            history.execute("DELETE FROM days WHERE source = ? AND day = ?", stale)
     return False
 
 
-def _summarise(connection: Connection, source: str, day: int) -> Day:
+def _summarise(history: History, source: str, day: int) -> Day:
     opens, closes = day * DAY_S, (day + 1) * DAY_S
-    rows = rows_of_day(connection, source, day)
+    rows = rows_of_day(history, source, day)
     # Each span is painted over those before it. Audio covers an outage, a row covers one that it
     # has superseded, and otherwise the first of two overlapping rows covers the second.
     painted = sorted(rows, key=lambda row: (not row.superseded, -row.started))
-    spans = [(o.started, o.ended, DOWN) for o in outages_between(connection, source, opens, closes)]
+    spans = [(o.started, o.ended, DOWN) for o in outages_between(history, source, opens, closes)]
     spans += [(r.started, r.ended, (r.state, label(r), sure_style(r))) for r in painted]
     times = np.array([span[:2] for span in spans], TIME).clip(opens, closes)
     starts = np.unique(np.append(times, [opens, closes]))
@@ -141,13 +142,13 @@ class Sheet:
 
 
 def tally(
-    connection: Connection, source: str, division: Division, plays: Counter[str] | None = None
+    history: History, source: str, division: Division, plays: Counter[str] | None = None
 ) -> Sheet:
     """It also counts the source's songs into `plays`."""
     since, until = division.starts[0], division.periods[-1].until
     kinds = {UNSEEN: 0}
     starts, codes = [np.array([-np.inf])], [np.zeros(1, np.intp)]
-    for day in days_between(connection, source, since, until):
+    for day in days_between(history, source, since, until):
         columns = np.array([kinds.setdefault(kind, len(kinds)) for kind in day.kinds])
         starts.append(np.frombuffer(day.starts, TIME))
         codes.append(columns[np.frombuffer(day.codes, CODE)])
@@ -179,12 +180,12 @@ def together(sheets: Iterable[Sheet]) -> Sheet:
     return Sheet([*periods.values()], kinds, seconds)
 
 
-def most_played(connection: Connection, plays: Counter[str], count: int) -> list[tuple[str, int]]:
+def most_played(history: History, plays: Counter[str], count: int) -> list[tuple[str, int]]:
     """Spellings that differ only in case are one title, and placeholders are left out."""
     merged, spelling = Counter[str](), dict[str, str]()
     for title, times in plays.items():
         merged[spelling.setdefault(title.casefold(), title)] += times
-    songs = (entry for entry in merged.most_common() if not is_placeholder(connection, entry[0]))
+    songs = (entry for entry in merged.most_common() if not is_placeholder(history, entry[0]))
     return list(islice(songs, count))
 
 

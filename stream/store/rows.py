@@ -3,18 +3,20 @@
 Finds a DJ's set in the history: tracks and talk that follow each other without a long break.
 """
 
+import json
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from functools import cache, partial
 from itertools import groupby
 from operator import attrgetter
-from sqlite3 import Connection
-from typing import Literal, NamedTuple, cast
+from typing import Any, Literal
 
-from ..events import ADVERT, State
-from ..signatures import StoredSound, sound_the_same
+from ..common.calendars import Calendar
+from ..events import Alert
+from ..signatures import sound_the_same
 from ..tracklists import SHORTEST_ENTRY_S, is_listed
-from .placing import Span
-from .records import Outage
+from .history import History
+from .records import Outage, QueuedMessage, Row, Span
 from .schema import CONTEXT_S, DAY_S, overlapping
 from .songs import LEAST_PLAY_S, has_one_sound, names_its_artist, plays, slogans, song_corrections
 
@@ -26,104 +28,56 @@ _CORRECTIONS = """
 """
 
 
-class Row(NamedTuple):
-    source: str
-    started: float  # Unix time
-    ended: float
-    state: State
-    genre: str | None
-    confidence: float
-    sure: bool
-    title: str | None
-    id: str | None = None
-    model: str | None = None
-    style: str | None = None
-    style_sure: bool = False
-    bpm: float | None = None
-    key: str | None = None
-    advert: bool = False
-    signature: bytes | None = None
-    superseded: bool = False  # the clock was set back, and a newer row has its time too
-    slogan: bool = False  # its title names no song
-    corrected: Literal["owner", "song"] | None = None  # itself, or an earlier play of its song
-    change: str | None = None  # of that correction
-    original: "Row | None" = None  # as the model labelled it
-
-    @property
-    def seconds(self) -> float:
-        return self.ended - self.started
-
-    @property
-    def sound(self) -> StoredSound:
-        return StoredSound(self.bpm, self.key, (self.original or self).genre, self.signature)
-
-    def as_marked(self) -> "Row":
-        """An advert counts as neither music nor talk, whatever it sounded like."""
-        if not self.advert:
-            return self
-        marked = Row(
-            self.source, self.started, self.ended, cast(State, ADVERT), None, 1, True, None
-        )
-        return marked._replace(
-            id=self.id, model=self.model, advert=True, superseded=self.superseded
-        )
-
-    def within(self, since: float, until: float) -> "Row":
-        start = max(self.started, since)
-        # Version 1 could end a row before its start.
-        return self._replace(started=start, ended=max(min(self.ended, until), start))
-
-
 _STORED = Row._fields[: Row._fields.index("slogan")]
 _ROWS = overlapping("segments", ", ".join([*_STORED, _CORRECTIONS]))
 
 
-def sources(connection: Connection) -> list[str]:
+def sources(history: History) -> list[str]:
     names = set()
     for table in ("segments", "outages"):
         # Hopping from name to name along the key spares reading every row.
         query, name = f"SELECT min(source) FROM {table} WHERE source > ?", ""
-        while name := connection.execute(query, [name]).fetchone()[0]:
+        while name := history.execute(query, [name]).fetchone()[0]:
             names.add(name)
     return sorted(names)
 
 
-def rows_between(connection: Connection, source: str, since: float, until: float) -> Iterator[Row]:
+def rows_between(history: History, source: str, since: float, until: float) -> Iterator[Row]:
     """Those that reach into the period, in order and uncut."""
-    for day in days_with_rows(connection, source, since, until):
+    for day in days_with_rows(history, source, since, until):
         opens = day * DAY_S
-        for row in rows_of_day(connection, source, day):
+        for row in rows_of_day(history, source, day):
             from_before = opens <= since and row.ended > since
             if row.started < until and (row.started >= max(opens, since) or from_before):
                 yield row
 
 
-def rows_of_day(connection: Connection, source: str, day: int) -> list[Row]:
+def rows_of_day(history: History, source: str, day: int) -> list[Row]:
     """Of a UTC day and the hour before, so that no period changes what counts as a song."""
     period = {"source": source, "since": day * DAY_S - CONTEXT_S, "until": (day + 1) * DAY_S}
-    found = connection.execute(_ROWS, period).fetchall()
+    found = history.execute(_ROWS, period).fetchall()
     heard = [Row(*cells[:-2]).as_marked() for cells in found]
     no_songs, rows = slogans(heard), []
-    corrections_of = cache(partial(song_corrections, connection))
-    names_many_songs = cache(partial(is_placeholder, connection))
+    corrections_of = cache(partial(song_corrections, history))
+    names_many_songs = cache(partial(is_placeholder, history))
     for row, cells in zip(heard, found, strict=True):
         if row.title and row.title.casefold() in no_songs:
             row = row._replace(slogan=True)
         if own := cells[-2]:
-            row = _corrected(connection, row, own, "owner")
+            row = _corrected(history, row, own, "owner")
         elif cells[-1] and row.state == "music" and identifies_a_song(row):
             for earlier in corrections_of(row.title):
                 if earlier.aired <= row.started and sound_the_same(earlier.sound, row.sound):
                     # Tempo and key alone are too little under a title that many songs share.
                     has_signatures = earlier.sound.signature and row.signature
                     if has_signatures or not names_many_songs(row.title):
-                        row = _corrected(connection, row, earlier.number, "song")
+                        row = _corrected(history, row, earlier.number, "song")
                     break
         rows.append(row)
     return rows
 
 
-def is_placeholder(connection: Connection, title: str) -> bool:
+def is_placeholder(history: History, title: str) -> bool:
     """Return whether the latest plays of a title, on any station, sound like different songs."""
     query = f"""
         SELECT {", ".join(_STORED)} FROM segments
@@ -132,7 +86,7 @@ def is_placeholder(connection: Connection, title: str) -> bool:
         ORDER BY started DESC LIMIT {COMPARED_ROWS}
     """
     rows = sorted(
-        (Row(*cells) for cells in connection.execute(query, [title])),
+        (Row(*cells) for cells in history.execute(query, [title])),
         key=attrgetter("source", "started"),
     )
     by_source = groupby(rows, key=attrgetter("source"))
@@ -147,51 +101,101 @@ def identifies_a_song(row: Row) -> bool:
 class Finder:
     """Looks rows up by their ids, reading each day only once."""
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, history: History) -> None:
+        self._history = history
         self._days: dict[tuple[str, int], dict[str | None, Row]] = {}
 
     def find(self, id: str) -> Row | None:
         query = "SELECT source, started FROM segments WHERE id = ?"
-        if not (place := self._connection.execute(query, [id]).fetchone()):
+        if not (place := self._history.execute(query, [id]).fetchone()):
             return None
         if (day := (place[0], int(place[1] // DAY_S))) not in self._days:
-            self._days[day] = {row.id: row for row in rows_of_day(self._connection, *day)}
+            self._days[day] = {row.id: row for row in rows_of_day(self._history, *day)}
         return self._days[day][id]
 
 
-def outages_between(
-    connection: Connection, source: str, since: float, until: float
-) -> list[Outage]:
+def outages_between(history: History, source: str, since: float, until: float) -> list[Outage]:
     period = {"source": source, "since": since, "until": until}
     query = overlapping("outages", ", ".join(Outage._fields))
-    return [Outage(*cells) for cells in connection.execute(query, period)]
+    return [Outage(*cells) for cells in history.execute(query, period)]
 
 
-def days_with_rows(
-    connection: Connection, source: str, since: float, until: float
-) -> Iterator[int]:
-    while (day := next_day_with_rows(connection, source, since, until)) is not None:
+def days_with_rows(history: History, source: str, since: float, until: float) -> Iterator[int]:
+    while (day := next_day_with_rows(history, source, since, until)) is not None:
         yield day
         since = (day + 1) * DAY_S
 
 
-def next_day_with_rows(
-    connection: Connection, source: str, since: float, until: float
-) -> int | None:
+def next_day_with_rows(history: History, source: str, since: float, until: float) -> int | None:
     """Segments or outages. Empty years are passed over at once."""
     period = {"source": source, "since": since, "until": until}
     starts = [
         started
         for table in ("segments", "outages")
-        for (started,) in connection.execute(f"{overlapping(table, 'started')} LIMIT 1", period)
+        for (started,) in history.execute(f"{overlapping(table, 'started')} LIMIT 1", period)
     ]
     return int(max(min(starts), since) // DAY_S) if starts and since < until else None
 
 
-def _corrected(connection: Connection, row: Row, number: int, by: Literal["owner", "song"]) -> Row:
+def stored_calendars(history: History) -> dict[str, Calendar]:
+    """Return the time zone and the dayparts with which each source was last configured."""
+    rows = history.execute("SELECT * FROM calendars")
+    return {source: Calendar.of(zone, json.loads(parts)) for source, zone, parts in rows}
+
+
+def latest_end(history: History, source: str, now: float) -> float:
+    """Return when the source's latest segment ends, or 0. Ignores segments dated after `now`."""
+    query = "SELECT ended FROM segments WHERE source = ? AND started <= ? ORDER BY started DESC"
+    latest = history.query(f"{query} LIMIT 1", (source, now))
+    return float(latest[0][0]) if latest else 0.0
+
+
+def undelivered_messages(history: History, destination: str) -> list[QueuedMessage]:
+    """Return the messages that wait for a destination, except those of other daemons' sources."""
+    query = "SELECT id, source, payload FROM outbox WHERE destination = ? ORDER BY rowid"
+    messages = [QueuedMessage(*row) for row in history.query(query, [destination])]
+    taken = set(filter(history.is_recorded_elsewhere, {message.source for message in messages}))
+    return [message for message in messages if message.source not in taken]
+
+
+def recent_alerts(history: History, source: str, since: float) -> list[Alert]:
+    """Return a source's alerts that are still active or ended after `since`, oldest first."""
+    query = "SELECT * FROM alerts WHERE source = ? AND coalesce(ended > ?, 1) ORDER BY started"
+    return list(map(_alert, history.execute(query, (source, since))))
+
+
+def newest_alerts(history: History, source: str | None, before: str, count: int) -> list[Alert]:
+    """Return the newest `count` alerts whose ids sort below `before`, of one source or of all."""
+    query = "SELECT * FROM alerts WHERE id < ?1 AND (?2 IS NULL OR source = ?2) ORDER BY id DESC"
+    return list(map(_alert, history.execute(f"{query} LIMIT ?3", (before, source, count))))
+
+
+def abandoned_alerts(history: History, before: float) -> list[Alert]:
+    """Return the active alerts of sources that no daemon has monitored since the time `before`.
+
+    Each alert's end is set to the last moment at which its source was monitored.
+    """
+    query = """
+        SELECT id, source, kind, started, max(
+            started,
+            ifnull((SELECT ended FROM segments WHERE source = a.source ORDER BY started DESC), 0),
+            ifnull((SELECT ended FROM outages WHERE source = a.source ORDER BY started DESC), 0)
+        ) AS watched_until, reason, times, 0
+        FROM alerts AS a WHERE ended IS NULL AND watched_until < ?
+    """
+    return list(map(_alert, history.execute(query, [before])))
+
+
+def _alert(row: tuple[Any, ...]) -> Alert:
+    id, source, kind, started, ended, reason, times, recovered = row
+    end = datetime.fromtimestamp(ended, UTC) if ended else None
+    start = datetime.fromtimestamp(started, UTC)
+    return Alert(id, source, kind, start, end, reason, times, bool(recovered))
+
+
+def _corrected(history: History, row: Row, number: int, by: Literal["owner", "song"]) -> Row:
     query = "SELECT state, genre, style, change FROM corrections WHERE number = ?"
-    state, genre, style, change = connection.execute(query, [number]).fetchone()
+    state, genre, style, change = history.execute(query, [number]).fetchone()
     return row._replace(
         state=state,
         genre=genre,
@@ -209,17 +213,17 @@ BREAK_S = 30 * 60  # longer than a changeover, or than a restart after a crash
 LONGEST_SET_S = DAY_S  # a station never takes a break
 
 
-def latest_set(connection: Connection, source: str, now: float) -> Span | None:
+def latest_set(history: History, source: str, now: float) -> Span | None:
     """Return the time of the last set that holds music, or of its last `LONGEST_SET_S`."""
     query = """
         SELECT started FROM segments
         WHERE source = ? AND started < ? AND state = 'music' AND ended - started >= ?
         ORDER BY started DESC LIMIT 1
     """
-    if not (last := connection.execute(query, (source, now, SHORTEST_ENTRY_S)).fetchone()):
+    if not (last := history.execute(query, (source, now, SHORTEST_ENTRY_S)).fetchone()):
         return None
     period = (last[0] - LONGEST_SET_S, min(last[0] + LONGEST_SET_S, now))
-    rows = list(rows_between(connection, source, *period))
+    rows = list(rows_between(history, source, *period))
     sets = [own for own in _split(_listed(rows)) if any(r.state == "music" for r in own)]
     if not sets:
         return None
@@ -231,8 +235,8 @@ def latest_set(connection: Connection, source: str, now: float) -> Span | None:
     return max(start, end - LONGEST_SET_S), end
 
 
-def has_tracks(connection: Connection, source: str, since: float, until: float) -> bool:
-    rows = [row.within(since, until) for row in rows_between(connection, source, since, until)]
+def has_tracks(history: History, source: str, since: float, until: float) -> bool:
+    rows = [row.within(since, until) for row in rows_between(history, source, since, until)]
     return any(row.state == "music" for row in _listed(rows))
 
 

@@ -8,13 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from sqlite3 import Connection
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ..signatures import StoredSound, sound_different, sound_the_same
-
-if TYPE_CHECKING:
-    from .rows import Row
+from .history import History
+from .records import Row
 
 LEAST_PLAY_S = 30
 OTHER_SONG_S = 90  # of other music, or
@@ -44,10 +42,10 @@ class TitledPlay:
     other_s: float = 0.0
     tracks: int = 0
     genres: set[str | None] = field(default_factory=set)
-    longest: "Row | None" = None  # of its music
+    longest: Row | None = None  # of its music
 
 
-def plays(rows: Iterable["Row"]) -> dict[str, list[TitledPlay]]:
+def plays(rows: Iterable[Row]) -> dict[str, list[TitledPlay]]:
     """By title, whatever its case."""
     found: dict[str, list[TitledPlay]] = defaultdict(list)
     all_music_s = 0.0
@@ -76,7 +74,7 @@ def plays(rows: Iterable["Row"]) -> dict[str, list[TitledPlay]]:
     return found
 
 
-def slogans(rows: Iterable["Row"]) -> set[str]:
+def slogans(rows: Iterable[Row]) -> set[str]:
     """In lower case."""
     return {title for title, own in plays(rows).items() if _is_slogan(title, own)}
 
@@ -150,12 +148,10 @@ class SongCorrection(NamedTuple):
     sound: StoredSound  # empty unless the corrected segment was a play of music
 
 
-def song_corrections(connection: Connection, title: str | None = None) -> list[SongCorrection]:
+def song_corrections(history: History, title: str | None = None) -> list[SongCorrection]:
     """Return each segment's latest correction, if that gives a genre, newest first."""
     query = f"{_LATEST_WITH_A_GENRE} {'AND song = :title' if title else ''} ORDER BY number DESC"
     return [
         SongCorrection(number, song, aired, bool(has_descriptors), StoredSound(*sound))
-        for number, song, aired, has_descriptors, *sound in connection.execute(
-            query, {"title": title}
-        )
+        for number, song, aired, has_descriptors, *sound in history.execute(query, {"title": title})
     ]

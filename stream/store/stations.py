@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import GenrestreamError
-from .connections import SideFile
+from .side_files import SideFile
 
 VERSION = 1
 _SCHEMA = f"""
@@ -35,12 +35,12 @@ class Stations:
         """Those that belong to no other configuration, in the order in which they were added."""
         if not os.path.exists(self.path):
             return {}
-        with _FILE.opened(self.path, make=True) as connection:
+        with _FILE.transaction(self.path, create=True) as connection:
             rows = connection.execute("SELECT name, settings, config FROM stations ORDER BY rowid")
             return {name: dict(json.loads(text)) for name, text, of in rows if self._is_ours(of)}
 
     def put(self, name: str, settings: dict[str, Any]) -> None:
-        with _FILE.opened(self.path, make=True) as connection:
+        with _FILE.transaction(self.path, create=True) as connection:
             connection.execute("PRAGMA secure_delete = ON")
             known = connection.execute("SELECT config FROM stations WHERE name = ?", [name])
             if not all(self._is_ours(config) for (config,) in known):
@@ -54,7 +54,7 @@ class Stations:
             )
 
     def remove(self, name: str) -> None:
-        with _FILE.opened(self.path, make=True) as connection:
+        with _FILE.transaction(self.path, create=True) as connection:
             connection.execute("PRAGMA secure_delete = ON")
             connection.execute("DELETE FROM stations WHERE name = ?", [name])
 
@@ -69,7 +69,7 @@ def reassign_stations(path: Path, config: Path | None) -> list[Path]:
     Returns the other configurations that exist here and keep stations.
     """
     wanted = _stored_path(config)
-    with _FILE.opened(path) as connection:
+    with _FILE.transaction(path) as connection:
         rows = connection.execute("SELECT DISTINCT config FROM stations WHERE length(config)")
         configs = {stored for (stored,) in rows}
         if len(configs) == 1:

@@ -14,8 +14,8 @@ import numpy as np
 from ..descriptors import TEXTURE_STEPS
 from ..errors import GenrestreamError
 from ..model.genre_model import Model
-from ..store.connections import reading
 from ..store.corrections import Example, examples
+from ..store.history import History
 from ..store.model_versions import ModelVersion, Result, Task
 from ..store.records import Comparison, Window
 from ..store.songs import artist_in
@@ -66,7 +66,7 @@ def read_corrections(given: Sequence[Example], recipe: Recipe, *, alone: bool) -
 def carry_out(task: Task) -> Result:
     """For a daemon. Raises GenrestreamError."""
     recipe = starting_from(Model.parse(task.base, "that is taught"), extends=True)
-    with reading(Path(os.fsdecode(task.history))) as history:
+    with History.reading(Path(os.fsdecode(task.history))) as history:
         data, numbers, left_out = read_corrections(examples(history), recipe, alone=True)
     new, present = recipe.train(data), Model.parse(task.present, "in use")
     comparison = compare(recipe, data, ~np.isin(numbers, task.learned), present, new)

@@ -14,8 +14,8 @@ from ..errors import GenrestreamError
 from ..events import Alert, Status, fields_of
 from ..outputs import Output
 from ..outputs.notices import notice
-from ..store import alerts
 from ..store.records import QueuedMessage
+from ..store.rows import newest_alerts
 from .endpoints import history_reader_of, json, known_sources, live_state_of, supervisor_of
 
 PAGE = 100
@@ -28,7 +28,7 @@ async def listed(request: Request) -> Response:
     archive, calendars = history_reader_of(request), await known_sources(request)
     found = []
     if archive.exists:
-        found = await archive.read(lambda history: alerts.newest(history, source, before, PAGE + 1))
+        found = await archive.read(lambda history: newest_alerts(history, source, before, PAGE + 1))
     own = {id: a for id, a in live_state_of(request).alerts.items() if source in (None, a.source)}
     merged = {alert.id: alert for alert in found} | own
     older = sorted((id for id in merged if id < before), reverse=True)

@@ -17,11 +17,12 @@ from starlette.routing import Route
 
 from ..events import distinct_names
 from ..model.catalogue import bundled_labels
+from ..outputs.live_state import LoadedModel
 from ..service.history_reader import ReadQueue
-from ..service.models import LoadedModel
 from ..service.teaching import Teaching
 from ..store.corrections import Label, correct, count_examples, own_labels, undo
-from ..store.model_versions import Kept, ModelVersions
+from ..store.history import History
+from ..store.model_versions import Kept
 from .endpoints import body_of, history_reader_of, json, live_state_of
 
 
@@ -65,7 +66,9 @@ async def make(request: Request) -> Response:
         history_reader_of(request),
     )
     label = wanted.label(await known_labels(request, ReadQueue.URGENT))
-    change = await archive.change(lambda own: correct(own, archive.clips, wanted.segments, label))
+    change = await archive.change(
+        lambda history: correct(history, history.clips, wanted.segments, label)
+    )
     return json({"change": change}, 201)
 
 
@@ -83,7 +86,7 @@ def _as_known(name: str, known: Iterable[str]) -> str:
 
 
 class ModelChoice(msgspec.Struct, forbid_unknown_fields=True):
-    lesson: str | None
+    model_version: str | None = msgspec.field(name="lesson")
 
 
 async def models(request: Request) -> Response:
@@ -103,7 +106,7 @@ async def teach(request: Request) -> Response:
 
 async def choose(request: Request) -> Response:
     choice = await body_of(request, ModelChoice)
-    await asyncio.shield(_teaching(request).use(_named(request), choice.lesson))
+    await asyncio.shield(_teaching(request).use(_named(request), choice.model_version))
     return json(await _described(request, _named(request)))
 
 
@@ -119,26 +122,34 @@ def _named(request: Request) -> LoadedModel:
 
 
 async def _described(request: Request, model: LoadedModel) -> dict[str, object]:
-    teaching, history, pupil = _teaching(request), history_reader_of(request).path, model.base.pupil
-    learning = teaching.pupil == pupil  # asked first, so that its lesson is there once it is not
-    kept = await asyncio.to_thread(ModelVersions(history).of, pupil) if history else []
+    teaching, history = _teaching(request), history_reader_of(request).path
+    base_model_id = model.base.base_model_id
+    # Ask this first, so that the new model version is listed as soon as learning has ended.
+    learning = teaching.base_model_id == base_model_id
+    kept = (
+        await asyncio.to_thread(History(history).model_versions.of, base_model_id)
+        if history
+        else []
+    )
     stations = live_state_of(request).stations.items()
     return {
-        "id": pupil,
+        "id": base_model_id,
         "name": model.base.name.name,
-        "sources": [name for name, station in stations if station.model.base.pupil == pupil],
+        "sources": [
+            name for name, station in stations if station.model.base.base_model_id == base_model_id
+        ],
         "teachable": model.facts.teachable,
         "learning": learning,
-        "problem": teaching.problems.get(pupil),
+        "problem": teaching.problems.get(base_model_id),
         "lesson": None if model.name == model.base.name else model.name.digest,
-        "lessons": [*map(_lesson, kept)],
+        "lessons": [*map(_version_object, kept)],
     }
 
 
-def _lesson(kept: Kept) -> dict[str, object]:
-    lesson = kept.lesson
-    facts = {"id": kept.digest, "made": lesson.made, "learned": len(lesson.learned)}
-    return facts | {"left_out": lesson.left_out, "comparison": lesson.comparison._asdict()}
+def _version_object(kept: Kept) -> dict[str, object]:
+    version = kept.model_version
+    facts = {"id": kept.digest, "made": version.made, "learned": len(version.learned)}
+    return facts | {"left_out": version.left_out, "comparison": version.comparison._asdict()}
 
 
 ROUTES = [

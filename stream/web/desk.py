@@ -8,7 +8,6 @@ import time
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from sqlite3 import Connection
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -23,8 +22,8 @@ from ..service.history_reader import ReadQueue
 from ..sources.push import Push
 from ..store import corrections
 from ..store.clips import Clips
-from ..store.placing import outside
-from ..store.records import Outage
+from ..store.history import History
+from ..store.records import Outage, Row, outside
 from ..store.reports import (
     PERIOD_COLUMNS,
     SEGMENT_COLUMNS,
@@ -38,7 +37,7 @@ from ..store.reports import (
     tally,
     together,
 )
-from ..store.rows import Row, outages_between, rows_between
+from ..store.rows import outages_between, rows_between
 from ..store.schema import DAY_S
 from .corrections import known_labels
 from .endpoints import (
@@ -108,14 +107,14 @@ async def segments(request: Request) -> Response:
     span, whole = question.span(source), question.when.whole(calendar)
     words, wanted = query.get("q", "").casefold().split(), query.get("label")
 
-    def answer(history: Connection) -> Response:
+    def answer(history: History) -> Response:
         rows = [row.within(*span) for row in rows_between(history, source, *span)]
         matches = [_matches(row, words, wanted) for row in rows]
         if query.get("format") == "csv":
             found = (row for row, match in zip(rows, matches, strict=True) if match)
             lines = [[*segment_object(row, calendar).values()] for row in found]
             return csv([[SEGMENT_COLUMNS, *lines]], "segments")
-        shown = _with_clips(rows, question.calendars, archive.clips)
+        shown = _with_clips(rows, question.calendars, history.clips)
         ((_, report),) = tally(history, source, divide(calendar, *span, None))
         return json(
             {
@@ -139,12 +138,12 @@ async def review(request: Request) -> Response:
     stations = live_state_of(request).stations.items()
     playing = {name: s.open_segment.started.timestamp() for name, s in stations if s.open_segment}
 
-    def answer(history: Connection) -> Response:
+    def answer(history: History) -> Response:
         spans = {source: question.span(source) for source in question.calendars}
         # What still plays may yet become sure, and has no clip.
         spans = {s: (start, min(end, playing.get(s, end))) for s, (start, end) in spans.items()}
         rows = corrections.most_doubtful(history, spans, DOUBTS)
-        return json({"segments": _with_clips(rows, question.calendars, archive.clips)})
+        return json({"segments": _with_clips(rows, question.calendars, history.clips)})
 
     return await archive.read(answer, ReadQueue.REPORT)
 
@@ -230,7 +229,7 @@ async def report(request: Request) -> Response:
         raise HTTPException(400, f"`by`: expected one of {', '.join(DIVISIONS)}")
     question = await question_of(request, MOST_DAYS_BY_HOUR if by == "hour" else MOST_REPORT_DAYS)
 
-    def answer(history: Connection) -> Response:
+    def answer(history: History) -> Response:
         plays, sheets = Counter[str](), {}
         for source, calendar in question.calendars.items():
             division = divide(calendar, *question.span(source), by)

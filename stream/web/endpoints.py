@@ -7,12 +7,10 @@ Answers as JSON, and refusals in the form that suits whoever asked.
 
 import html
 import re
-import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from http import HTTPStatus
 from io import StringIO
-from sqlite3 import Connection
 from string import Template
 from typing import NamedTuple, TypeVar
 
@@ -21,7 +19,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
 
-from ..common.calendars import Calendar, When, stored_calendars
+from ..common.calendars import Calendar, When
 from ..common.text import write_csv
 from ..common.urls import without_secrets
 from ..errors import GenrestreamError
@@ -30,7 +28,9 @@ from ..service.history_reader import BusyError, HistoryReader, NoHistoryError
 from ..service.stations import ConflictError
 from ..service.supervisor import Supervisor
 from ..store import rows
+from ..store.history import History
 from ..store.schema import DAY_S
+from ..store.side_files import StorageError
 from .access import Access
 from .pages import web_file
 
@@ -94,8 +94,8 @@ class Question(NamedTuple):
 async def known_sources(request: Request) -> dict[str, Calendar]:
     """Those of the history, and those that are about to be."""
 
-    def stored(history: Connection) -> dict[str, Calendar]:
-        calendars = stored_calendars(history)
+    def stored(history: History) -> dict[str, Calendar]:
+        calendars = rows.stored_calendars(history)
         return {name: calendars.get(name, Calendar()) for name in rows.sources(history)}
 
     archive, stations = history_reader_of(request), live_state_of(request).stations
@@ -118,7 +118,12 @@ async def question_of(request: Request, most_days: int) -> Question:
     return Question(calendars, when)
 
 
-STATUSES: dict[type, int] = {ConflictError: 409, NoHistoryError: 404, BusyError: 503}
+STATUSES: dict[type, int] = {
+    ConflictError: 409,
+    NoHistoryError: 404,
+    BusyError: 503,
+    StorageError: 503,
+}
 RETRY_S = 3  # after a refusal because the history is busy
 ADVICE = {
     404: "Try /, /overlay, /now, /healthz, /metrics, /events or /api/sources.",
@@ -166,7 +171,5 @@ async def explain(request: HTTPConnection, error: Exception) -> Response:
 
 async def explain_ours(request: HTTPConnection, error: Exception) -> Response:
     status = STATUSES.get(type(error), 400)
-    if status == 400 and isinstance(error.__cause__, sqlite3.Error):
-        status = 503
     headers = {"Retry-After": str(RETRY_S)} if isinstance(error, BusyError) else None
     return await explain(request, HTTPException(status, without_secrets(str(error)), headers))

@@ -7,7 +7,7 @@ from genrestream.outputs.live_state import LiveState
 from genrestream.service.alerts import CALM_S, Alerts, compliance
 from genrestream.service.history_reader import HistoryReader
 from genrestream.sources.source import SourceSettings
-from genrestream.store.rows import Row
+from genrestream.store.records import Row
 
 from tests.outputs.brokers import broker, payloads
 from tests.servers import broadcast, live, reply

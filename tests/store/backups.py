@@ -26,8 +26,8 @@ def data_folder(folder, source="fm", config=None):
     Clips(history).add(clips, 1e9)
     for name in ("zulu", "alpha"):
         Stations(history, config).put(name, {"input": f"http://127.0.0.1:9/{source}/{name}"})
-    lesson = ModelVersion(1e9, [1], [], Comparison(1, 0, 1, 1.0))
-    ModelVersions(history).add("light", "abc", lesson, source.encode())
+    model_version = ModelVersion(1e9, [1], [], Comparison(1, 0, 1, 1.0))
+    ModelVersions(history).add("light", "abc", model_version, source.encode())
     ModelVersions(history).use("light", "abc")
     for name in TOKENS:
         (folder / name).write_text(f"the-{name}-of-the-source-{source}\n")

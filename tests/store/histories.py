@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 
 import pytest
-from genrestream.store.history import Store
+from genrestream.store.history import History
 
 from tests.support import sql
 
@@ -48,7 +48,7 @@ def history_of(path, *rows):
     A start of None follows the row before. A label with a question mark is unsure, and one with
     a slash has a style. Ids count from `s0`. A sound is any name, and by default the title.
     """
-    with closing(Store(path)) as store, store.transaction() as connection:
+    with closing(History.writer(path)) as store, store.transaction() as connection:
         (first,), end = connection.execute("SELECT count(*) FROM segments").fetchone(), None
         for number, (source, start, minutes, label, *more) in enumerate(rows, first):
             start = at(start) if isinstance(start, str) else start or end

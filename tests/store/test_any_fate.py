@@ -14,9 +14,8 @@ from genrestream.common.calendars import Calendar
 from genrestream.common.timing import GAP_S, JITTER_S
 from genrestream.events import Status
 from genrestream.model.genre_model import Model
-from genrestream.outputs.live_state import LiveState, SourceState
+from genrestream.outputs.live_state import LiveState, LoadedModel, SourceState
 from genrestream.service import recorder
-from genrestream.service.models import LoadedModel
 from genrestream.service.recorder import Recorder
 from genrestream.sources.inlet import Title
 from genrestream.store.history import HistorySettings

@@ -4,8 +4,7 @@ import sqlite3
 from contextlib import closing
 from unittest.mock import patch
 
-from genrestream.store.connections import changing
-from genrestream.store.history import Store
+from genrestream.store.history import History
 
 
 def test_no_other_writer_can_commit_during_a_checkpoint(tmp_path):
@@ -23,13 +22,17 @@ def test_no_other_writer_can_commit_during_a_checkpoint(tmp_path):
         (connection := connect(*arguments, **options)).set_trace_callback(try_to_write)
         return connection
 
-    with patch("sqlite3.connect", traced), closing(Store(path)) as store, store.transaction():
+    with (
+        patch("sqlite3.connect", traced),
+        closing(History.writer(path)) as store,
+        store.transaction(),
+    ):
         pass
     assert could_write == [False]
 
 
 def test_sqlite_starts_no_checkpoint_by_itself(tmp_path):
-    with closing(Store(tmp_path / "h")) as store:
-        for writing in (store.transaction, lambda: changing(store.path)):
+    with closing(History.writer(tmp_path / "h")) as store:
+        for writing in (store.transaction, lambda: History.changing(store.path)):
             with writing() as connection:
                 assert connection.execute("PRAGMA wal_autocheckpoint").fetchone() == (0,)

@@ -9,11 +9,10 @@ from genrestream import Tagger
 from genrestream.audio.conversion import Converter
 from genrestream.audio.decoding import read_file
 from genrestream.events import long_label
-from genrestream.store import corrections, deleting
+from genrestream.store import corrections, deleting, saving
 from genrestream.store.clips import Clips
-from genrestream.store.connections import changing, reading
 from genrestream.store.corrections import Label
-from genrestream.store.history import Store
+from genrestream.store.history import History
 from genrestream.store.records import Clip, ModelName, RecordBatch
 from genrestream.store.reports import pack_days
 from genrestream.store.rows import rows_between
@@ -28,12 +27,12 @@ ALWAYS = (0, 2e9)
 
 
 def correct(store, ids, label=BLUES):
-    with changing(store) as history:
-        return corrections.correct(history, Clips(store), ids, label)
+    with History.changing(store) as history:
+        return corrections.correct(history, history.clips, ids, label)
 
 
 def labels(store, source="fm"):
-    with reading(store) as history:
+    with History.reading(store) as history:
         return [long_label(row) for row in rows_between(history, source, *ALWAYS)]
 
 
@@ -52,7 +51,7 @@ def plays(tmp_path):
         ("fm", "2026-01-06T10:00Z", 4, "country", SONG),
         ("am", "2026-01-07T10:00Z", 3, "rock?", SONG.upper()),
     )
-    with changing(store) as history:
+    with History.changing(store) as history:
         pack_days(history, time.time(), 60)
     return store
 
@@ -69,7 +68,7 @@ def test_later_plays_take_a_correction_and_undo_brings_all_back(plays):
     said = [(row["corrected"], row["original"]) for row in fm["segments"]]
     assert said == [(None, None), ("owner", "unsure (rock?)"), (None, None), ("song", "country")]
     assert sql(plays, "SELECT * FROM segments") == rows
-    with changing(plays) as history:
+    with History.changing(plays) as history:
         pack_days(history, time.time(), 60)
         assert corrections.undo(history, change) == 1
     assert [own["shares"] for own in ask(plays)] == [own["shares"] for own in before]
@@ -118,7 +117,7 @@ def test_a_slogan_that_shows_itself_only_later_takes_nothing(tmp_path):
 
 
 def teaching(store):
-    with reading(store) as history:
+    with History.reading(store) as history:
         return [(example.genre, example.song) for example in corrections.examples(history)]
 
 
@@ -128,8 +127,10 @@ def broadcast(store, source, start, title, audio):
     tagger.set_title(title)
     end = datetime.fromtimestamp(start + len(audio) / RATE, UTC)
     segments = [e for e in tagger.feed(audio, time=end) + tagger.flush() if e.type == "segment"]
-    with closing(Store(store)) as opened:
-        opened.save(RecordBatch({s.id: (s, ModelName("light", "")) for s in segments}))
+    with closing(History.writer(store)) as opened:
+        saving.save_batch(
+            opened, RecordBatch({s.id: (s, ModelName("light", "")) for s in segments})
+        )
     return max(segments, key=lambda s: s.end - s.start).id
 
 
@@ -209,7 +210,7 @@ def test_only_the_latest_correction_of_a_song_teaches(plays):
 def test_the_corrections_of_history_version_2_read_rightly(tmp_path, migrated):
     store = version_2(tmp_path / "h")
     if migrated:
-        Store(store).close()
+        History.writer(store).close()
     reports = {report["source"]: report for report in ask(store)}
     passed_on = [
         (source, row["title"], row["label"])
@@ -251,7 +252,7 @@ def test_the_review_has_the_most_doubtful_first_and_each_song_once(tmp_path):
     )
 
     def doubts():
-        with reading(store) as history:
+        with History.reading(store) as history:
             spans = dict.fromkeys(["am", "fm"], ALWAYS)
             return [row.id for row in corrections.most_doubtful(history, spans, 9)]
 
@@ -268,7 +269,7 @@ def test_descriptors_and_songs_outlast_their_clip_and_their_row_but_not_forgetti
     correct(plays, ["s1"])
     assert (clips.audio("s1"), sql(plays, kept)[0]) == (None, ("s1", b"values"))
     history_of(plays, ("fm", "2026-01-06T22:00Z", 60, "speech"))
-    with closing(Store(plays)) as store:
+    with closing(History.writer(plays)) as store:
         assert deleting.expire(store, "fm", 1, time.time()) == 3
     assert (labels(plays)[0], sql(plays, kept)) == ("blues", [(None, b"values")])
     genrestream("forget", "fm", "--file", plays, "--yes")

@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 from genrestream.store.deleting import expire
-from genrestream.store.history import Store
+from genrestream.store.history import History
 
 from tests.servers import live
 from tests.store.histories import DAY_S, FakeClock, history_of, stored, version_1
@@ -83,6 +83,6 @@ def test_a_leap_is_believed_only_once_enough_has_been_recorded(tmp_path, recorde
         start, end = (ahead + min(d, recorded_days) * DAY_S for d in (day, day + 1))
         if start < end:
             sql(store, "INSERT INTO segments VALUES ('fm', ?, ?, 'noise', 0, 1, 1, 0)", start, end)
-    with closing(Store(store)) as opened:
+    with closing(History.writer(store)) as opened:
         expire(opened, "fm", 7, ahead + 4 * DAY_S)
     assert sum(started < ahead for started, _ in stored(store)) == left

@@ -8,8 +8,7 @@ from contextlib import closing
 
 import pytest
 from genrestream.common.calendars import Calendar, divide
-from genrestream.store.connections import changing, reading
-from genrestream.store.history import Store
+from genrestream.store.history import History
 from genrestream.store.reports import pack_days, tally
 from hypothesis import given
 from hypothesis import strategies as st
@@ -131,17 +130,17 @@ def test_packed_days_give_what_counting_each_minute_gives(tmp_path_factory, span
     since, until = origin + 60 * first, origin + 60 * (first + length)
 
     def counted():
-        with reading(store) as history:
+        with History.reading(store) as history:
             sheet = tally(history, "fm", divide(Calendar("UTC"), since, until, "hour"))
         return {name: seconds / 60 for name, seconds in sheet.total().seconds.items()}
 
     expected = Counter(filter(None, minutes[first : first + length]))
     assert counted() == expected
-    with closing(Store(store)) as writer, writer.transaction() as connection:
+    with closing(History.writer(store)) as writer, writer.transaction() as connection:
         assert not pack_days(connection, time.time(), 60)
     assert bool(sql(store, "SELECT 1 FROM days WHERE packed IS NOT NULL")) == bool(rows)
     assert counted() == expected
-    with changing(store) as connection:  # as a user's own SQL would
+    with History.changing(store) as connection:  # as a user's own SQL would
         connection.execute("DELETE FROM segments WHERE genre = 'jazz'")
         connection.execute("DELETE FROM outages")
     assert counted() == {name: n for name, n in expected.items() if name in ("unsure", "speech")}

@@ -19,7 +19,7 @@ import pytest
 from genrestream.errors import GenrestreamError
 from genrestream.store import schema
 from genrestream.store.backup import unpack
-from genrestream.store.history import Store
+from genrestream.store.history import History
 from genrestream.store.stations import Stations
 
 from tests.store.backups import (
@@ -285,7 +285,7 @@ def test_the_history_itself_and_a_folder_are_refused(backup, present):
 
 
 def test_a_history_that_a_backfill_or_another_program_has_open_is_refused(backup, present):
-    with closing(Store(present)):  # as backfill holds it
+    with closing(History.writer(present)):  # as backfill holds it
         assert_refused(run_in(present.parent, "restore", backup, "--yes"), "in use")
         present.rename(moved := present.with_name("moved"))
         assert_refused(run_in(present.parent, "restore", backup, "--yes"), "in use")
