@@ -1,4 +1,4 @@
-"""The code blocks of the README and of `docs/`."""
+"""The code blocks of the README, `docs/` with its guides, and the model cards."""
 
 import re
 from pathlib import Path
@@ -9,8 +9,15 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted(
-    [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md"), *ROOT.glob("models/*.md")]
+    page
+    for pattern in ("README.md", "CHANGELOG.md", "docs/**/*.md", "models/*.md")
+    for page in ROOT.glob(pattern)
 )
+
+
+def name_of(page):
+    """Such as `history`, `guides/dj` or `models/deep`."""
+    return page.relative_to(ROOT).with_suffix("").as_posix().removeprefix("docs/")
 
 
 class Example(NamedTuple):
@@ -20,7 +27,7 @@ class Example(NamedTuple):
 
 
 EXAMPLES = [
-    Example(page.stem, language, dedent(text))
+    Example(name_of(page), language, dedent(text))
     for page in PAGES
     for language, text in re.findall(r"```(\w*)\n(.*?) *```", page.read_text("utf-8"), re.DOTALL)
 ]

@@ -12,7 +12,7 @@ from genrestream.training.libraries import read_library
 from playwright.sync_api import expect
 
 from tests import openapi
-from tests.manual.examples import EXAMPLES, PAGES, each
+from tests.manual.examples import EXAMPLES, PAGES, each, name_of
 from tests.servers import live, reply, running
 from tests.support import program
 
@@ -22,7 +22,7 @@ def test_every_language_has_a_test():
     assert {example.language for example in EXAMPLES} == tested | {"text"}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / (path or page.name)
@@ -33,11 +33,15 @@ def test_links_lead_somewhere(page):
 
 
 @each("python")
-def test_python(text, station, beat_mp3, tmp_path):
+def test_python(text, station, beat_mp3, tmp_path, request):
     (tmp_path / "song.mp3").write_bytes(beat_mp3)
     code = text.replace("https://radio.example/live", station.add("/", live(beat_mp3)))
+    if is_client := ":8740" in text:
+        code = code.replace(":8740", f":{request.getfixturevalue('daemon').port}")
     with running(sys.executable, "-uc", code, cwd=tmp_path, stdout=PIPE, text=True) as process:
-        if "listen(" in text:
+        if is_client:
+            assert any("electronic" in line for line in process.stdout)
+        elif "listen(" in text:
             assert any(json.loads(line).get("genre") for line in process.stdout)
         else:
             assert process.stdout.read().split()[0] and process.wait() == 0
