@@ -1,4 +1,4 @@
-"""Names the genre of live audio."""
+"""A streaming music genre classifier. docs/python.md describes the names in `__all__`."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -21,7 +21,7 @@ __all__ = [
     "listen",
 ]
 
-# Each is imported when it is first used: numba takes longer than all that `--help` does.
+# Each name is imported on first use, because importing numba would make `--help` slow.
 _MODULES = {
     "GenrestreamError": ".errors",
     "Tagger": ".tagging",

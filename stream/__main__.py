@@ -1,4 +1,4 @@
-"""The command's first lines, which come before anything that is slow to import."""
+"""The entry point of the `genrestream` command."""
 
 import os
 import signal
@@ -6,11 +6,12 @@ import sys
 
 
 def main() -> None:
-    # SIGHUP asks a daemon to reload. Until it can, the signal waits, and does not kill it.
+    """Set up the process before any slow import, and then run the command line."""
+    # SIGHUP asks a daemon to reload. Block it until there is a handler, or it kills the daemon.
     configured = any(word.partition("=")[0] == "--config" for word in sys.argv)
     if sys.platform != "win32" and sys.argv[1:2] == ["listen"] and configured:
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
-    # Our matrices are small: BLAS threads would only spin, at the cost of a core and of memory.
+    # Our matrices are small: more BLAS threads would only waste CPU time and memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from .cli import run
 

@@ -1,7 +1,4 @@
-"""Settings that the command line, the configuration and the Python interface share.
-
-What the settings of sources and outputs have in common.
-"""
+"""Defaults, limits and types of settings, shared by the commands, configuration and Python API."""
 
 from typing import Annotated
 
@@ -17,8 +14,12 @@ SILENCE_DB = -70.0
 BPM_RANGE = (50.0, 220.0)
 SLOWEST_BPM, FASTEST_BPM = 30, 300
 
+Text = Annotated[str, msgspec.Meta(min_length=1, max_length=4096, pattern="^[^\0]*$")]
+Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
+
 
 def checked_bpm_range(bpm_range: tuple[float, float]) -> tuple[float, float]:
+    """Return the range unchanged. Raise GenrestreamError if it is reversed or out of bounds."""
     low, high = bpm_range
     if not SLOWEST_BPM <= low < high <= FASTEST_BPM:
         raise GenrestreamError(
@@ -28,9 +29,8 @@ def checked_bpm_range(bpm_range: tuple[float, float]) -> tuple[float, float]:
     return low, high
 
 
-Text = Annotated[str, msgspec.Meta(min_length=1, max_length=4096, pattern="^[^\0]*$")]
-Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
-
-
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """One table of the configuration file. Equal settings survive a reload undisturbed."""
+    """The base class for one table of the configuration file.
+
+    Settings are compared by value, so a reload restarts only the parts whose settings have changed.
+    """

@@ -2,4 +2,4 @@
 
 
 class GenrestreamError(Exception):
-    """A fault in the input or the set-up. The message is one line: the cause, then the remedy."""
+    """An error in the input or the set-up, with a one-line message of the cause and the remedy."""

@@ -1,8 +1,6 @@
-"""What genrestream tells the world, as frozen dataclasses and as JSON.
+"""The events and answers that genrestream publishes, and their forms as JSON and as text.
 
-The names of the musical keys.
-
-Keeps genres' names apart from the other words that outputs show in their place.
+docs/events.md describes every field.
 """
 
 from collections.abc import Sequence
@@ -15,19 +13,37 @@ import msgspec
 State = Literal["warming", "music", "speech", "noise", "silence"]
 Condition = Literal["connecting", "live", "stalled", "dead_air", "ended"]
 Trouble = Literal["down", "dead_air", "off_format", "test"]
-ADVERT = "advert"  # in the history, the state of what a station has marked so
+ADVERT = "advert"  # the history's state for audio that the station has marked as an advert
 SOUND_IS_BACK = "the sound is back"  # the reason of a status that ends dead air
+# Outputs show these labels in place of a genre, so no genre may have such a name.
+RESERVED = frozenset({*get_args(State), ADVERT, "unsure", "offline", "off air", "not monitored"})
+GENRE_SUFFIX = " (genre)"
+_TONICS = {
+    "major": "C Db D Eb E F F# G Ab A Bb B",
+    "minor": "C C# D Eb E F F# G G# A Bb B",
+}
+KEYS = tuple(f"{tonic} {mode}" for mode, tonics in _TONICS.items() for tonic in tonics.split())
 
 
 class Published:
+    """The base class of the records that users receive as JSON."""
+
     def to_json(self) -> str:
-        """One line, as the WebSocket and the commands' `--json` give it."""
+        """Return the record as one line of JSON, as the WebSocket and `--json` give it."""
         return msgspec.json.encode(to_dict(self)).decode()
 
 
 @dataclass(frozen=True)
 class Prediction(Published):
-    """What a source is playing now. One comes with each 0.5 s of audio."""
+    """An immutable event that says what a source is playing now, sent for every 0.5 s of audio.
+
+    `position` is the number of seconds of audio so far, and `window` is the length of the texture
+    window in seconds. `confidence` is the probability that `genre` is correct, and `sure` says
+    whether the genre is reliable enough to show.
+
+    Unless `state` is "music", `genre`, `style`, `bpm` and `key` are None, all `scores` are 0, and
+    `confidence` and `sure` refer to the state.
+    """
 
     type: ClassVar[str] = "prediction"
     source: str
@@ -47,13 +63,18 @@ class Prediction(Published):
     style: str | None = None
     style_sure: bool = False
     key: str | None = None
-    track_start: float | None = None  # a position
+    track_start: float | None = None  # the `position` at which the track seems to have started
     advert: bool = False
 
 
 @dataclass(frozen=True)
 class Segment(Published):
-    """A finished stretch of one state and genre."""
+    """An immutable event for one play of a track, or for one period of speech, noise or silence.
+
+    `start` and `end` are positions in seconds of audio. `started` and `ended` are the same moments
+    as UTC times. The state, genre, tempo and key are computed from all of the segment's audio, so
+    they may differ from the predictions that were sent meanwhile.
+    """
 
     type: ClassVar[str] = "segment"
     source: str
@@ -71,14 +92,17 @@ class Segment(Published):
     style_sure: bool = False
     bpm: float | None = None
     key: str | None = None
-    advert: bool = False  # as the station has marked it
+    advert: bool = False  # the station has marked the audio as an advert
     # The history uses this to tell plays of one song from others. It is not part of the JSON.
     signature: bytes | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
 class Status(Published):
-    """A change in a source's condition."""
+    """An immutable event that says that a source has started, failed, recovered or ended.
+
+    `reason` explains the change in words for people, where there is an explanation.
+    """
 
     type: ClassVar[str] = "status"
     source: str
@@ -89,7 +113,7 @@ class Status(Published):
 
 @dataclass(frozen=True)
 class Alert:
-    """A trouble of one source, from its start to its end."""
+    """A problem with one source, such as dead air. `ended` is None while the problem lasts."""
 
     id: str
     source: str
@@ -97,13 +121,16 @@ class Alert:
     started: datetime
     ended: datetime | None
     reason: str
-    times: int = 1  # that the trouble began while the alert stood
-    recovered: bool = False  # it ended as the source was well, and not as it was paused or removed
+    times: int = 1  # how often the problem began while the alert was open
+    recovered: bool = False  # the source works again, as opposed to being paused or removed
 
 
 @dataclass(frozen=True)
 class Answer(Published):
-    """For a whole recording."""
+    """The immutable result of classifying a whole file.
+
+    The fields that a Prediction also has mean the same here, but are computed from all the audio.
+    """
 
     state: State
     genre: str | None
@@ -114,7 +141,7 @@ class Answer(Published):
     style: str | None = None
     style_sure: bool = False
     key: str | None = None
-    truncated: bool = False  # its file holds less than its header promises
+    truncated: bool = False  # the file is shorter than its header says
     model: str = ""  # the name of the model that gave the answer
 
 
@@ -122,6 +149,8 @@ Event = Prediction | Segment | Status
 
 
 class Labelled(Protocol):
+    """Any record with a state, a genre and a style, such as a Prediction, Segment or Answer."""
+
     @property
     def state(self) -> State: ...
     @property
@@ -135,37 +164,39 @@ class Labelled(Protocol):
 
 
 def label(event: Labelled) -> str:
-    """The event in one word: its genre, `unsure`, or a state other than music."""
+    """Return the event's genre if that is sure, `unsure` for other music, or else the state."""
     if event.genre is None:
         return event.state
     return event.genre if event.sure else "unsure"
 
 
 def sure_style(event: Labelled | None) -> str | None:
-    """For outputs that carry only words, and so cannot say how sure they are."""
+    """Return the event's style if the style is sure, or else None."""
     return event.style if event and event.style_sure else None
 
 
 def long_label(event: Labelled) -> str:
-    """The label, and after it any style that is sure: `electronic (house)`."""
+    """Return the label, followed by the style if that is sure: `electronic (house)`."""
     return f"{label(event)} ({event.style})" if event.style_sure else label(event)
 
 
 def guess(answer: Labelled) -> str:
-    """The long label, with the best guess beside `unsure`."""
+    """Return the long label, with the most likely genre added to `unsure`: `unsure (jazz?)`."""
     return long_label(answer) + (f" ({answer.genre}?)" if answer.genre and not answer.sure else "")
 
 
 def timestamp(time: datetime) -> str:
+    """Format a time in ISO 8601, in UTC and to the millisecond: `2026-01-01T20:15:03.500Z`."""
     return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def to_dict(record: Published) -> dict[str, object]:
-    """Its JSON object."""
+    """Return the record's JSON object as a dict, with a `type` field if the record is an event."""
     return ({"type": record.type} if isinstance(record, Event) else {}) | fields_of(record)
 
 
 def fields_of(record: Published | Alert) -> dict[str, object]:
+    """Return the record's published fields by name, with its times formatted as text."""
     return {
         name: timestamp(value) if isinstance(value, datetime) else value
         for name, value in vars(record).items()
@@ -173,15 +204,8 @@ def fields_of(record: Published | Alert) -> dict[str, object]:
     }
 
 
-_TONICS = {
-    "major": "C Db D Eb E F F# G Ab A Bb B",
-    "minor": "C C# D Eb E F F# G G# A Bb B",
-}
-KEYS = tuple(f"{tonic} {mode}" for mode, tonics in _TONICS.items() for tonic in tonics.split())
-
-
 def camelot(key: str | None) -> str | None:
-    """Its place on the DJs' circle of fifths, on which C major is 8B and A minor 8A."""
+    """Return a key's code on the DJs' Camelot wheel, such as `8A` for A minor, or None."""
     if key not in KEYS:
         return None
     is_minor, tonic = divmod(KEYS.index(key), 12)
@@ -189,18 +213,18 @@ def camelot(key: str | None) -> str | None:
 
 
 def with_camelot(key: str | None) -> str:
+    """Format a key with its Camelot code, as in `A minor (8A)`. Return "" if there is no key."""
     return f"{key} ({camelot(key)})" if key else ""
 
 
-RESERVED = frozenset({*get_args(State), ADVERT, "unsure", "offline", "off air", "not monitored"})
-MARK = " (genre)"
-
-
 def distinct_names(genres: Sequence[str]) -> tuple[str, ...]:
-    """The same names, but `noise` becomes `noise (genre)`. No two genres become one."""
+    """Return the genre names, changed where a name would be mistaken for a reserved label.
+
+    For example, `noise` becomes `noise (genre)`. Different genres keep different names.
+    """
     taken = RESERVED | {genre.casefold() for genre in genres}
 
-    def marked(name: str) -> str:
-        return marked(name + MARK) if name.casefold() in taken else name
+    def with_suffix(name: str) -> str:
+        return with_suffix(name + GENRE_SUFFIX) if name.casefold() in taken else name
 
-    return tuple(marked(genre) if genre.casefold() in RESERVED else genre for genre in genres)
+    return tuple(with_suffix(name) if name.casefold() in RESERVED else name for name in genres)

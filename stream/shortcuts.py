@@ -1,4 +1,4 @@
-"""What the commands `classify` and `listen` do, in the caller's own process."""
+"""The public functions `classify` and `listen`, which run in the caller's own process."""
 
 import asyncio
 import json
@@ -22,11 +22,11 @@ from .sources.push import Push
 from .sources.source import SourceSettings
 from .tagging.analysis import Analysis
 from .tagging.tagger import warm_up
-from .worker.channel import Channel
+from .worker.channel import Channel, make_tagger
 from .worker.messages import Changed, Finished, News, Predicted, Start
 from .worker.scheduler import Scheduler
 
-MOST_WAITING = 1_000  # events, or eight minutes; past this, the analysis waits for the caller
+MOST_WAITING = 1_000  # unread events (eight minutes), above which the analysis waits
 KEYS = ("silence_db", "bpm_range", "dead_air_s", "stall_s", "channels", "charset", "pcm", "speed")
 
 
@@ -37,17 +37,24 @@ def classify(
     silence_db: float = defaults.SILENCE_DB,
     bpm_range: tuple[float, float] = defaults.BPM_RANGE,
 ) -> Answer:
-    """One answer for a file, drawn from all of it.
+    """Classify an audio file, and return one Answer that is computed from all of its audio.
 
-    Raises GenrestreamError if it cannot be read, or is too short.
+    `model` is a bundled model's name, a model file's path or a loaded model. Audio below
+    `silence_db` (RMS, in dB relative to full scale) is ignored. The tempo is doubled or halved to
+    bring it into `bpm_range`. A file that is shorter than its header says still gets an answer,
+    with `truncated` set.
+
+    Raises GenrestreamError if an argument is not valid, the model cannot be loaded, `path` is a
+    URL, or the file cannot be read or has less than 2.5 s of sound.
     """
     if "://" in str(path):
         raise GenrestreamError("`classify` takes a file: give a URL to `listen`")
-    settings = _settings(path, {"silence_db": silence_db, "bpm_range": bpm_range})
+    settings = _parse_settings(path, {"silence_db": silence_db, "bpm_range": bpm_range})
     analysis = Analysis(load_model(model), None, settings.silence_db, settings.bpm_range)
-    path, shares = Path(path), list[float]()
-    answer = tagging.classify(decode_file(path, shares.append), analysis)
-    return replace(answer, truncated=any(truncation_notice(path, share) for share in shares))
+    path, decoded_shares = Path(path), list[float]()
+    answer = tagging.classify(decode_file(path, decoded_shares.append), analysis)
+    truncated = any(truncation_notice(path, share) for share in decoded_shares)
+    return replace(answer, truncated=truncated)
 
 
 async def listen(
@@ -57,12 +64,20 @@ async def listen(
     source: str | None = None,
     **settings: Any,
 ) -> AsyncGenerator[Event, None]:
-    """The events of a station, a sound card or a file. `settings` are among KEYS.
+    """Yield the Prediction, Segment and Status events of a station, a sound card or a file.
 
-    A station or a card is tried again for ever, and a Status tells of each outage. Raises
-    GenrestreamError for what can never work, and if a file breaks off.
+    `source` is the source's name in the events. `settings` may hold the configuration keys
+    `silence_db`, `bpm_range`, `dead_air_s`, `stall_s`, `channels`, `charset`, `pcm` and `speed`.
+
+    The first event is the status "connecting", and a file's last event is the status "ended". A
+    station or a sound card that fails gives the status "stalled", and is retried until the
+    generator is closed. The analysis runs on the caller's event loop, and pauses while more than
+    1,000 events are unread. A station's audio is dropped during such a pause.
+
+    Iterating raises GenrestreamError if a setting is not valid, the model cannot be loaded, the
+    source can never work (such as a missing file), or reading a file fails part-way.
     """
-    order = await asyncio.to_thread(_order, url, source, settings)
+    order = await asyncio.to_thread(_start_order, url, source, settings)
     tagger = await asyncio.to_thread(_warm_tagger, model, order)
     waiting, taken = asyncio.Queue[Event | asyncio.Task[None]](), asyncio.Event()
 
@@ -94,18 +109,20 @@ async def listen(
         await asyncio.wait(tasks)
 
 
-def _settings(input: str | Path, keys: dict[str, Any]) -> SourceSettings:
+def _parse_settings(input: str | Path, keys: dict[str, Any]) -> SourceSettings:
+    """Return a source's settings from keyword arguments, or raise GenrestreamError."""
     if unknown := keys.keys() - {*KEYS}:
         raise GenrestreamError(f"unknown setting `{min(unknown)}`: expected {', '.join(KEYS)}")
-    try:  # by way of JSON, which takes numpy's floats for floats
+    try:  # the round trip through JSON turns numpy's floats into plain ones
         plain = json.loads(json.dumps(keys | {"input": os.fspath(input)}))
         return msgspec.convert(plain, SourceSettings)
     except (msgspec.ValidationError, TypeError) as error:
-        raise GenrestreamError(f"an argument does not fit: {error}") from error
+        raise GenrestreamError(f"an argument is not valid: {error}") from error
 
 
-def _order(input: str | Path, name: str | None, keys: dict[str, Any]) -> Start:
-    source = make_source(_settings(input, keys))
+def _start_order(input: str | Path, name: str | None, keys: dict[str, Any]) -> Start:
+    """Check that the source can work, and return the order that starts it."""
+    source = make_source(_parse_settings(input, keys))
     if isinstance(source, Push):
         raise GenrestreamError("`push` needs the daemon: give your own audio to a Tagger")
     source.check()
@@ -113,12 +130,6 @@ def _order(input: str | Path, name: str | None, keys: dict[str, Any]) -> Start:
 
 
 def _warm_tagger(model: str | Path | Model, order: Start) -> tagging.Tagger:
-    settings, model = order.settings, load_model(model)
-    warm_up(model)
-    return tagging.Tagger(
-        model,
-        source=order.source,
-        silence_db=settings.silence_db,
-        bpm_range=settings.bpm_range,
-        defer_encoder=True,
-    )
+    """Load the model and the kernels, and return a tagger for the source."""
+    warm_up(model := load_model(model))
+    return make_tagger(model, order)

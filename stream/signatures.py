@@ -15,16 +15,16 @@ from .audio import Floats
 REGISTERS, NOTES = 5, 12
 SAME_TEMPO_OCTAVES = 0.05  # 3.5%, since stations speed songs up by as much as 3%
 SPED_UP_OCTAVES = 0.01  # beyond this change of tempo, the notes may have moved by a semitone
-# Cosines between signatures. Different songs seldom reach the first, even in one key, and two
-# plays of one song seldom fall below the second.
+# Cosines between signatures. Different songs seldom reach SAME_NOTES, even in the same key, and
+# two plays of one song seldom fall below OTHER_NOTES.
 SAME_NOTES, OTHER_NOTES = 0.9, 0.75
-IDENTICAL_NOTES = 0.98  # is enough without the tempo, which is unsteady in some music
-_PLACES = np.arange(REGISTERS * NOTES).reshape(REGISTERS, NOTES)
-_MOVED = {shift: np.roll(_PLACES, shift, axis=1).ravel() for shift in (-1, 0, 1)}
+IDENTICAL_NOTES = 0.98  # this cosine is a match even if the measured tempos differ
+_INDICES = np.arange(REGISTERS * NOTES).reshape(REGISTERS, NOTES)
+_TRANSPOSED_INDICES = {shift: np.roll(_INDICES, shift, axis=1).ravel() for shift in (-1, 0, 1)}
 
 
 class StoredSound(NamedTuple):
-    """What the history knows of how a segment sounded."""
+    """The tempo, key, genre and chroma signature that the history stores for a segment."""
 
     bpm: float | None
     key: str | None
@@ -33,12 +33,13 @@ class StoredSound(NamedTuple):
 
 
 def signature_of(mean_chroma: Floats) -> bytes:
+    """Return a mean chroma vector as signed bytes, scaled so that the largest magnitude is 127."""
     levels = np.rint(127 * mean_chroma / (np.abs(mean_chroma).max() + 1e-9))
     return bytes(levels.astype(np.int8))
 
 
 def sound_the_same(first: StoredSound, second: StoredSound) -> bool:
-    """Return True only if there is evidence that both are the same recording."""
+    """Return True only if there is evidence that two segments are the same recording."""
     change = _speed_change(first, second)
     same_tempo = abs(change) <= SAME_TEMPO_OCTAVES
     if first.signature and second.signature:
@@ -52,9 +53,10 @@ def sound_the_same(first: StoredSound, second: StoredSound) -> bool:
 
 
 def sound_different(first: StoredSound, second: StoredSound, *, on_a_hint: bool = False) -> bool:
-    """Return True only if there is evidence that they are different recordings.
+    """Return True only if there is evidence that two segments are different recordings.
 
-    Without signatures, both key and tempo must differ, or with `on_a_hint` either of them.
+    If a signature is missing, both the key and the tempo must differ. With `on_a_hint`, a
+    difference in either of them is enough.
     """
     if first.signature and second.signature:
         return _similarity(first.signature, second.signature, {0, -1, 1}) < OTHER_NOTES
@@ -69,7 +71,7 @@ def _speed_change(first: StoredSound, second: StoredSound) -> float:
 
 
 def _similarity(first: bytes, second: bytes, semitones: set[int]) -> float:
-    """Return the highest cosine between the second and the first, moved up by those semitones."""
-    ours, theirs = (np.frombuffer(own, np.int8).astype(np.float32) for own in (first, second))
-    product = max(ours[_MOVED[shift]] @ theirs for shift in semitones)
+    """Return the highest cosine between two signatures, transposing `first` by each shift."""
+    ours, theirs = (np.frombuffer(raw, np.int8).astype(np.float32) for raw in (first, second))
+    product = max(ours[_TRANSPOSED_INDICES[shift]] @ theirs for shift in semitones)
     return float(product / math.sqrt((ours @ ours) * (theirs @ theirs) + 1e-9))

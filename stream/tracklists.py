@@ -1,4 +1,4 @@
-"""A set's tracks, as YouTube chapters and as a cue sheet."""
+"""Formats the tracks of a DJ set as YouTube chapters or as a cue sheet."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,12 +8,15 @@ from .common.text import clock, printable
 from .events import Labelled, sure_style, with_camelot
 
 LEAST_S = 10  # YouTube's shortest chapter
-SHORTEST_ENTRY_S = LEAST_S + 1  # a chapter's times are rounded
+SHORTEST_ENTRY_S = LEAST_S + 1  # allows for the rounding of a chapter's times
 LEAST_CHAPTERS, LONGEST_DESCRIPTION = 3, 5_000
 MOST_CUES, LONGEST_CUE_TEXT, CUE_FRAMES_PER_S = 99, 80, 75
+CUE_FILE_TYPES = {"mp3": "MP3", "aif": "AIFF", "aiff": "AIFF"}
 
 
 class PlayedTrack(Labelled, Protocol):
+    """A segment or a history row, with the fields that a tracklist shows."""
+
     @property
     def title(self) -> str | None: ...
     @property
@@ -23,6 +26,8 @@ class PlayedTrack(Labelled, Protocol):
 
 
 class TracklistEntry(NamedTuple):
+    """One line of a tracklist: a track, or a period of talk."""
+
     start: float  # seconds into the set
     end: float
     played: PlayedTrack
@@ -30,33 +35,38 @@ class TracklistEntry(NamedTuple):
 
     @property
     def genre(self) -> str | None:
+        """Return the style if it is sure, or else the genre if it is sure, or else None."""
         return sure_style(self.played) or (self.played.genre if self.played.sure else None)
 
     @property
     def facts(self) -> str:
+        """Return the known genre, tempo and key as text: `house, 124 BPM, A minor (8A)`."""
         bpm = self.played.bpm and f"{self.played.bpm:.0f} BPM"
         return ", ".join(filter(None, (self.genre, bpm or None, with_camelot(self.played.key))))
 
 
 def is_listed(played: PlayedTrack, seconds: float) -> bool:
-    """Whether a segment is a track, or talk, that is long enough for an entry."""
+    """Return whether a segment is music or speech, and is long enough for a tracklist."""
     return played.state in ("music", "speech") and seconds >= SHORTEST_ENTRY_S
 
 
 def entries_of(segments: Iterable[tuple[float, float, PlayedTrack]]) -> list[TracklistEntry]:
-    """The tracks, and any longer talk. What lies between them counts to the one before."""
-    heard = [
+    """Return a tracklist's entries, given each segment's start, end and record.
+
+    Silence, noise and short segments are left out. Neighbours with the same title are merged.
+    """
+    listed = [
         TracklistEntry(start, end, played, played.title if played.state == "music" else "Talk")
         for start, end, played in segments
         if is_listed(played, end - start)
     ]
-    titles = [entry.title for entry in heard if entry.played.state == "music"]
-    if len(titles) > 1 and len(set(titles)) == 1:  # it names the whole mix
-        heard = [e._replace(title=None) if e.played.state == "music" else e for e in heard]
+    titles = [entry.title for entry in listed if entry.played.state == "music"]
+    if len(titles) > 1 and len(set(titles)) == 1:  # the title names the whole mix
+        listed = [e._replace(title=None) if e.played.state == "music" else e for e in listed]
     entries: list[TracklistEntry] = []
-    for entry in heard:
+    for entry in listed:
         if entries and entry.title and entry.title == (last := entries[-1]).title:
-            longer = max(last, entry, key=lambda own: own.end - own.start)
+            longer = max(last, entry, key=lambda part: part.end - part.start)
             entries[-1] = longer._replace(start=last.start, end=max(last.end, entry.end))
         elif entries:  # rows can overlap after the system clock was corrected
             start = max(entry.start, entries[-1].start + SHORTEST_ENTRY_S)
@@ -67,15 +77,16 @@ def entries_of(segments: Iterable[tuple[float, float, PlayedTrack]]) -> list[Tra
 
 
 def chapters(entries: list[TracklistEntry]) -> tuple[str, str | None]:
-    """The lines for a video's description, and why YouTube would not take them."""
+    """Return the chapters for a video's description, and a warning if YouTube would reject them."""
 
     def line(entry: TracklistEntry, name: str) -> str:
         words = f"{name} [{entry.facts}]" if entry.facts else name
-        # A description may hold no angle bracket, and any time in it would be a link.
+        # A description may hold no angle bracket, and YouTube makes any time a link.
         words = re.sub(r"(?<=\d):(?=\d)", ".", printable(words)).replace("<", "(").replace(">", ")")
         return f"{clock(entry.start).zfill(5)} {words}\n"
 
-    lines = ["00:00 Start\n"] * bool(entries[0].start) + [line(*own) for own in _named(entries)]
+    lines = ["00:00 Start\n"] if entries[0].start else []
+    lines += [line(entry, name) for entry, name in _with_names(entries)]
     text = "".join(lines)
     if len(lines) < LEAST_CHAPTERS:
         return text, f"YouTube shows chapters only if there are {LEAST_CHAPTERS} or more"
@@ -85,12 +96,10 @@ def chapters(entries: list[TracklistEntry]) -> tuple[str, str | None]:
 
 
 def cue_sheet(entries: list[TracklistEntry], title: str, file: str) -> tuple[str, str | None]:
-    """For a recording of the set, and why some players would not take it."""
-    kind = {"mp3": "MP3", "aif": "AIFF", "aiff": "AIFF"}.get(
-        file.lower().rpartition(".")[2], "WAVE"
-    )
+    """Return a cue sheet for the audio `file`, and a warning if the sheet has too many tracks."""
+    kind = CUE_FILE_TYPES.get(file.lower().rpartition(".")[2], "WAVE")
     lines = [f"TITLE {_quoted(title)}", f"FILE {_quoted(file, len(file))} {kind}"]
-    for number, (entry, name) in enumerate(_named(entries), 1):
+    for number, (entry, name) in enumerate(_with_names(entries), 1):
         artist, _, song = name.partition(" - ")
         seconds, frames = divmod(round(entry.start * CUE_FRAMES_PER_S), CUE_FRAMES_PER_S)
         facts = {
@@ -109,7 +118,8 @@ def cue_sheet(entries: list[TracklistEntry], title: str, file: str) -> tuple[str
     return "\n".join([*lines, ""]), f"most players take {MOST_CUES} tracks" if too_many else None
 
 
-def _named(entries: list[TracklistEntry]) -> Iterator[tuple[TracklistEntry, str]]:
+def _with_names(entries: list[TracklistEntry]) -> Iterator[tuple[TracklistEntry, str]]:
+    """Yield each entry with its title, or with a name such as `Track 3` if it has no title."""
     tracks = 0
     for entry in entries:
         tracks += entry.played.state == "music"
@@ -117,5 +127,5 @@ def _named(entries: list[TracklistEntry]) -> Iterator[tuple[TracklistEntry, str]
 
 
 def _quoted(text: str, longest: int = LONGEST_CUE_TEXT) -> str:
-    """The format has no way to escape anything."""
+    """Quote text for a cue sheet, replacing the characters that the format cannot escape."""
     return '"' + printable(text).replace('"', "'").replace("\\", "/")[:longest] + '"'

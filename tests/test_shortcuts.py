@@ -45,7 +45,7 @@ def test_classify_says_what_is_wrong(tmp_path):
     for path, words in (
         ("none.mp3", "none.mp3"),
         ("http://127.0.0.1/live", "takes a file"),
-        (None, "does not fit"),
+        (None, "not valid"),
         (write_wav(tmp_path / "a.wav", sine(99, 1)), "short"),
     ):
         with pytest.raises(GenrestreamError, match=words):

@@ -1,4 +1,4 @@
-"""One stream's descriptors, read by the gate and a model."""
+"""Computes one stream's descriptors, and passes them to the gate and to the genre model."""
 
 import numpy as np
 
@@ -14,12 +14,16 @@ from ..model.genre_model import Model
 from ..model.storage import columns_of
 from .play import Reading
 
-SILENCE_STEPS = 4  # anything shorter may be a rest or a breath
-LIVE_EAGER_STEPS = 16  # musicnn hears all of a track's first 8 s, and of a file's first 30
+SILENCE_STEPS = 4  # a shorter quiet period may be a musical rest or a breath
+LIVE_EAGER_STEPS = 16  # musicnn skips nothing in a live track's first 8 s, or a file's first 30 s
 
 
 class Analysis(Extractor):
-    """What following a live stream and judging a whole recording have in common."""
+    """The descriptor extractor of one stream or file, with the models that read the descriptors.
+
+    The gate is the model that tells music, speech and noise apart. With `live`, the encoders start
+    to skip audio sooner after a track begins. With `deferred`, the caller runs any costly encoder.
+    """
 
     def __init__(
         self,
@@ -37,17 +41,21 @@ class Analysis(Extractor):
         self.bpm_range = defaults.checked_bpm_range(bpm_range)
         self.quiet_steps = 0
         self._chroma = Chroma()
-        self._reading: Reading | None = None  # the last one, unless it has served twice
+        self._reading: Reading | None = None  # the last reading, if it can be used once more
         self.use(model)
 
     def use(self, model: Model) -> None:
-        """Its families may differ from those of the first model only in their encoders."""
+        """Switch to a genre model, whose descriptor families may differ only in their encoders."""
         if (families := _families(model)) != self.texture.families:
             self.texture.use(families)
         self.model, self._columns = model, columns_of(model.descriptors, self.texture.families)
 
-    def sound(self, sounding: bool) -> StepSound | None:
-        """Return what the newest step holds, or None if it is part of a silence."""
+    def step_sound(self, sounding: bool) -> StepSound | None:
+        """Return the measurements of the newest step, or None if the step is part of a silence.
+
+        Call this method once for each step. `sounding` says whether the step is louder than the
+        silence threshold. SILENCE_STEPS quiet steps in a row empty the texture window.
+        """
         texture, level_db = self.texture, self.step.level_db
         self.quiet_steps = 0 if sounding else self.quiet_steps + 1
         if self.quiet_steps == SILENCE_STEPS:
@@ -55,14 +63,14 @@ class Analysis(Extractor):
         if not texture.heard:
             return None
         recent = texture.describe(RECENT_STEPS)
-        own = texture.newest(Rhythm), self._chroma.read(texture), texture.family(Tonal).salience
-        rhythm, chroma, salience = own if sounding else map(np.zeros_like, own)
+        arrays = texture.newest(Rhythm), self._chroma.read(texture), texture.family(Tonal).salience
+        rhythm, chroma, salience = arrays if sounding else map(np.zeros_like, arrays)
         return StepSound(level_db, recent, self.gate.chances(recent), rhythm, chroma, salience)
 
     def read(self) -> Reading:
-        """Return what the model reads in the texture window.
+        """Run the genre model on the texture window, and return the result.
 
-        A full window changes little in one step, so its reading serves for the next one too.
+        A full window changes little in one step, so each result is reused for the next step.
         """
         steps, last = self.texture.steps, self._reading
         start, self._reading = self.step.count - steps, None
@@ -74,10 +82,11 @@ class Analysis(Extractor):
 
 
 def _families(model: Model) -> Families:
+    """Return the descriptor families that the gate and the model need, with the gate's first."""
     return tuple(dict.fromkeys(FAMILIES + model.families))
 
 
 def rounded(values: Floats | Doubles, decimals: int) -> list[float]:
-    """Numbers that stay short in JSON."""
+    """Return an array as a list of rounded floats, which stay short in JSON."""
     scale = 10.0**decimals
     return (np.rint(values * scale, dtype=np.float64) / scale).tolist()  # type: ignore[no-any-return]

@@ -1,7 +1,4 @@
-"""Gives the live answer: the state of each step, and the genre, tempo and key of its track.
-
-Keeps the live genre, tempo and key from flickering while their evidence grows.
-"""
+"""Computes the live prediction after each step, and keeps its genre, tempo and key steady."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -17,20 +14,27 @@ from ..model.evidence import bundled_certainty
 from ..model.gate import RECENT_STEPS, STATES
 from ..model.track_model import Item, TrackFilter, TrackModel
 from .analysis import SILENCE_STEPS, Analysis, rounded
-from .play import Play, StepEntry, Tags, sums_of
+from .play import Play, StepEntry, Tags, tempo_and_key_sums
 
-REVIEW_STEPS = 4  # the tempo and the key are read from the play this often
+REVIEW_STEPS = 4  # the tempo and the key are recomputed this often
 # An intro often misleads. So a tempo is first shown after 7 s if it leads clearly, and otherwise
-# after 50 s. These trade the wait against later leaps, as `tools/measure_log.py` shows them.
+# after 50 s. These values trade the wait against later jumps, which tools/measure_log.py counts.
 SOONEST_TEMPO_STEPS, CLEAR_LEAD, LATEST_TEMPO_STEPS = 14, 0.4, 90
-SAME_OCTAVES, FADER_OCTAVES = 0.03, 0.15  # two readings of one tempo; the reach of a DJ's fader
-LEAP_LEAD = 16.0  # summed over the readings in a row that give the play another tempo
-MOST_DRIFT = 1.02  # between two readings
-KEY_LEAD = 2.0  # a rival key takes over when it is this many times as likely
+SAME_OCTAVES = 0.03  # two measurements that are this close are the same tempo
+FADER_OCTAVES = 0.15  # the range of a DJ's pitch fader
+JUMP_LEAD = 16.0  # the tempo jumps when another tempo's lead in successive reviews adds up to this
+MOST_DRIFT = 1.02  # the largest ratio by which the tempo follows a fader in one review
+KEY_LEAD = 2.0  # another key takes over when it is this many times as likely
+ADOPTED_CHANCE = 0.8  # the prediction moves to another item only when that item is this likely
+SAME_START_STEPS = 40  # a boundary in a crossfade can move this far as more audio arrives
+KEPT_SHARE = 0.85  # of the evidence after each 30 s, so that a track whose end was missed fades out
+TALK_READING_STEPS = (
+    8  # speech and noise get a genre reading this often: they may prove to be music
+)
 
 
 class SteadyChoice:
-    """The best of some genres or styles. It is harder to become sure of one than to stay so."""
+    """A choice among genres or styles, with hysteresis so that the choice does not flicker."""
 
     def __init__(self) -> None:
         self._sure_of: str | None = None
@@ -43,9 +47,10 @@ class SteadyChoice:
         to_stay: float,
         lead: float,
     ) -> tuple[int, bool]:
-        """Return the index of the choice, and whether it is sure.
+        """Take the newest confidences, and return the chosen index and whether the choice is sure.
 
-        It stays sure until it falls below `to_stay`, or a rival leads it by the ratio `lead`.
+        A choice becomes sure at the confidence `to_become`. It stays sure until it falls below
+        `to_stay`, or until another name's confidence is more than `lead` times as high.
         """
         highest = max(confidences)
         if self._sure_of in names:
@@ -57,23 +62,28 @@ class SteadyChoice:
         return best, is_sure
 
 
-class SteadyTempo:
-    """Follows a pitch fader at once, but leaps only when the whole play has long disagreed."""
+class _SteadyTempo:
+    """The tempo that is shown for one track.
 
-    def __init__(self, before: "SteadyTempo | None" = None) -> None:
-        """The tempo of a track just `before` stands, unless this one proves to have another."""
-        self._bpm: float | None = before._bpm if before else None
-        self._shown: float | None = None  # in the octave of its style and of the user's range
+    The tempo follows a pitch fader at once, but jumps only after the whole play has indicated
+    another tempo for some time.
+    """
+
+    def __init__(self, previous: "_SteadyTempo | None" = None) -> None:
+        """Start with the `previous` track's tempo, which stays until this track contradicts it."""
+        self._bpm: float | None = previous._bpm if previous else None
+        self._shown: float | None = None  # `_bpm`, in the octave for the style and BPM range
         self._style: str | None = None
-        self._is_own, self._against, self._due = False, 0.0, 0
+        self._is_confirmed, self._rival_lead, self._review_due = False, 0.0, 0
 
     def follow(self, play: Play, analysis: Analysis, sure_style: str | None) -> float | None:
+        """Update the tempo if a review is due, and return the BPM to show, or None."""
         self._style = sure_style or self._style
-        if analysis.step.count >= self._due:
-            self._due = analysis.step.count + REVIEW_STEPS
+        if analysis.step.count >= self._review_due:
+            self._review_due = analysis.step.count + REVIEW_STEPS
             if play.steps >= SOONEST_TEMPO_STEPS:
                 self._review(play)
-            if self._bpm and self._is_own:
+            if self._bpm and self._is_confirmed:
                 pulse = analysis.texture.sums(Rhythm)[:PULSE_WIDTH]
                 drifted = nearby_tempo(pulse, analysis.texture.steps, self._bpm)
                 self._bpm = min(max(drifted, self._bpm / MOST_DRIFT), self._bpm * MOST_DRIFT)
@@ -81,91 +91,95 @@ class SteadyTempo:
         return self._shown
 
     def _review(self, play: Play) -> None:
+        """Measure the whole play's tempo, and confirm, replace or drop the current tempo."""
         tempo = find_tempo(play.pulse, play.steps)
         octaves = math.log2(tempo.bpm / self._bpm) if tempo and self._bpm else math.nan
         is_same = abs(math.remainder(octaves, 1)) <= SAME_OCTAVES
-        if self._is_own:
-            self._against = (
-                self._against + tempo.lead if tempo and abs(octaves) > FADER_OCTAVES else 0
-            )
-            if tempo and self._against >= LEAP_LEAD:
-                self._bpm, self._against = tempo.bpm, 0
+        if self._is_confirmed:
+            rival = tempo if abs(octaves) > FADER_OCTAVES else None
+            self._rival_lead = self._rival_lead + rival.lead if rival else 0
+            if rival and self._rival_lead >= JUMP_LEAD:
+                self._bpm, self._rival_lead = rival.bpm, 0
         elif tempo and (tempo.lead >= CLEAR_LEAD or play.steps >= LATEST_TEMPO_STEPS):
-            self._bpm, self._is_own = self._bpm if is_same else tempo.bpm, True
+            self._bpm, self._is_confirmed = self._bpm if is_same else tempo.bpm, True
         elif not is_same:
             self._bpm = None
 
 
-class SteadyKey:
+class _SteadyKey:
+    """The musical key that is shown for one track. Only a much likelier key replaces it."""
+
     def __init__(self) -> None:
         self._key: int | None = None
-        self._due = 0
+        self._review_due = 0
 
     def follow(self, play: Play, count: int) -> str | None:
-        if count >= self._due:
-            self._due, chances = count + REVIEW_STEPS, play.key_chances()
+        """Update the key if a review is due at step number `count`, and return the key's name."""
+        if count >= self._review_due:
+            self._review_due, chances = count + REVIEW_STEPS, play.key_chances()
             if chances is not None:
                 held = 0 if self._key is None else chances[self._key]
                 self._key = int(chances.argmax()) if chances.max() >= KEY_LEAD * held else self._key
         return None if self._key is None else KEYS[self._key]
 
 
-ADOPTED_CHANCE = 0.8  # the live answer moves to another item only when that is so likely
-SAME_START_STEPS = 40  # a boundary in a crossfade can move this far as more is heard
-KEPT = 0.85  # of what a track had before each 30 s, so that a change that was missed is outgrown
-TALK_READING_STEPS = 8  # talk is read this often, since hindsight may find that it was music
-
-
 class Estimate(NamedTuple):
-    """The live answer after one step."""
+    """The result of the live analysis after one step, from which a Prediction is made."""
 
     tags: Tags
-    steps: int = 0  # of the window
-    track_start: int | None = None  # the count of steps before the track, in music
+    steps: int = 0  # the texture window's length
+    track_start: int | None = None  # the number of steps before the track; None unless music
     scores: dict[str, float] | None = None
     embedding: list[float] | None = None
 
 
 class LiveEstimator:
+    """The estimator of what one stream is playing now.
+
+    The track model's filter divides the sound into items, such as songs and periods of talk. The
+    estimator follows the newest likely item, and computes its tags from all of its steps so far.
+    """
+
     def __init__(
         self, analysis: Analysis, tracks: TrackModel, play_since: Callable[[int], Play]
     ) -> None:
-        """`play_since` returns the totals of the earlier steps, from a given one on."""
+        """Take `play_since`, a function that returns the totals from a given step until now."""
         self._analysis, self._tracks, self._play_since = analysis, tracks, play_since
         self.reset()
 
     def reset(self) -> None:
-        """Start again from nothing."""
+        """Forget all earlier audio, including the genre, tempo and key that were shown."""
         self.estimate = Estimate(Tags("warming"))
         self._genre, self._style = SteadyChoice(), SteadyChoice()
-        self._tempo, self._key = SteadyTempo(), SteadyKey()
+        self._tempo, self._key = _SteadyTempo(), _SteadyKey()
         self.restart()
 
     def restart(self) -> None:
-        """Begin a new item with the next step, though the sound runs on."""
+        """Begin a new item with the next step, even though the sound continues."""
         self.filter: TrackFilter | None = None
         self._item: Item | None = None
         self._play, self._reading_due = Play(0), 0
 
     def follow(self, entry: StepEntry, sounding: bool, title: TitleCues) -> Estimate:
-        """Take in the newest step, and fill in its entry."""
+        """Analyse the newest step, write its measurements to `entry`, and return the estimate."""
         self.estimate = self._estimate(entry, sounding, title) or self.estimate
         return self.estimate
 
     def _estimate(self, entry: StepEntry, sounding: bool, title: TitleCues) -> Estimate | None:
-        """Return None where the last estimate stands: in a rest, or until a track has a window."""
+        """Return a new estimate, or None if the previous estimate should be repeated.
+
+        An estimate is repeated in a short rest, and until a new track has enough audio for a genre.
+        """
         analysis, texture = self._analysis, self._analysis.texture
-        if not (sound := analysis.sound(sounding)):
+        if not (sound := analysis.step_sound(sounding)):
             self.reset()
-            if not sounding:
-                steps = min(analysis.quiet_steps, SILENCE_STEPS)
-                return Estimate(Tags("silence", 1.0, True), steps)
-            return None
+            steps = min(analysis.quiet_steps, SILENCE_STEPS)
+            return None if sounding else Estimate(Tags("silence", 1.0, True), steps)
         self.filter = self.filter or TrackFilter(self._tracks, analysis.step.count - 1)
         self.filter.add(sound, title)
         if not sounding:
             return None
-        entry.chances, entry.sums = sound.chances, sums_of(sound)
+        entry.chances, entry.sums = sound.chances, tempo_and_key_sums(sound)
         if texture.heard < LEAST_STEPS:
             return Estimate(Tags("warming"), texture.heard)
         item = self._follow_items(self.filter)
@@ -174,35 +188,39 @@ class LiveEstimator:
             entry.reading = analysis.read()
             self._reading_due = analysis.step.count + TALK_READING_STEPS
         self._play.add(entry)
-        if (state := self._play.supported(item.state)) != "music":
+        if (state := self._play.checked_state(item.state)) != "music":
             chance = sound.chances[STATES.index(state)].item()
             return Estimate(Tags(state, chance, chance >= 0.5), RECENT_STEPS)
-        return entry.reading and self._judge(item)
+        return entry.reading and self._music_estimate(item)
 
-    def _follow_items(self, found: TrackFilter) -> Item:
-        """Return the live item. It keeps its start while the filter only refines that."""
-        old, new = self._item, found.items[-1]
+    def _follow_items(self, track_filter: TrackFilter) -> Item:
+        """Return the item that is playing now, and start a new play if the item has changed.
+
+        The current item is kept while the filter is uncertain, or only adjusts the item's start.
+        """
+        old, new = self._item, track_filter.items[-1]
         if old:
-            nearest = min(found.items, key=lambda item: abs(item.start - old.start))
+            nearest = min(track_filter.items, key=lambda item: abs(item.start - old.start))
             is_same = nearest is new and abs(new.start - old.start) <= SAME_START_STEPS
-            if found.chance < ADOPTED_CHANCE or (is_same and new.state == old.state):
+            if track_filter.chance < ADOPTED_CHANCE or (is_same and new.state == old.state):
                 return old
         texture = self._analysis.texture
         texture.resize(min(self._analysis.step.count - new.start, TEXTURE_STEPS))
         if old and new.start > old.start:
             texture.attend()
         self._item, self._play = new, self._play_since(new.start)
-        self._tempo = SteadyTempo(self._tempo if old and old.state == "music" else None)
-        self._key = SteadyKey()
+        self._tempo = _SteadyTempo(self._tempo if old and old.state == "music" else None)
+        self._key = _SteadyKey()
         return new
 
-    def _judge(self, item: Item) -> Estimate:
+    def _music_estimate(self, item: Item) -> Estimate:
+        """Return the genre, style, tempo and key of the music that is playing now."""
         analysis, model, play = self._analysis, self._analysis.model, self._play
         if analysis.step.count % TEXTURE_STEPS == 0:
-            play.fade(KEPT)
+            play.fade(KEPT_SHARE)
         posterior = play.evidence(model).posterior()
         confidences = (posterior.scores * posterior.familiarity).tolist()
-        to_become, *to_hold = _limits(model.threshold)
+        to_become, *to_hold = _sureness_limits(model.threshold)
         number, sure = self._genre.follow(model.genres, confidences, to_become, *to_hold)
         styles, shares = model.styles(posterior, number)
         style, style_sure = None, False
@@ -225,6 +243,7 @@ class LiveEstimator:
 
 
 @cache
-def _limits(threshold: float) -> tuple[float, ...]:
+def _sureness_limits(threshold: float) -> tuple[float, ...]:
+    """Return `to_become`, `to_stay` and `lead` for a SteadyChoice, given a model's threshold."""
     certainty = bundled_certainty()
     return (*certainty.thresholds(threshold), certainty.lead.item())

@@ -21,13 +21,13 @@ from ..signatures import signature_of
 from .clock import Moment
 from .titles import ShownTitle
 
-LEAST_MUSIC_SHARE = 0.02  # hiss may yet prove to be an intro, but until then it has no genre
+LEAST_MUSIC_SHARE = 0.02  # of the gate's output; with less, a possible intro gets no genre yet
 LEAST_KEY_STEPS = 20
-LEAST_KEY_CHANCE = 0.12  # of the best of the 24: drums alone have no key
+LEAST_KEY_CHANCE = 0.12  # the best of the 24 keys must reach this: drums alone have no key
 
 
 class Tags(NamedTuple):
-    """What a prediction, a segment and an answer all say."""
+    """The fields that a Prediction, a Segment and an Answer have in common."""
 
     state: State
     confidence: float = 0.0
@@ -40,95 +40,106 @@ class Tags(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """What a model read in the texture window."""
+    """A genre model's output for one texture window, and the window's place in the stream."""
 
     model: Model
     likelihood: Likelihood
-    start: int  # of the window, as a count of the stream's steps
-    steps: int  # of the window
+    start: int  # the number of the stream's steps before the window
+    steps: int  # the window's length
 
 
 @dataclass(slots=True)
 class StepEntry:
-    """What one step adds to its play and its segment."""
+    """The data that one 0.5 s step adds to its play and to its segment."""
 
     start: Moment
     title: ShownTitle | None
-    chances: Doubles | None = None  # of the gate's states; None unless the step has sound
-    sums: Floats | None = None
+    chances: Doubles | None = None  # the gate's probabilities; None for a quiet step
+    sums: Floats | None = None  # from `tempo_and_key_sums`
     reading: Reading | None = None
 
 
-def sums_of(sound: StepSound) -> Floats:
-    """Return what a step adds to its play's tempo and key."""
+def tempo_and_key_sums(sound: StepSound) -> Floats:
+    """Return a step's pulse and chroma values as one vector, which a play adds up."""
     return np.concatenate((sound.rhythm[:PULSE_WIDTH], sound.chroma.ravel()))
 
 
 class Play:
+    """The running totals for one play of a track, which give its genre, tempo and key."""
+
     def __init__(self, start: int) -> None:
-        """`start` is the count of the stream's steps before the play."""
+        """Start an empty play. `start` is the number of the stream's steps before the play."""
         self.start = start
         self.steps = 0.0
         self._sums = np.zeros(PULSE_WIDTH + REGISTERS * NOTES, np.float32)
-        self.chances = np.zeros(len(STATES))  # the gate's, summed
+        self.chances = np.zeros(len(STATES))  # the gate's probabilities, summed over the steps
         self._evidence: dict[Model, Evidence] = {}  # the model can be switched within a play
 
     def copy(self) -> Self:
         play = copy(self)
-        play._sums = self._sums.copy()
+        play._sums, play.chances = self._sums.copy(), self.chances.copy()
         play._evidence = {model: copy(evidence) for model, evidence in self._evidence.items()}
         return play
 
     def add(self, entry: StepEntry) -> None:
+        """Add one step of a live stream, with the genre model's output if the step has one."""
         if entry.sums is not None and entry.chances is not None:
-            self.add_sound(entry.sums)
-            self.chances = self.chances + entry.chances
-        # A window that begins well before the play describes the one before.
+            self.add_sound(entry.sums, entry.chances)
+        # A window that begins well before the play describes the previous play.
         if (reading := entry.reading) and reading.start >= self.start - LEAST_STEPS:
             self.evidence(reading.model).slide(reading.likelihood, reading.steps)
 
-    def add_sound(self, sums: Floats) -> None:
+    def add_sound(self, sums: Floats, chances: Doubles) -> None:
+        """Add one step's pulse and chroma values, and the gate's probabilities for that step."""
         self.steps += 1
         self._sums += sums
+        self.chances += chances
 
     def fade(self, kept: float) -> None:
-        """Let all that was heard so far count for only this share."""
+        """Multiply the weight of the genre, tempo and key evidence so far by `kept`."""
         self.steps *= kept
         self._sums *= kept
         for evidence in self._evidence.values():
             evidence.fade(kept)
 
-    def supported(self, state: State) -> State:
-        """Return that state, unless it is music and the gate has heard next to none."""
+    def checked_state(self, state: State) -> State:
+        """Return `state`, but overrule "music" if the gate has found almost no music in the play.
+
+        In that case, return the state that the gate finds most likely.
+        """
         if state == "music" and self.chances[0] < LEAST_MUSIC_SHARE * sum(self.chances.tolist()):
             return STATES[self.chances.argmax()]
         return state
 
     def evidence(self, model: Model) -> Evidence:
+        """Return the genre evidence that a model has gathered in this play, which may be empty."""
         if model not in self._evidence:
             self._evidence[model] = Evidence(model)
         return self._evidence[model]
 
     @property
     def pulse(self) -> Doubles:
+        """Return the sum of the steps' pulse values, from which the tempo is found."""
         return self._sums[:PULSE_WIDTH].astype(np.float64)
 
     def key_chances(self) -> Doubles | None:
-        """Return the chance of each of KEYS, or None if the play is too short or has no key."""
+        """Return the probability of each of KEYS, or None if the play is short or has no key."""
         if self.steps < LEAST_KEY_STEPS:
             return None
         chances = softmax(bundled_templates().log_odds(self._mean_chroma), 1.0)
         return chances if chances.max() >= LEAST_KEY_CHANCE else None
 
     def signature(self) -> bytes | None:
+        """Return the play's chroma signature for the history, or None if the play is too short."""
         return signature_of(self._mean_chroma) if self.steps >= LEAST_KEY_STEPS else None
 
     def tags(self, bpm_range: tuple[float, float], latest: Reading) -> Tags:
-        """Return the answer of the model that heard most.
+        """Return the play's genre, style, tempo and key, using the model that has read most of it.
 
-        A play too short for a window of its own has only its share of the `latest` one.
+        A play that is too short to have its own texture window uses the `latest` reading, with a
+        confidence that is reduced to the play's share of that window.
         """
-        evidence = max(self._evidence.values(), key=lambda one: one.steps, default=None)
+        evidence = max(self._evidence.values(), key=lambda evidence: evidence.steps, default=None)
         if evidence and evidence.steps:
             model, choice = evidence.model, evidence.choose()
         else:
@@ -136,6 +147,7 @@ class Play:
             share = min(self.steps / latest.steps, 1)
             choice = model.choose(posterior._replace(familiarity=share * posterior.familiarity))
         tempo, keys = find_tempo(self.pulse, self.steps), self.key_chances()
+        sure_style = choice.style if choice.style_sure else None
         return Tags(
             state="music",
             confidence=round(choice.confidence, 3),
@@ -143,8 +155,7 @@ class Play:
             genre=model.genres[choice.genre],
             style=choice.style,
             style_sure=choice.style_sure,
-            bpm=tempo
-            and in_octave(tempo.bpm, choice.style if choice.style_sure else None, bpm_range),
+            bpm=tempo and in_octave(tempo.bpm, sure_style, bpm_range),
             key=None if keys is None else KEYS[keys.argmax()],
         )
 

@@ -1,7 +1,4 @@
-"""The streaming classifier, as a state machine without I/O.
-
-Compiles or loads every kernel at the start, so that live audio never waits for one.
-"""
+"""The streaming classifier, as a state machine without I/O."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,6 +12,7 @@ from ..audio.conversion import Converter
 from ..descriptors import STEP_S, Texture
 from ..descriptors.families.encoded import Patch
 from ..descriptors.tempo import PULSE_WIDTH, find_tempo, nearby_tempo
+from ..errors import GenrestreamError
 from ..events import Prediction, Segment
 from ..model.confidence import softmax
 from ..model.gate import Gate
@@ -25,18 +23,25 @@ from .clock import Clock, Moment
 from .live import Estimate, LiveEstimator
 from .play import StepEntry
 from .segments import Segmenter
-from .titles import Takeover, Titles
+from .titles import Takeover, TitleJudge, TitleTracker
 
 
 class Tagger:
-    """Names the genre of one stream.
+    """A classifier for one audio stream: pass samples to `feed`, and get events back.
 
-    `model` is a bundled model's name, a model file, or a loaded Model that several taggers share.
-    Anything quieter than `silence_db` (RMS, from full scale) is silence, and `bpm` stays within
-    `bpm_range`. Unusable values and models raise GenrestreamError.
+    A tagger does no I/O after it has loaded its model, and must be used by one thread at a time.
 
-    With `defer_encoder`, `feed` never runs a costly encoder. The caller watches `encoder_need`,
-    and runs the patches from `take_patch` when it has time.
+    `model` is a bundled model's name, a model file's path, or another tagger's `model`, which the
+    two then share. `sample_rate` is the rate of the samples in Hz, and `source` is the stream's
+    name in the events. Audio below `silence_db` (RMS, in dB relative to full scale) is silence. The
+    tempo is doubled or halved to bring it into `bpm_range`. `gate` replaces the bundled model that
+    tells music, speech and noise apart.
+
+    With `defer_encoder`, `feed` never runs a costly encoder. The caller instead watches
+    `encoder_need`, and runs the patches from `take_patch` when it has time.
+
+    Raises GenrestreamError if the model cannot be loaded, or if `sample_rate`, `silence_db` or
+    `bpm_range` is out of range.
     """
 
     def __init__(
@@ -57,23 +62,30 @@ class Tagger:
             self.model, gate, silence_db, bpm_range, live=True, deferred=defer_encoder
         )
         self._segmenter = Segmenter(source, bpm_range)
-        self._follower = LiveEstimator(
+        self._estimator = LiveEstimator(
             self._analysis, bundled_track_model(), self._segmenter.play_since
         )
-        self._titles = Titles()
+        self._titles = TitleTracker()
+        self._title_judge = TitleJudge(self._titles)
         self._shown_title: str | None = None
         self._clock = Clock(datetime.now(UTC))
-        self._last: Moment | None = None  # the end of the last step, if the audio runs on from it
+        self._step_end: Moment | None = None  # the last step's end; None while no segment is open
 
     def feed(
         self, samples: ArrayLike, *, time: datetime | None = None
     ) -> list[Prediction | Segment]:
-        """Analyse a block of any size: float or integer, mono or shaped (frames, channels).
+        """Analyse a block of samples, and return the new events in order.
 
-        Returns a Prediction for each 0.5 s of audio, and any Segment that has ended. `time` is
-        when the block's last sample was heard. Without it, time runs on with the audio from
-        the last one given, or from when the tagger was made. A segment lasts as long as its
-        audio, so it ends where `time` shows a gap, or a clock that was set.
+        The events are one Prediction for each 0.5 s of audio, and each Segment whose end has become
+        final, which can take up to a minute. Samples are floats with a full scale of 1, or
+        integers, shaped (samples,) or (samples, channels). The sizes of the blocks never change the
+        results.
+
+        `time` is the clock time of the block's last sample. Without `time`, the events' times
+        advance with the audio, from the last time given or from the tagger's creation. If `time`
+        shows a gap of more than 5 s, or a clock that was set back, the open segments end.
+
+        Raises GenrestreamError if the array's type or shape is not that of audio samples.
         """
         mono = self._converter.convert(samples)
         events: list[Prediction | Segment] = []
@@ -82,111 +94,135 @@ class Tagger:
         if time is not None:
             before = self.now
             end = Moment(self.position + len(mono) / SAMPLE_RATE_HZ, time.astimezone(UTC))
-            if self._clock.tell(self.position, end) and self._last:
+            if self._clock.report(self.position, end) and self._step_end:
                 events += self._finish(before)
-        if not self._last:
-            self._last = self.now
-            self._segmenter.begin(self._last)
+        if not self._step_end:
+            self._step_end = self.now
+            self._segmenter.begin(self._step_end)
         for sounding in self._analysis.advance(mono):
             title_cues = self._titles.step()
-            entry, self._last = StepEntry(self._last, self._titles.shown), self.now
-            estimate = self._follower.follow(entry, sounding, title_cues)
-            self._follow_titles()
-            events += self._segmenter.add(entry, estimate.tags.state, self._follower.filter)
-            events.append(self._prediction(estimate, self._last))
+            if (title := self._titles.shown) and title.steps == 1:
+                self._title_judge.add(title)
+            entry, self._step_end = StepEntry(self._step_end, title), self.now
+            estimate = self._estimator.follow(entry, sounding, title_cues)
+            self._apply_title_verdicts()
+            events += self._segmenter.add(entry, estimate.tags.state, self._estimator.filter)
+            events.append(self._prediction(estimate, self._step_end))
         return events
 
     def set_title(self, title: str | None) -> list[Segment]:
-        """Say what plays from the next sample on. A new title that lasts starts a new track.
+        """Set the title of the audio from the next sample on, or clear the title with None.
 
-        The result is always empty: `feed` returns the old track's segment once that is settled.
+        A new title that stays long enough starts a new track. The result is always an empty list,
+        because `feed` returns the previous track's segment later, when its end is final.
+
+        Raises GenrestreamError if `title` is neither a string nor None.
         """
+        if not isinstance(title, str | None):
+            raise GenrestreamError(f"a title must be a string or None, not {type(title).__name__}")
         self._titles.show(title, is_late_in_step=self.seconds_to_prediction < STEP_S / 2)
         return []
 
     def set_advert(self, advert: bool) -> list[Segment]:
-        """Say whether an advert plays from the next sample on. That ends the open segment."""
+        """Set whether the audio from the next sample on is an advert.
+
+        If the value changes, end the open segments and return them. Otherwise return an empty list.
+        """
         if advert == self._segmenter.advert:
             return []
         segments, self._segmenter.advert = self._finish(self.now), advert
         return segments
 
     def skip(self) -> None:
-        """Some audio is missing here. However little, the next `time` ends the open segment."""
+        """Mark a gap of any length in the audio. The next `feed` with `time` ends the segment."""
         self._clock.stop()
 
     def use(self, model: Model) -> None:
-        """Go on without a gap with another model, which may differ in its encoders."""
+        """Switch models without a gap. The new model's descriptors may differ only in encoders."""
         self.model = model
         self._analysis.use(model)
 
     def flush(self) -> list[Segment]:
-        """End the open segment, at the stream's end or a break in it. Feeding may go on after."""
+        """End the open segments and return them, and clear the title.
+
+        Call `flush` at the end of the audio, and at every break in it. You may feed more audio
+        afterwards, and `position` then continues to count.
+        """
         segments = self._finish(self.now)
         self.texture.reset()
-        self._follower.reset()
+        self._estimator.reset()
         self._segmenter.reset()
         self._clock.stop()
-        self._titles = Titles()
+        self._titles = TitleTracker()
+        self._title_judge = TitleJudge(self._titles)
         return segments
 
     @property
     def encoder_need(self) -> float:
-        """How much a deferred encoder is needed. It is zero unless music has a patch due."""
+        """Return the priority of this stream's next patch for the deferred encoder.
+
+        The priority is zero unless music is playing and a patch of its audio is due to be encoded.
+        """
         family = self.texture.deferred_family
-        return family.need if family and self._follower.estimate.tags.state == "music" else 0.0
+        return family.need if family and self._estimator.estimate.tags.state == "music" else 0.0
 
     def take_patch(self) -> Patch:
-        """Hand out the patch that is due."""
+        """Return the deferred encoder's next piece of work. `encoder_need` must be above zero."""
         assert self.texture.deferred_family
         return self.texture.deferred_family.take_patch()
 
     @property
     def open_segment(self) -> Segment | None:
-        """The unfinished segment, as it would be if it ended at the last prediction."""
-        return self._last and self._segmenter.peek(self._last)
+        """Return the oldest unfinished segment, up to the latest prediction, or None.
+
+        The segment's end may move to an earlier time when a boundary becomes final.
+        """
+        return self._step_end and self._segmenter.peek(self._step_end)
 
     @property
-    def turn(self) -> datetime | None:
-        """Where, within the open segment, a track began that may yet prove to be none."""
-        return self._segmenter.turn
+    def tentative_boundary(self) -> datetime | None:
+        """Return the time within the open segment at which a new track may have begun, or None."""
+        return self._segmenter.tentative_boundary
 
     @property
     def texture(self) -> Texture:
+        """Return the stream's texture window, which holds the descriptors of the latest audio."""
         return self._analysis.texture
 
     @property
     def position(self) -> float:
-        """Seconds of audio so far."""
+        """Return the number of seconds of audio that the tagger has received."""
         return self._analysis.step.received / SAMPLE_RATE_HZ
 
     @property
     def seconds_to_prediction(self) -> float:
-        """How much more audio the next prediction needs."""
+        """Return how many more seconds of audio the next prediction needs."""
         return self._analysis.step.missing / SAMPLE_RATE_HZ
 
     @property
     def now(self) -> Moment:
-        """Where the audio so far ends, as segments count it."""
+        """Return the position and the clock time of the end of the audio so far."""
         return Moment(round(self.position, 3), self._clock.time_at(self.position))
 
-    def _follow_titles(self, *, ending: bool = False) -> None:
-        found = self._follower.filter
-        for verdict in self._titles.verdicts(ending=ending):
-            if found and isinstance(verdict, Takeover):
-                found.require_start(*verdict)
-            elif found:
-                found.rule_out_start(*verdict)
+    def _apply_title_verdicts(self, *, ending: bool = False) -> None:
+        """Tell the track filter where the titles have proved or ruled out a track's start."""
+        track_filter = self._estimator.filter
+        for verdict in self._title_judge.verdicts(ending=ending):
+            if track_filter and isinstance(verdict, Takeover):
+                track_filter.require_start(*verdict)
+            elif track_filter:
+                track_filter.rule_out_start(*verdict)
 
     def _finish(self, now: Moment) -> list[Segment]:
-        self._follow_titles(ending=True)
-        self._last = None
-        self._follower.restart()
+        """End the open segments at `now` and return them. The next step begins a new item."""
+        self._apply_title_verdicts(ending=True)
+        self._step_end = None
+        self._estimator.restart()
         return self._segmenter.finish(now)
 
     def _prediction(self, estimate: Estimate, now: Moment) -> Prediction:
         genres, step, tags = self.model.genres, self._analysis.step, estimate.tags
-        if not (tags.genre and self._titles.is_fresh):  # it must not stand under the old genre
+        if not (tags.genre and self._titles.is_fresh):  # never show a new title with the old genre
             self._shown_title = self._titles.text
         return Prediction(
             source=self.source,
@@ -212,8 +248,9 @@ class Tagger:
 
 
 def warm_up(model: Model) -> None:
+    """Compile or load every kernel that tagging with this model needs, so audio never waits."""
     Tagger(model).feed(np.random.default_rng(0).normal(0, 0.1, (3 * SAMPLE_RATE_HZ, 2)))
-    # Noise has no genre, key or tempo, so it does not reach these.
+    # Noise has no genre, key or tempo, so it does not reach these kernels. A test checks the list.
     softmax(np.zeros(1), 1.0)
     softmax(np.zeros(1, np.float32), 1.0)
     find_tempo(np.zeros(PULSE_WIDTH), 1)

@@ -1,4 +1,4 @@
-"""Remembers the titles that a source has shown, to tell a song's from a slogan."""
+"""Interprets the titles that a source sends, and tells a song's title from a station's slogan."""
 
 import re
 from collections import Counter, deque
@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from ..model.cues import TitleCues
 
-MEMORY_STEPS = 1800  # 15 minutes: longer than a slogan stays away, and shorter than a song does
-MOST_REMEMBERED, MOST_COUNTED = 256, 8.0
-FRESH_STEPS = 5
+MEMORY_STEPS = 1800  # 15 minutes: a slogan comes back sooner than this, and a song later
+MOST_REMEMBERED, MOST_COUNTED = 256, 8.0  # titles in memory; new titles in the fading count
+FRESH_STEPS = 5  # a new track needs this long to get a genre
 LEAST_STEPS = 6  # a title that is shown for less names only a segment that is as short
 # A new title is judged when it has been shown for 35 s, or 50 s after it came. It has taken over
 # if it was shown for 18 s, spread over 30 s or more, and the title before it has not returned.
 # When the audio ends, 3 s are enough for the title that is shown.
 UNBROKEN_STEPS, TRIAL_STEPS, LASTING_STEPS, SPREAD_STEPS = 70, 101, 36, 59
-# Text that changes twice this quickly is scrolling. It says nothing until it has rested for 30 s.
+# Text that changes twice this quickly is scrolling. It is ignored until it has stood for 30 s.
 QUICK_STEPS, REST_STEPS = 16, 60
 SEPARATOR = re.compile(" [-–—] ")
 CLOCK_OR_COUNTER = re.compile(
@@ -26,60 +26,61 @@ CLOCK_OR_COUNTER = re.compile(
 
 @dataclass(eq=False)
 class ShownTitle:
-    """It stays the same title while only a clock or a counter in it changes."""
+    """One title, and the steps in which it was shown.
+
+    Texts that differ only in a clock time or a listener count are the same title.
+    """
 
     text: str
     number: int
     first_step: int
     last_step: int
-    steps: int = 0  # for which it was shown
+    steps: int = 0  # the number of steps that showed the title
 
 
 class Takeover(NamedTuple):
-    """A new title names a new track."""
+    """The verdict that a new title, which appeared `steps_ago`, started a new track."""
 
     steps_ago: int
 
 
 class Interruption(NamedTuple):
-    """A new title gave way to the one before it, so their track has gone on."""
+    """The verdict that a new title started no track, because the previous title came back."""
 
     steps_ago: int
-    track_steps_ago: int  # when the track's own title came
+    track_steps_ago: int  # when the track's title first appeared
 
 
-class Titles:
+class TitleTracker:
+    """A record of one source's recent titles, which gives the track model its title cues."""
+
     def __init__(self) -> None:
-        self.text: str | None = None  # as it was last given
-        self.shown: ShownTitle | None = None  # in the latest step
-        self._present = self._next = ("", "")  # without any clock or counter, and as given
+        self.text: str | None = None  # the title exactly as it was last set
+        self.shown: ShownTitle | None = None  # the title of the latest step
+        self._present = self._next = ("", "")  # a key without clocks or counters, and the text
         self._recent: dict[str, ShownTitle] = {}
-        self._count = self._numbers = 0  # of steps, and of titles
+        self._count = self._numbers = 0  # the number of steps, and of different titles
         self._new_at: int | None = None  # the step at which the latest new title came
-        self._recent_count = 0.0  # of new titles, each fading with its age
-        self._standing: ShownTitle | None = None  # the last that took over
-        self._changes = deque([-MEMORY_STEPS] * 3, maxlen=3)  # the steps of the latest three
-        self._on_trial: list[ShownTitle] = []
+        self._recent_count = 0.0  # the number of new titles, each fading with its age
+        self._changes = deque([-MEMORY_STEPS] * 3, maxlen=3)  # the steps of the last three changes
 
     def show(self, text: str | None, *, is_late_in_step: bool = False) -> None:
-        """A title that comes late in a step counts from the next one."""
-        words = CLOCK_OR_COUNTER.sub("", text or "").strip()
-        self.text = text
-        self._next = (
-            words if re.search(r"\w", words) or words == (text or "").strip() else "",
-            text or "",
-        )
+        """Set the current title. With `is_late_in_step`, the title counts from the next step."""
+        self.text, text = text, text or ""
+        key = CLOCK_OR_COUNTER.sub("", text).strip()
+        is_only_counter = key != text.strip() and not re.search(r"\w", key)
+        self._next = ("" if is_only_counter else key, text)
         if not is_late_in_step:
             self._present = self._next
 
     @property
     def is_fresh(self) -> bool:
-        """Whether a new title has come too lately for its track to have a window."""
+        """Return whether a new title is so recent that its track cannot have a genre yet."""
         is_waiting = bool(self._present[0]) and self._present[0] not in self._recent
         return is_waiting or (self._new_at is not None and self._count - self._new_at < FRESH_STEPS)
 
     def step(self) -> TitleCues:
-        """Count a step for the present title, and return what the track model needs to know."""
+        """Count one step for the current title, and return the title cues for the track model."""
         self._count += 1
         self._recent_count *= 1 - 1 / MEMORY_STEPS
         (key, text), self._present = self._present, self._next
@@ -91,68 +92,87 @@ class Titles:
             title.steps, title.last_step = title.steps + 1, self._count
         if title is not before:
             self._changes.append(self._count)
-        if self._is_scrolling:
+        if self.is_scrolling:
             return TitleCues()
         since_new_s = _seconds(self._count - self._new_at) if self._new_at else 0.0
         if not title:
             return TitleCues(0, False, bool(before), 0.0, since_new_s, self._recent_count)
-        is_new, known_s = self._new_at == self._count, _seconds(self._count - title.first_step + 1)
+        is_new, known_s = self._new_at == self._count, _seconds(self.age(title))
         has_changed = title is not before and (self._numbers > 1 or title.steps > 1)
         return TitleCues(
             title.number, is_new, has_changed, known_s, since_new_s, self._recent_count
         )
 
-    def verdicts(self, *, ending: bool = False) -> Iterator[Takeover | Interruption]:
-        """Yield what the new titles have now proved to be."""
-        for title in [*self._on_trial]:
-            age, standing = self._age(title), self._standing or title
-            if standing is not title and standing.last_step >= title.first_step:
-                self._on_trial.remove(title)
-                yield Interruption(age, self._age(standing))
-            elif ending or age >= TRIAL_STEPS or title.steps >= UNBROKEN_STEPS:
-                self._on_trial.remove(title)
-                is_spread = title.last_step - title.first_step >= SPREAD_STEPS
-                is_cut_off = ending and title is self.shown and not self._is_scrolling
-                least = LEAST_STEPS if is_cut_off else LASTING_STEPS
-                has_lasted = title.steps >= least and (is_spread or (ending and self.shown))
-                # After `Artist - Song`, a text of another form is a slogan or a message.
-                is_slogan = SEPARATOR.search(standing.text) and not SEPARATOR.search(title.text)
-                if has_lasted and not is_slogan:
-                    self._standing = title
-                    yield Takeover(age)
-
     @property
-    def _is_scrolling(self) -> bool:
+    def is_scrolling(self) -> bool:
+        """Return whether the titles have lately changed so quickly that they are scrolling text."""
         first, second, third = self._changes
         is_quick = max(second - first, third - second) < QUICK_STEPS
         return is_quick and self._count - third < REST_STEPS
 
-    def _age(self, title: ShownTitle) -> int:
+    def age(self, title: ShownTitle) -> int:
+        """Return the number of steps since a title first appeared, counting its first step."""
         return self._count - title.first_step + 1
 
     def _remember(self, key: str, text: str) -> ShownTitle:
+        """Record and return a new title. If the memory is full, forget the least recently shown."""
         if len(self._recent) >= MOST_REMEMBERED:
             del self._recent[min(self._recent, key=lambda old: self._recent[old].last_step)]
         if self._numbers:  # a stream's first title is no sign of a change
-            self._new_at, self._recent_count = (
-                self._count,
-                min(self._recent_count + 1, MOST_COUNTED),
-            )
+            self._new_at = self._count
+            self._recent_count = min(self._recent_count + 1, MOST_COUNTED)
         self._numbers += 1
-        title = ShownTitle(text, self._numbers, self._count, self._count)
-        self._recent[key], self._standing = title, self._standing or title
-        self._on_trial.append(title)
-        return title
+        self._recent[key] = ShownTitle(text, self._numbers, self._count, self._count)
+        return self._recent[key]
+
+
+class TitleJudge:
+    """The judge of whether each new title starts a track, or only interrupts the current title."""
+
+    def __init__(self, titles: TitleTracker) -> None:
+        self._titles = titles
+        self._track_title: ShownTitle | None = None  # the last title that took over
+        self._undecided: list[ShownTitle] = []
+
+    def add(self, title: ShownTitle) -> None:
+        """Start to watch a title that has just appeared for the first time."""
+        self._undecided.append(title)
+        self._track_title = self._track_title or title
+
+    def verdicts(self, *, ending: bool = False) -> Iterator[Takeover | Interruption]:
+        """Yield the verdicts that can be given now. With `ending`, decide on every title."""
+        for title in [*self._undecided]:
+            age, current = self._titles.age(title), self._track_title or title
+            if current is not title and current.last_step >= title.first_step:
+                self._undecided.remove(title)
+                yield Interruption(age, self._titles.age(current))
+            elif ending or age >= TRIAL_STEPS or title.steps >= UNBROKEN_STEPS:
+                self._undecided.remove(title)
+                # After `Artist - Song`, a text of another form is a slogan or a message.
+                is_slogan = SEPARATOR.search(current.text) and not SEPARATOR.search(title.text)
+                if self._has_lasted(title, ending) and not is_slogan:
+                    self._track_title = title
+                    yield Takeover(age)
+
+    def _has_lasted(self, title: ShownTitle, ending: bool) -> bool:
+        """Return whether a title was shown for long enough to name a track."""
+        shown = self._titles.shown
+        is_spread = title.last_step - title.first_step >= SPREAD_STEPS
+        is_cut_off = ending and title is shown and not self._titles.is_scrolling
+        least = LEAST_STEPS if is_cut_off else LASTING_STEPS
+        return title.steps >= least and (is_spread or (ending and shown is not None))
 
 
 def _seconds(steps: int) -> float:
+    """Convert steps to seconds, up to a limit of MEMORY_STEPS."""
     return min(steps, MEMORY_STEPS) / 2
 
 
 def best_title(shown: Counter[ShownTitle | None]) -> str | None:
-    """Return the title that names a segment, given the steps for which it showed each.
+    """Return the best title for a segment, given how many of its steps showed each title.
 
-    A slogan is also shown in other segments, so a title counts by the share that is this one's.
+    A slogan also appears in other segments, so each title is weighted by the share of its steps
+    that lie in this segment. Return None if no title was shown for long enough.
     """
     least = min(LEAST_STEPS, shown.total() / 2)
     scores = {t: n * (n / t.steps) ** 4 for t, n in shown.items() if t and n >= least}

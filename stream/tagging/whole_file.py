@@ -1,8 +1,6 @@
-"""One answer for a whole recording."""
+"""Computes one answer for a whole file."""
 
-from collections.abc import Iterable
-
-import numpy as np
+from collections.abc import Iterable, Iterator
 
 from ..audio import Floats
 from ..descriptors import LEAST_STEPS, STEP_S, TEXTURE_STEPS
@@ -10,64 +8,56 @@ from ..errors import GenrestreamError
 from ..events import Answer
 from ..model.gate import RECENT_STEPS, STATES
 from .analysis import Analysis, rounded
-from .play import Play, Reading, sums_of
+from .play import Play, Reading, tempo_and_key_sums
 
 
 class TooShortError(GenrestreamError):
-    """There is too little sound to name a genre."""
+    """The error for audio that has too little sound to be classified."""
 
     def __init__(self) -> None:
         super().__init__(f"too short: a genre takes {LEAST_STEPS * STEP_S} s of sound")
 
 
-class Tally:
-    """Sums over a recording, window after window, each weighted by the music in it."""
-
-    def __init__(self, analysis: Analysis) -> None:
-        self._analysis = analysis
-        self.states = np.zeros(len(STATES))
-        self.play = Play(0)
-        self.reading: Reading | None = None
-        self._music_before = 0.0
-
-    def add_step(self) -> None:
-        texture, sound = self._analysis.texture, self._analysis.sound(sounding=True)
-        assert sound
-        # The first few of the gate's windows are short, and so count for less.
-        self.states += min(texture.heard / RECENT_STEPS, 1) ** 2 * sound.chances
-        self.play.add_sound(sums_of(sound))
-        if texture.steps == TEXTURE_STEPS:
-            self.close_window()
-
-    def close_window(self) -> None:
-        analysis = self._analysis
-        music, self._music_before = self.states[0] - self._music_before, self.states[0]
-        if analysis.texture.steps >= LEAST_STEPS:
-            self.reading = analysis.read()
-            self.play.evidence(analysis.model).add(self.reading.likelihood, music)
-        analysis.texture.resize(0)
-
-
 def classify(blocks: Iterable[Floats], analysis: Analysis) -> Answer:
-    """Judge 16 kHz mono audio with a fresh analysis. Raises TooShortError."""
-    tally, model = Tally(analysis), analysis.model
-    for _ in analysis.sounding_steps(blocks):
-        tally.add_step()
-    tally.close_window()
+    """Return one answer for all the blocks of 16 kHz mono audio. `analysis` must be unused.
 
-    no_scores = dict.fromkeys(model.genres, 0.0)
+    Each texture window counts in proportion to the music that the gate finds in it.
+    Raises TooShortError if there is less than 2.5 s of audio, or of sound that is music.
+    """
+    play, model, reading, music_before = Play(0), analysis.model, None, 0.0
+    for reading in _read_windows(blocks, analysis, play):
+        play.evidence(model).add(reading.likelihood, play.chances[0] - music_before)
+        music_before = play.chances[0]
+
+    chances, no_scores = play.chances, dict.fromkeys(model.genres, 0.0)
     if analysis.step.count < LEAST_STEPS:
         raise TooShortError
-    if not tally.states.any():
+    if not chances.any():
         return Answer("silence", None, 1.0, True, no_scores, model=model.name)
-    if (state := STATES[tally.states.argmax()]) != "music":
-        confidence = float(tally.states.max() / tally.states.sum())
+    if (state := STATES[chances.argmax()]) != "music":
+        confidence = float(chances.max() / chances.sum())
         sure = confidence >= 0.5
         return Answer(state, None, round(confidence, 3), sure, no_scores, model=model.name)
-    if not tally.reading:
+    if not reading:
         raise TooShortError
-    tags = tally.play.tags(analysis.bpm_range, tally.reading)
-    scores = rounded(tally.play.evidence(model).posterior().tempered, 3)
+    tags = play.tags(analysis.bpm_range, reading)
+    scores = rounded(play.evidence(model).posterior().tempered, 3)
     return Answer(
         scores=dict(zip(model.genres, scores, strict=True)), model=model.name, **tags._asdict()
     )
+
+
+def _read_windows(blocks: Iterable[Floats], analysis: Analysis, play: Play) -> Iterator[Reading]:
+    """Add each step's sound to `play`, and yield the model's reading of each successive window."""
+    texture = analysis.texture
+    for _ in analysis.sounding_steps(blocks):
+        sound = analysis.step_sound(sounding=True)
+        assert sound
+        # The gate's first few windows are short, and so count for less.
+        weight = min(texture.heard / RECENT_STEPS, 1) ** 2
+        play.add_sound(tempo_and_key_sums(sound), weight * sound.chances)
+        if texture.steps == TEXTURE_STEPS:
+            yield analysis.read()
+            texture.resize(0)
+    if texture.steps >= LEAST_STEPS:
+        yield analysis.read()

@@ -1,1 +1,1 @@
-"""A process that owns whole sources, from socket to Tagger, and speaks only in messages."""
+"""The worker process, which plays and analyses sources and reports to the service in messages."""

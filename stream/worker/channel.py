@@ -1,7 +1,4 @@
-"""One source, from its first byte to its events, kept going whatever it does.
-
-Tries a station once, before it is added.
-"""
+"""Plays a source: connects to it, has its audio analysed, and reconnects after a failure."""
 
 import asyncio
 import logging
@@ -17,35 +14,43 @@ from ..descriptors.families.encoded import Patch
 from ..errors import GenrestreamError
 from ..events import SOUND_IS_BACK, Condition, Prediction, Segment, Status
 from ..model.genre_model import Model
-from ..sources.inlet import EncodedAudio, Inlet, Title
+from ..sources.inlet import Inlet, Title
 from ..sources.kinds import make_source
 from ..sources.source import SourceSettings
 from ..tagging import Tagger
-from .analyst import SETTLE_S, Analyst, Arrival, Outcome, Part, seconds_of
-from .messages import (
-    Changed,
-    Clipped,
-    Down,
-    Dropped,
-    Finished,
-    Heard,
-    News,
-    Predicted,
-    Start,
-    Unfinished,
-)
-from .outages import DeadAir, Outages
+from . import messages
+from .analyst import SETTLE_S, Analyst, Arrival, Outcome, Part, decode_items, seconds_of
+from .messages import News, Start
+from .outages import DeadAirDetector, OutageTracker
 from .scheduler import Scheduler
 
 FIRST_RETRY_S, LONGEST_RETRY_S = 1.0, 30.0
 STEADY_S = 30.0  # of audio, after which retries start from the shortest wait again
-LOSING_S = 60.0  # after we have dropped audio, a gap is not the source's fault
-DRAIN_S = 0.02  # between two looks at whether a file's last audio has been analysed
+LOSING_S = 60.0  # for this long after we drop audio, a gap is not the source's fault
+DRAIN_S = 0.02  # between checks of whether a file's last audio has been analysed
+TRIAL_S = 2.0  # a station that sends this much audio has passed its trial
 
 log = logging.getLogger("genrestream")
 
 
+def make_tagger(model: Model, order: Start) -> Tagger:
+    """Return a tagger with the source's settings, which leaves a costly encoder to the caller."""
+    return Tagger(
+        model,
+        source=order.source,
+        silence_db=order.settings.silence_db,
+        bpm_range=order.settings.bpm_range,
+        defer_encoder=True,
+    )
+
+
 class Channel:
+    """The runner of one source, which plays the source and passes each result to `send`.
+
+    The scheduler calls `decode` and `analyse` when it is this source's turn, and the scheduler's
+    background encoder calls `take_patch`.
+    """
+
     def __init__(
         self, order: Start, tagger: Tagger, scheduler: Scheduler, send: Callable[[News], None]
     ) -> None:
@@ -63,16 +68,19 @@ class Channel:
             heard_until=order.heard_until,
             position=order.position,
         )
-        self.analyst.given_title = order.title
-        self.outages = Outages(order.source, time.time(), lambda outage: send(Down(outage)))
-        self._inlet = Inlet(self._ask, may_drop=self.source.endless)
-        self._inlet.on_gap = self._bear_gap
+        self.analyst.title_override = order.title
+        self.outages = OutageTracker(
+            order.source, time.time(), lambda outage: send(messages.Down(outage))
+        )
+        self._inlet = Inlet(self._request_turn, may_drop=self.source.endless)
+        self._inlet.on_gap = self._record_gap
         self._status: tuple[Condition, str | None] = ("connecting", None)
         self._open_segment: Segment | None = None
         self._dropped_s, self._dropped_at = 0.0, -LOSING_S
 
     @property
     def backlog_s(self) -> float:
+        """Return the seconds of audio that have arrived and are not yet analysed."""
         return self._inlet.seconds + self.analyst.held_s
 
     @property
@@ -80,24 +88,26 @@ class Channel:
         return self.tagger.encoder_need
 
     def switch(self, model: Model) -> None:
+        """Continue with another model, without a gap."""
         self.tagger.use(model)
         self._resume()  # the new model may have no encoder to wait for
 
     def take_patch(self) -> Patch:
+        """Return the tagger's next encoder patch, whose delivery also resumes a paused analysis."""
         patch = self.tagger.take_patch()
 
         def deliver(output: Floats) -> None:
             patch.deliver(output)
             if self in self._scheduler.clients:
-                self._send(Heard(self._name, patch.seconds))
+                self._send(messages.Heard(self._name, patch.seconds))
                 self._resume()
 
         return patch._replace(deliver=deliver)
 
     async def run(self) -> None:
-        """Until the source ends, which an endless one never does, or until cancelled.
+        """Play the source until it ends. Retry an endless source, such as a station, forever.
 
-        Raises GenrestreamError if one that is not endless breaks off.
+        Raises GenrestreamError if a source that is not endless, such as a file, fails.
         """
         delay = FIRST_RETRY_S
         try:
@@ -109,9 +119,9 @@ class Channel:
             while True:
                 await self._scheduler.admit()
                 position = self.tagger.position
-                problem = await self._attempt()
+                problem = await self._play_once()
                 if self.tagger.position == position:
-                    self._scheduler.refund()
+                    self._scheduler.refund_admission()
                 if not self.source.endless:
                     if problem:
                         raise GenrestreamError(problem)
@@ -123,14 +133,16 @@ class Channel:
                 await self.source.wait(delay * random.uniform(0.5, 1))
                 delay = min(2 * delay, LONGEST_RETRY_S)
         finally:
-            self.outages.look(time.time())
+            self.outages.tick(time.time())
 
     def decode(self, *, last: bool = False) -> None:
-        takes_more = last or not self.analyst.is_unfinished  # or a fast file would fill the memory
+        """Decode the audio that is waiting, for the next call of `analyse`."""
+        takes_more = last or not self.analyst.is_unfinished  # or a fast file fills the memory
         self._arrival = Arrival(self._inlet.arrival, time.monotonic())
-        self._decoded = self.analyst.decode(self._inlet.take() if takes_more else [])
+        self._decoded = decode_items(self._inlet.take() if takes_more else [])
 
     def analyse(self, *, last: bool = False) -> None:
+        """Analyse the decoded audio and send the results. With `last`, end the open segments."""
         outcome = self.analyst.analyse(self._decoded, self._arrival, last)
         del self._decoded
         if outcome.received or outcome.span:
@@ -139,31 +151,32 @@ class Channel:
             self._fault.set_exception(outcome.error)
         if self.analyst.held_s:  # a burst may be under way, or nothing more may come
             self._inlet.expect(0)
-            self._remind(SETTLE_S / 3)
+            self._request_turn_after(SETTLE_S / 3)
         elif outcome.span:
             self._inlet.expect(self.tagger.seconds_to_prediction)
         if self.encoder_need and not last:
-            self._encoder.want(self)
+            self._encoder.request_patch(self)
         elif self._inlet.due_since and not (last or self.analyst.is_unfinished):
-            self._ask()  # for what arrived during a pause
+            self._request_turn()  # for what arrived during a pause
         self._report(outcome)
 
-    async def _attempt(self) -> str | None:
-        """Play the source once. Returns why it broke off, if it did."""
-        self._heard_at, self._air = time.monotonic(), DeadAir(self._settings.dead_air_s)
+    async def _play_once(self) -> str | None:
+        """Connect and play until the source stops. Return the reason if it failed, or else None."""
+        self._heard_at = time.monotonic()
+        self._dead_air = DeadAirDetector(self._settings.dead_air_s)
         self._fault: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._reminder: asyncio.TimerHandle | None = None
+        self._turn_timer: asyncio.TimerHandle | None = None
         self._inlet.expect(0)
         self._scheduler.clients.add(self)
         playing = asyncio.create_task(self._play())
         try:
             await self._watch({playing, self._fault})
         except Exception as error:
-            return self._explain(error)
+            return self._describe_error(error)
         finally:
             self._fault.cancel()
             playing.cancel()
-            self._remind(None)
+            self._request_turn_after(None)
             self._scheduler.leave(self)
             self._encoder.leave(self)
             self.decode(last=True)
@@ -176,80 +189,89 @@ class Channel:
         if not self.source.on_air and self.tagger.texture.deferred_family:
             # The end of a file gets its patches too.
             while self._inlet.seconds or self.analyst.is_unfinished or self.analyst.held_s:
-                self._ask()
+                self._request_turn()
                 await asyncio.sleep(DRAIN_S)
 
     def _resume(self) -> None:
         if self.analyst.is_paused:
             self.analyst.is_paused = False
-            self._scheduler.want(self, at_once=True)
+            self._scheduler.request_turn(self, at_once=True)
 
     async def _watch(self, outcomes: set[asyncio.Future[None]]) -> None:
+        """Wait until one of the futures ends, and raise its error if it has one.
+
+        After `stall_s` without audio, raise GenrestreamError for an endless source, or only report
+        the status "stalled" for any other source.
+        """
         stall_s = self._settings.stall_s
         while True:
-            patience = max(stall_s - self._unheard_s, 0.1)
-            done, _ = await asyncio.wait(outcomes, timeout=patience, return_when="FIRST_COMPLETED")
+            timeout_s = max(stall_s - self._without_audio_s, 0.1)
+            done, _ = await asyncio.wait(outcomes, timeout=timeout_s, return_when="FIRST_COMPLETED")
             if done:
                 return done.pop().result()
-            if self._unheard_s >= stall_s:
+            if self._without_audio_s >= stall_s:
                 if self.source.endless:
                     raise GenrestreamError(f"no audio for {stall_s:g} s")
                 self._set_status("stalled", f"no audio for {stall_s:g} s")
                 self._heard_at = time.monotonic()
 
     @property
-    def _unheard_s(self) -> float:
-        """Time that its bytes wait for their turn is not the source's fault."""
+    def _without_audio_s(self) -> float:
+        """Return how long the source has sent no audio, not counting waits that we caused."""
         if self.analyst.is_paused:
             return 0.0
         return (self._inlet.due_since or time.monotonic()) - self._heard_at
 
-    def _bear_gap(self, seconds: float, reason: str) -> None:
-        """It goes on record, but is no stall."""
+    def _record_gap(self, seconds: float, reason: str) -> None:
+        """Record an outage of `seconds` that the source announced. It is not a stall."""
         self.decode()
         self.analyse()
         self.tagger.skip()
-        self.outages.down(printable(reason), time.time())
+        self.outages.mark_down(printable(reason), time.time())
         self._heard_at = time.monotonic() + seconds
 
-    def _explain(self, error: Exception) -> str:
+    def _describe_error(self, error: Exception) -> str:
+        """Return an error's message for the user, and log the traceback of an unexpected error."""
         if isinstance(error, GenrestreamError):
             return str(error)
-        # A fault of ours, but it must not take the other sources with it. Its text may hold a URL.
+        # Our own bug must not stop the other sources. Its text may hold a URL, so is not logged.
         frames = "".join(traceback.format_tb(error.__traceback__))
         log.error("%s: unexpected %s\n%s", self._name, type(error).__name__, frames)
         return f"unexpected {type(error).__name__}: please report it, with the log"
 
-    def _ask(self) -> None:
-        self._scheduler.want(self, at_once=self._inlet.full)
+    def _request_turn(self) -> None:
+        self._scheduler.request_turn(self, at_once=self._inlet.full)
 
-    def _remind(self, after_s: float | None) -> None:
-        if self._reminder:
-            self._reminder.cancel()
+    def _request_turn_after(self, after_s: float | None) -> None:
+        """Cancel any delayed request for a turn, and schedule a new one if `after_s` is given."""
+        if self._turn_timer:
+            self._turn_timer.cancel()
         if after_s:
-            self._reminder = asyncio.get_running_loop().call_later(after_s, self._ask)
+            self._turn_timer = asyncio.get_running_loop().call_later(after_s, self._request_turn)
 
     def _report(self, outcome: Outcome) -> None:
+        """Send the messages that result from one analysis, and update the outage record."""
         if self._inlet.dropped_s > self._dropped_s:
-            self._send(Dropped(self._name, self._inlet.dropped_s - self._dropped_s))
+            self._send(messages.Dropped(self._name, self._inlet.dropped_s - self._dropped_s))
             self._dropped_s, self._dropped_at = self._inlet.dropped_s, time.monotonic()
         if outcome.span:
             losing = time.monotonic() - self._dropped_at < LOSING_S
-            self.outages.heard(outcome.span, time.time(), losing_audio=losing)
+            self.outages.add_audio(outcome.span, time.time(), losing_audio=losing)
         if outcome.open_segment != self._open_segment:
             self._open_segment = outcome.open_segment
-            self._send(Unfinished(self._name, outcome.open_segment, outcome.turn))
+            self._send(messages.Unfinished(self._name, outcome.open_segment, outcome.boundary))
         for clip in outcome.clips:
-            self._send(Clipped(clip))
+            self._send(messages.Clipped(clip))
         for event in outcome.events:
             if isinstance(event, Prediction):
-                self._judge_air(event)
-                self._send(Predicted(event))
+                self._update_status(event)
+                self._send(messages.Predicted(event))
             else:
-                self._send(Finished(event))
+                self._send(messages.Finished(event))
 
-    def _judge_air(self, prediction: Prediction) -> None:
-        if reason := self._air.follow(prediction):
+    def _update_status(self, prediction: Prediction) -> None:
+        """Set the status to "dead_air" or "live", according to the newest prediction."""
+        if reason := self._dead_air.follow(prediction):
             self._set_status("dead_air", reason)
         elif self._status[0] != "live":
             self._set_status("live", SOUND_IS_BACK if self._status[0] == "dead_air" else None)
@@ -257,39 +279,37 @@ class Channel:
     def _set_status(self, condition: Condition, reason: str | None) -> None:
         reason = reason and printable(reason)
         if condition == "stalled":
-            self.outages.down(reason or "", time.time())
+            self.outages.mark_down(reason or "", time.time())
         if (condition, reason) != self._status:
             self._status = (condition, reason)
-            self._send(Changed(Status(self._name, datetime.now(UTC), condition, reason)))
-
-
-ENOUGH_S = 2.0  # of audio
+            self._send(messages.Changed(Status(self._name, datetime.now(UTC), condition, reason)))
 
 
 async def try_station(settings: SourceSettings) -> str | None:
-    """Returns any title that it gives at once. Raises GenrestreamError unless it plays."""
+    """Play a station for a moment, and return the title that it sends, if any.
+
+    Raises GenrestreamError if the station does not deliver audio.
+    """
     parts: list[Part] = []
     arrived = asyncio.Event()
     inlet = Inlet(arrived.set, may_drop=False)
     playing = asyncio.create_task(make_source(settings).run(inlet))
     playing.add_done_callback(lambda _: arrived.set())
-    patience_s = min(settings.stall_s, 30)
+    timeout_s = min(settings.stall_s, 30)
     try:
-        async with asyncio.timeout(patience_s + ENOUGH_S):
-            while seconds_of(parts) < ENOUGH_S:
+        async with asyncio.timeout(timeout_s + TRIAL_S):
+            while seconds_of(parts) < TRIAL_S:
                 if playing.done() and not arrived.is_set():
                     playing.result()
-                    raise GenrestreamError(
-                        "the stream ended at once, without any audio to speak of"
-                    )
+                    raise GenrestreamError("the stream ended at once, with almost no audio")
                 await arrived.wait()
                 arrived.clear()
-                for item in inlet.take():
-                    parts += (
-                        item.decoder.decode(item.data) if isinstance(item, EncodedAudio) else [item]
-                    )
+                decoded = decode_items(inlet.take())
+                if decoded.error:
+                    raise decoded.error
+                parts += decoded.parts
     except TimeoutError as error:
-        raise GenrestreamError(f"no audio for {patience_s:g} s") from error
+        raise GenrestreamError(f"no audio for {timeout_s:g} s") from error
     finally:
         playing.cancel()
     return next((part.text for part in reversed(parts) if isinstance(part, Title)), None)

@@ -1,4 +1,4 @@
-"""Cuts a few seconds out of each segment, though its boundaries are known only long after."""
+"""Cuts a short audio clip out of each segment, for people to listen to and to teach models with."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -13,33 +13,39 @@ from ..descriptors import LEAST_STEPS, Texture
 from ..events import Prediction, Segment
 from ..model.track_model import OPEN_STEPS
 from ..store.records import Clip, Window
-from ..tagging.tagger import Tagger
+from ..tagging import Tagger
 
 CLIP_S = 10.0
-INTRO_S = 35.0  # is passed over in a segment that is long enough
+INTRO_S = 35.0  # the clip skips this much of a segment that is long enough
 SETTLED_S = OPEN_STEPS * STEP_S  # no boundary is placed further back
 KEPT_S = SETTLED_S + CLIP_S + 5
 WINDOW_EVERY_S = 10.0
 
 
 def window_of(texture: Texture, steps: int) -> Window:
+    """Return the descriptors of a texture window's latest `steps`, in the form that is stored."""
     families = {family.name: family.version for family in texture.families}
     return Window(families, steps, texture.describe(steps).astype("<f4").tobytes())
 
 
 class Clipper:
+    """A buffer of one tagger's recent audio and descriptors, from which clips are cut.
+
+    A segment's boundaries are known only up to a minute later, so the buffer covers that long.
+    """
+
     def __init__(self, tagger: Tagger) -> None:
         self._tagger = tagger
-        self._blocks: deque[tuple[float, NDArray[np.int16]]] = deque()  # each with its position
-        self._windows: deque[tuple[float, Window]] = deque()  # each with its end
+        self._blocks: deque[tuple[float, NDArray[np.int16]]] = deque()  # with start positions
+        self._windows: deque[tuple[float, Window]] = deque()  # with end positions
         self._window_due = 0.0
-        self._clipped: str | None = None  # the open segment, once it has its clip
+        self._clipped: str | None = None  # the open segment's id, once it has its clip
 
     def hear(self, samples: Floats) -> None:
-        """What the tagger has just been fed."""
+        """Keep the samples that were just fed to the tagger, and at intervals their descriptors."""
         position = self._tagger.position
-        whole = (samples * 32_767).clip(-32_767, 32_767).astype(np.int16)
-        self._blocks.append((position - len(samples) / SAMPLE_RATE_HZ, whole))
+        pcm = (samples * 32_767).clip(-32_767, 32_767).astype(np.int16)
+        self._blocks.append((position - len(samples) / SAMPLE_RATE_HZ, pcm))
         texture = self._tagger.texture
         if position >= self._window_due and texture.steps >= LEAST_STEPS:
             self._windows.append((position, window_of(texture, texture.steps)))
@@ -48,14 +54,17 @@ class Clipper:
     def clips(
         self, events: Iterable[Prediction | Segment], open_segment: Segment | None
     ) -> Iterator[Clip]:
-        """Of the segments among the events, and of the open one once it is old enough."""
+        """Yield a clip for each segment among the events, and for the open segment once it is long.
+
+        No segment gets more than one clip.
+        """
         position = self._tagger.position
         for event in events:
             if isinstance(event, Segment) and event.id != self._clipped:
                 yield from self._cut(event, event.end)
         settled = position - SETTLED_S
-        ripe = open_segment and settled - open_segment.start >= INTRO_S + CLIP_S
-        if open_segment and ripe and open_segment.id != self._clipped:
+        is_long = open_segment and settled - open_segment.start >= INTRO_S + CLIP_S
+        if open_segment and is_long and open_segment.id != self._clipped:
             self._clipped = open_segment.id
             yield from self._cut(open_segment, settled)
         while len(self._blocks) > 1 and self._blocks[1][0] < position - KEPT_S:
@@ -64,6 +73,10 @@ class Clipper:
             self._windows.popleft()
 
     def _cut(self, segment: Segment, until: float) -> Iterator[Clip]:
+        """Yield a clip from the middle of the segment's buffered audio before the position `until`.
+
+        Yield nothing for silence, or if less than a second is available.
+        """
         if not self._blocks or segment.state == "silence":
             return
         oldest = self._blocks[0][0]

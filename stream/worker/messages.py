@@ -1,6 +1,7 @@
-"""All that the service and a worker say to each other. Nothing in it is tied to one machine.
+"""The protocol between the service and a worker: the messages, and their transport over a socket.
 
-Carries messages over a socket, each batch after its length.
+The service sends orders, and the worker sends reports. No message depends on both processes being
+on the same machine.
 """
 
 import asyncio
@@ -19,43 +20,52 @@ from ..sources.source import SourceSettings
 from ..store.records import Clip, Outage
 
 HEARTBEAT_S = 1.0
+LENGTH_BYTES = 4  # of the length that precedes each batch of messages
+
+Sent = TypeVar("Sent")
+Received = TypeVar("Received")
 
 
 class Message(msgspec.Struct, tag=True, frozen=True, array_like=True):
-    pass
+    """The base class of all orders and reports."""
 
 
 class Load(Message, frozen=True):
-    """Make a model ready. The Answer describes it."""
+    """An order to load a model from a file's content. The Reply holds its facts, or a refusal."""
 
     digest: str
-    origin: str  # for error messages
+    origin: str  # the model's name or path, for error messages
     content: bytes
 
 
 class Keep(Message, frozen=True):
-    """Let go of all other models."""
+    """An order to unload every model whose digest is not listed."""
 
     digests: frozenset[str]
 
 
 class Check(Message, frozen=True):
-    """The Answer is a refusal if the source is plainly not there."""
+    """An order to check a source without playing it. The Reply refuses a source that is missing."""
 
     settings: SourceSettings
 
 
 class Try(Message, frozen=True):
-    """The Answer is a refusal unless the station plays. Until then, no other order is heard."""
+    """An order to play a station for a moment. The Reply is a refusal unless audio arrives.
+
+    The worker carries out no other order in the meantime.
+    """
 
     settings: SourceSettings
 
 
 class Start(Message, frozen=True):
+    """An order to start playing and analysing a source."""
+
     source: str
     settings: SourceSettings
-    digest: str  # of a loaded model
-    heard_until: float = 0.0  # Unix time: what a station repeats of the time before is skipped
+    digest: str  # identifies a loaded model
+    heard_until: float = 0.0  # audio from before this Unix time is a repeat, and is skipped
     position: float = 0.0  # where an earlier worker left off
     clips: bool = False
     title: str | None = None
@@ -63,40 +73,46 @@ class Start(Message, frozen=True):
 
 
 class Switch(Message, frozen=True):
-    """Go on, without a gap, with a loaded model of the same `build`."""
+    """An order to switch a playing source, without a gap, to a loaded model of the same `build`."""
 
     source: str
     digest: str
 
 
 class Retitle(Message, frozen=True):
-    """In place of the source's own titles; with None, no longer."""
+    """An order to show this title in place of a source's titles. None restores the source's."""
 
     source: str
     title: str | None
 
 
 class Pushed(Message, frozen=True):
+    """An order that hands a `push` source the next piece of what its client has sent."""
+
     source: str
     piece: Piece
 
 
 class Stop(Message, frozen=True):
+    """An order to stop a source. The worker ends the open segments, and then reports the end."""
+
     source: str
 
 
 class ModelFacts(msgspec.Struct, frozen=True):
+    """The description of a loaded model for the service, which loads no model itself."""
+
     genres: tuple[str, ...]
     points: dict[str, list[list[float]]]  # some of each genre's examples, for the monitor's map
     styles: dict[str, list[str]] = {}  # by genre
-    build: str = ""  # a playing source can switch between models that have the same
+    build: str = ""  # a playing source can switch between models with the same build
     teachable: bool = False
     recipe: str = ""
     has_costly_encoder: bool = False
 
 
 class Reply(Message, frozen=True):
-    """One for each Load, Check and Try, in their order."""
+    """The answer to an order to load, check or try. Replies come in the sequence of the orders."""
 
     refusal: str | None = None
     facts: ModelFacts | None = None
@@ -104,19 +120,25 @@ class Reply(Message, frozen=True):
 
 
 class Predicted(Message, frozen=True):
+    """A report that carries a source's new prediction."""
+
     event: Prediction
 
 
 class Finished(Message, frozen=True):
+    """A report that carries a segment that has ended."""
+
     event: Segment
 
 
 class Changed(Message, frozen=True):
+    """A report that carries a source's new status."""
+
     event: Status
 
 
 class Unfinished(Message, frozen=True):
-    """The open segment, which stands as it is if the worker is lost."""
+    """A report of a source's open segment so far, which becomes final if the worker is lost."""
 
     source: str
     segment: Segment | None
@@ -124,29 +146,33 @@ class Unfinished(Message, frozen=True):
 
 
 class Clipped(Message, frozen=True):
+    """A report that carries a segment's audio clip."""
+
     clip: Clip
 
 
 class Down(Message, frozen=True):
-    """An outage has begun, grown or ended."""
+    """A report that a source's outage has begun, grown longer or ended."""
 
     outage: Outage
 
 
 class Dropped(Message, frozen=True):
+    """A report that so many more seconds of a source's audio were dropped without analysis."""
+
     source: str
     seconds: float
 
 
 class Heard(Message, frozen=True):
-    """The costly encoder has heard this much more of a source."""
+    """A report that the costly encoder has processed so many more seconds of a source's audio."""
 
     source: str
     seconds: float
 
 
 class Ended(Message, frozen=True):
-    """The last word on a source."""
+    """The last report on a source, which says that it has ended, failed or been stopped."""
 
     source: str
     reason: str
@@ -154,12 +180,16 @@ class Ended(Message, frozen=True):
 
 
 class Logged(Message, frozen=True):
+    """A report that carries one line for the service's log."""
+
     level: int
     text: str
 
 
 class Alive(Message, frozen=True):
-    cpu_s: float  # since the last one
+    """A report that the worker's event loop is still running, sent every HEARTBEAT_S."""
+
+    cpu_s: float  # the CPU time used since the previous heartbeat
 
 
 Question = Load | Check | Try
@@ -168,18 +198,14 @@ News = Predicted | Finished | Changed | Unfinished | Clipped | Down | Dropped | 
 Report = News | Ended | Reply | Logged | Alive
 
 
-LENGTH_BYTES = 4
-
-Sent = TypeVar("Sent")
-Received = TypeVar("Received")
-
-
 class MessageCodec(NamedTuple, Generic[Sent]):
+    """The functions that convert a batch of messages to bytes and back."""
+
     encode: Callable[[list[Sent]], bytes]
     decode: Callable[[bytes], list[Sent]]
 
 
-# An order may name a file in bytes that are no UTF-8, which only Python's own JSON can carry.
+# An order may name a file in bytes that are not UTF-8, which only Python's own JSON can carry.
 ORDERS = MessageCodec[Order](
     lambda orders: json.dumps(msgspec.to_builtins(orders)).encode(),
     lambda data: msgspec.convert(json.loads(data), list[Order]),
@@ -188,7 +214,11 @@ REPORTS = MessageCodec[Report](msgspec.msgpack.encode, msgspec.msgpack.Decoder(l
 
 
 class MessageLink(Generic[Sent, Received]):
-    """One end. What is sent in one turn of the event loop arrives whole, or not at all."""
+    """One end of the connection between the service and a worker.
+
+    The messages that are sent in one turn of the event loop form a batch, which arrives whole or
+    not at all.
+    """
 
     def __init__(self, sent: MessageCodec[Sent], received: MessageCodec[Received]) -> None:
         self._encode, self._decode = sent.encode, received.decode
@@ -196,25 +226,26 @@ class MessageLink(Generic[Sent, Received]):
         self._writer: asyncio.StreamWriter | None = None
 
     async def open(self, end: socket.socket) -> Self:
-        """Messages may be sent before this, and then wait."""
+        """Start to use a connected socket, and write any messages that were sent before."""
         self._reader, self._writer = await asyncio.open_connection(sock=end)
         self._write()
         return self
 
     def send(self, message: Sent) -> None:
+        """Queue a message, to be written at the end of this turn of the event loop."""
         if not self._waiting:
             asyncio.get_running_loop().call_soon(self._write)
         self._waiting.append(message)
 
     async def flush(self) -> None:
-        """Wait while the other end is behind."""
+        """Write the queued messages, and wait while the other end is slow to read them."""
         assert self._writer
         self._write()
         with suppress(OSError):
             await self._writer.drain()
 
     async def __aiter__(self) -> AsyncIterator[Received]:
-        """Until the other end is gone."""
+        """Yield the received messages until the connection closes."""
         with suppress(OSError, EOFError):
             while True:
                 size = int.from_bytes(await self._reader.readexactly(LENGTH_BYTES))
@@ -222,6 +253,7 @@ class MessageLink(Generic[Sent, Received]):
                     yield message
 
     def close(self) -> None:
+        """Close the connection at once, and discard what has not been written."""
         if self._writer:
             self._writer.transport.abort()
 

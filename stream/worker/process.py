@@ -1,8 +1,9 @@
-"""Carries out the service's orders."""
+"""The worker's main loop, which carries out the service's orders."""
 
 import asyncio
 import gc
 import logging
+import math
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,39 +16,29 @@ from ..errors import GenrestreamError
 from ..model.genre_model import Model
 from ..sources.kinds import make_source
 from ..sources.push import Push
-from ..tagging import Tagger
 from ..tagging.tagger import warm_up
 from . import messages
-from .channel import Channel, try_station
-from .messages import (
-    HEARTBEAT_S,
-    ORDERS,
-    REPORTS,
-    Alive,
-    Ended,
-    Logged,
-    MessageLink,
-    ModelFacts,
-    Order,
-    Reply,
-)
+from .channel import Channel, make_tagger, try_station
+from .messages import Ended, MessageLink, ModelFacts, Order, Reply
 from .scheduler import Scheduler
 
 BLOCKING_CALLS = 64  # threads, made only when needed: slow name lookups must not hold up the rest
-SWEEP_S = 15.0  # after a stream has broken off
+GARBAGE_S = 15.0  # between garbage collections, while sources keep reconnecting
 MOST_MAP_POINTS = 1_800
 
 log = logging.getLogger("genrestream")
 
 
 def work(end: socket.socket) -> None:
-    """Until the service is gone."""
-    asyncio.new_event_loop().run_until_complete(Worker().run(end))
+    """Run the worker on its end of the service's socket, until the service disconnects."""
+    asyncio.new_event_loop().run_until_complete(_Worker().run(end))
 
 
-class Worker:
+class _Worker:
+    """The state of a worker process: its loaded models and its playing sources."""
+
     def __init__(self) -> None:
-        self._link = MessageLink(REPORTS, ORDERS)
+        self._link = MessageLink(messages.REPORTS, messages.ORDERS)
         self._scheduler = Scheduler(self._link.flush)
         self._models: dict[str, Model | GenrestreamError] = {}  # by digest
         self._playing: dict[str, tuple[Channel, asyncio.Task[None]]] = {}
@@ -55,15 +46,16 @@ class Worker:
     async def run(self, end: socket.socket) -> None:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(BLOCKING_CALLS))
         await self._link.open(end)
-        log.addHandler(_Forwarder(self._link))
+        log.addHandler(_LogForwarder(self._link))
         log.setLevel(logging.INFO)
         on_first_compilation(log.warning)
-        # A live process with a dead part is the worst failure, so any of these ends it.
-        parts = (self._obey(), self._scheduler.run(), self._beat(), self._sweep())
-        done, _ = await asyncio.wait(map(asyncio.create_task, parts), return_when="FIRST_COMPLETED")
+        # A worker that only half works is the worst failure, so exit when any of these tasks ends.
+        loops = (self._receive_orders, self._scheduler.run, self._heartbeat, self._collect_garbage)
+        tasks = [asyncio.create_task(loop()) for loop in loops]
+        done, _ = await asyncio.wait(tasks, return_when="FIRST_COMPLETED")
         done.pop().result()
 
-    async def _obey(self) -> None:
+    async def _receive_orders(self) -> None:
         async for order in self._link:
             await self._carry_out(order)
 
@@ -73,25 +65,16 @@ class Worker:
                 self._link.send(await asyncio.to_thread(self._load, order))
             case messages.Keep(digests):
                 self._models = {d: model for d, model in self._models.items() if d in digests}
-            case messages.Check(settings):
-                try:
-                    await asyncio.to_thread(make_source(settings).check)
-                    self._link.send(Reply())
-                except GenrestreamError as error:
-                    self._link.send(Reply(printable(error)))
-            case messages.Try(settings):
-                try:
-                    self._link.send(Reply(title=await try_station(settings)))
-                except GenrestreamError as error:
-                    self._link.send(Reply(printable(error)))
+            case messages.Check() | messages.Try():
+                self._link.send(await _test_source(order))
             case messages.Start():
                 self._start(order)
-                await asyncio.sleep(0)  # hundreds at once must not hold up those that play
+                await asyncio.sleep(0)  # hundreds at once must not delay the playing sources
             case messages.Switch(source, digest) if source in self._playing:
                 if isinstance(model := self._models[digest], Model):
                     self._playing[source][0].switch(model)
             case messages.Retitle(source, title) if source in self._playing:
-                self._playing[source][0].analyst.given_title = title
+                self._playing[source][0].analyst.title_override = title
             case messages.Pushed(source, piece) if source in self._playing:
                 if isinstance(pushed := self._playing[source][0].source, Push):
                     pushed.receive(piece)
@@ -99,6 +82,7 @@ class Worker:
                 self._playing[source][1].cancel()
 
     def _load(self, order: messages.Load) -> Reply:
+        """Load a model and its kernels, and return a reply with its facts or with the error."""
         try:
             model = Model.parse(order.content, order.origin)
             warm_up(model)
@@ -108,38 +92,17 @@ class Worker:
         if not self._models:
             gc.freeze()  # a full collection would walk all of numba's objects while audio waits
         self._models[order.digest] = model
-        most = MOST_MAP_POINTS // len(model.genres)
-        spread = (own[:: -(-len(own) // most) or 1, :10] for own in model.examples())
-        points = (own.astype(float).round(5).tolist() for own in spread)
-        examples = dict(zip(model.genres, points, strict=True))
-        facts = ModelFacts(
-            model.genres,
-            examples,
-            model.style_names,
-            build=str([f.name for f in model.families if f.name not in ENCODERS]),
-            teachable=bool(model.heritage),
-            recipe=model.recipe,
-            has_costly_encoder=bool(model.fallback),
-        )
-        return Reply(facts=facts)
+        return Reply(facts=_facts_of(model))
 
     def _start(self, order: messages.Start) -> None:
         model = self._models[order.digest]
         if isinstance(model, GenrestreamError):  # an encoder's weights have gone since the start
-            return self._link.send(Ended(order.source, printable(model), failed=True))
-        settings = order.settings
-        tagger = Tagger(
-            model,
-            source=order.source,
-            silence_db=settings.silence_db,
-            bpm_range=settings.bpm_range,
-            defer_encoder=True,
-        )
-        channel = Channel(order, tagger, self._scheduler, self._link.send)
+            self._link.send(Ended(order.source, printable(model), failed=True))
+            return
+        channel = Channel(order, make_tagger(model, order), self._scheduler, self._link.send)
         task = asyncio.create_task(channel.run())
         task.add_done_callback(partial(self._on_end, order.source))
         self._playing[order.source] = (channel, task)
-        return None
 
     def _on_end(self, source: str, task: asyncio.Task[None]) -> None:
         del self._playing[source]
@@ -150,26 +113,59 @@ class Worker:
         else:
             self._link.send(Ended(source, "the audio has ended"))
 
-    async def _beat(self) -> None:
-        """It stops when anything holds up the event loop, as an analysis that hangs does."""
+    async def _heartbeat(self) -> None:
+        """Send a heartbeat every second. If an analysis hangs, the service sees them stop."""
         used_s = 0.0
         while True:
-            self._link.send(Alive(-used_s + (used_s := time.process_time())))
+            before_s, used_s = used_s, time.process_time()
+            self._link.send(messages.Alive(used_s - before_s))
             for channel, _ in self._playing.values():
-                channel.outages.look(time.time())
-            await asyncio.sleep(HEARTBEAT_S)
+                channel.outages.tick(time.time())
+            await asyncio.sleep(messages.HEARTBEAT_S)
 
-    async def _sweep(self) -> None:
-        """PyAV's objects stand in cycles, and Python cannot see how much a dead one holds."""
-        swept = 0
+    async def _collect_garbage(self) -> None:
+        """Run the garbage collector at intervals, if any source has connected since the last run.
+
+        PyAV's objects form reference cycles, and Python cannot see how much memory they hold.
+        """
+        admitted = 0
         while True:
-            await asyncio.sleep(SWEEP_S)
-            if swept != (swept := self._scheduler.admitted):
+            await asyncio.sleep(GARBAGE_S)
+            if admitted != self._scheduler.admitted:
+                admitted = self._scheduler.admitted
                 gc.collect()
 
 
-class _Forwarder(logging.Handler):
-    """The service writes the log, so that it fits the journal or the live view."""
+async def _test_source(order: messages.Check | messages.Try) -> Reply:
+    """Check a source or try a station, and return the reply for the service."""
+    try:
+        if isinstance(order, messages.Try):
+            return Reply(title=await try_station(order.settings))
+        await asyncio.to_thread(make_source(order.settings).check)
+    except GenrestreamError as error:
+        return Reply(printable(error))
+    return Reply()
+
+
+def _facts_of(model: Model) -> ModelFacts:
+    """Describe a model, with an even sample of each genre's examples for the monitor's map."""
+    most, points = MOST_MAP_POINTS // len(model.genres), {}
+    for genre, examples in zip(model.genres, model.examples(), strict=True):
+        stride = math.ceil(len(examples) / most) or 1
+        points[genre] = examples[::stride, :10].astype(float).round(5).tolist()
+    return ModelFacts(
+        model.genres,
+        points,
+        model.style_names,
+        build=str([family.name for family in model.families if family.name not in ENCODERS]),
+        teachable=bool(model.heritage),
+        recipe=model.recipe,
+        has_costly_encoder=bool(model.fallback),
+    )
+
+
+class _LogForwarder(logging.Handler):
+    """A log handler that sends each record to the service, which writes the log or shows it."""
 
     def __init__(self, link: MessageLink[messages.Report, Order]) -> None:
         super().__init__()
@@ -177,4 +173,4 @@ class _Forwarder(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         text = record.getMessage().encode(errors="replace").decode()
-        self._loop.call_soon_threadsafe(self._link.send, Logged(record.levelno, text))
+        self._loop.call_soon_threadsafe(self._link.send, messages.Logged(record.levelno, text))

@@ -1,7 +1,4 @@
-"""Gives a worker's sources their turns at decoding and analysis, and paces their connections.
-
-Runs a costly encoder for a worker's sources, off the event loop.
-"""
+"""Shares a worker's CPU time among its sources, for connecting, analysis and costly encoders."""
 
 import asyncio
 import os
@@ -12,19 +9,33 @@ from typing import Protocol
 
 from ..descriptors.families.encoded import Patch
 
-REST_S = 1.0  # for which the encoder stops whenever audio has had to wait
+GATHER_S = 0.02  # sources that are analysed together find the kernels in the CPU's cache
+# A batch is limited, so that no source's results and no socket wait for hundreds of sources.
+BATCH_SOURCES, BATCH_AUDIO_S = 24, 15.0
+ADMISSION_S, LONGEST_ADMISSION_S = 0.025, 3.0  # between one connection and the next
+MOST_BACKLOG_S = 100.0  # new connections wait while more audio than this is waiting in total
+USUAL_BACKLOG_S = 0.6  # this much of each source's waiting audio is normal, and does not count
+# Connections also wait while a turn is this late, since a source costs most in its first 30 s.
+LATE_S = 0.2
+ENCODER_RESTS_AT_S, REST_S = 0.1, 1.0  # when a turn is this late, the encoder stops for this long
 
 
 class EncoderClient(Protocol):
+    """A source that has patches of audio for a BackgroundEncoder to encode."""
+
     @property
     def encoder_need(self) -> float:
-        """Zero unless a patch is due. The client with the greatest need is served first."""
+        """Return the priority of the next patch, or zero if no patch is due."""
 
     def take_patch(self) -> Patch: ...
 
 
 class BackgroundEncoder:
-    """Patches are not queued. When its thread is free, it takes a source's latest audio."""
+    """A thread that runs a costly encoder for many sources, off the event loop.
+
+    Patches are not queued. Whenever the thread is free, it takes the latest audio of the client
+    with the greatest need. With `spare_time_only`, the thread has the lowest CPU priority.
+    """
 
     def __init__(self, *, spare_time_only: bool) -> None:
         self._start_thread = _lower_priority if spare_time_only else None
@@ -32,18 +43,24 @@ class BackgroundEncoder:
         self._wanted = asyncio.Event()
         self._resting_until = 0.0
 
-    def want(self, client: EncoderClient) -> None:
+    def request_patch(self, client: EncoderClient) -> None:
+        """Note that a client has a patch due, which the encoder will take when it has time."""
         self._clients.add(client)
         self._wanted.set()
 
     def leave(self, client: EncoderClient) -> None:
+        """Withdraw a client's request."""
         self._clients.discard(client)
 
     def rest(self) -> None:
-        """A low priority is not enough under a container's quota, or on a shared core."""
-        self._resting_until = asyncio.get_running_loop().time() + REST_S
+        """Start no patch for the next REST_S seconds, so that late audio can catch up.
+
+        A low priority alone is not enough under a container's CPU quota, or on a shared core.
+        """
+        self._resting_until = _now() + REST_S
 
     async def run(self) -> None:
+        """Encode the clients' patches, one at a time, until cancelled."""
         loop = asyncio.get_running_loop()
         thread = ThreadPoolExecutor(1, "encoder", self._start_thread)
         try:
@@ -63,26 +80,17 @@ class BackgroundEncoder:
 
 
 def _lower_priority() -> None:
-    """On Linux, this applies to the calling thread alone."""
+    """Let the calling thread run only when the CPU is idle. This works only on Linux."""
     with suppress(AttributeError, OSError):
         os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
 
 
-GATHER_S = 0.02  # sources that are analysed together find the kernels in the CPU's cache
-# So that the first one's answers do not wait for hundreds of others, nor any socket for them all.
-BATCH_SOURCES, BATCH_AUDIO_S = 24, 15.0
-ADMISSION_S, LONGEST_ADMISSION_S = 0.025, 3.0  # between one connection and the next
-MOST_BACKLOG_S = 100.0  # of audio in all, beyond which connections wait
-USUAL_BACKLOG_S = 0.6  # of each source
-# Connections also wait while a turn is this late, since a source costs most in its first 30 s.
-LATE_S = 0.2
-ENCODER_RESTS_AT_S = 0.1  # when a turn is this late
-
-
 class Schedulable(Protocol):
+    """A source whose decoding and analysis a Scheduler runs."""
+
     @property
     def backlog_s(self) -> float:
-        """The audio that it has received and not yet analysed."""
+        """Return the seconds of audio that have arrived and are not yet analysed."""
 
     def decode(self) -> None: ...
 
@@ -90,22 +98,28 @@ class Schedulable(Protocol):
 
 
 class Scheduler:
+    """The queue in which one event loop's sources take turns to connect and to be analysed."""
+
     def __init__(self, flush: Callable[[], Awaitable[None]]) -> None:
-        """`flush` sends a batch's results. While it waits, so does the analysis."""
+        """Take `flush`, which sends each batch's results. The next batch waits until it returns."""
         self.clients: set[Schedulable] = set()
         # Live audio can do without its patches. A file waits for each, so it must not starve.
         self.live_encoder = BackgroundEncoder(spare_time_only=True)
         self.file_encoder = BackgroundEncoder(spare_time_only=False)
         self.admitted = 0
         self._flush = flush
-        self._wanted: dict[Schedulable, float] = {}  # since when, in the order of asking
+        self._wanted: dict[Schedulable, float] = {}  # the time of each request, oldest first
         self._wake = asyncio.Event()
-        self._door = asyncio.Lock()
+        self._admission_lock = asyncio.Lock()
         self._earliest_admission = self._latest_admission = 0.0
 
     async def admit(self) -> None:
-        """Wait to connect. A station opens with a burst, and hundreds at once would overload us."""
-        async with self._door:
+        """Wait until the caller may open a connection.
+
+        A station opens with a burst of audio, and hundreds of bursts at once would overload the
+        worker. So connections are spaced out, and wait longer while the analysis is behind.
+        """
+        async with self._admission_lock:
             await asyncio.sleep(self._earliest_admission - _now())
             while self._is_behind() and _now() < self._latest_admission:
                 await asyncio.sleep(ADMISSION_S)
@@ -113,11 +127,12 @@ class Scheduler:
             self._latest_admission = _now() + LONGEST_ADMISSION_S
             self.admitted += 1
 
-    def refund(self) -> None:
-        """A connection has brought no audio, and so no work: the next need not wait for it."""
+    def refund_admission(self) -> None:
+        """Let the next connection in despite any backlog, because the last one brought no audio."""
         self._latest_admission = _now()
 
-    def want(self, client: Schedulable, *, at_once: bool = False) -> None:
+    def request_turn(self, client: Schedulable, *, at_once: bool = False) -> None:
+        """Queue a client for analysis. Unless `at_once`, wait briefly for a batch to form."""
         if at_once:
             self._wake.set()
         elif not self._wanted:
@@ -125,10 +140,12 @@ class Scheduler:
         self._wanted.setdefault(client, _now())
 
     def leave(self, client: Schedulable) -> None:
+        """Forget a client, and withdraw its request for a turn."""
         self.clients.discard(client)
         self._wanted.pop(client, None)
 
     async def run(self) -> None:
+        """Run the clients' turns and the background encoders, until cancelled."""
         async with asyncio.TaskGroup() as tasks:
             for encoder in (self.live_encoder, self.file_encoder):
                 tasks.create_task(encoder.run())
@@ -143,7 +160,7 @@ class Scheduler:
             batch = self._take_batch()
             if not self._wanted:
                 self._wake.clear()
-            # All the decoding first, or each would keep pushing the other out of the CPU cache.
+            # All the decoding first, or decoder and kernels evict each other from the CPU cache.
             for client in batch:
                 client.decode()
             for client in batch:
@@ -160,6 +177,7 @@ class Scheduler:
         return batch
 
     def _is_behind(self) -> bool:
+        """Return whether the analysis is too far behind for another source to connect."""
         backlog_s = sum(max(client.backlog_s - USUAL_BACKLOG_S, 0) for client in self.clients)
         return self._late_s() > LATE_S or backlog_s > MOST_BACKLOG_S
 

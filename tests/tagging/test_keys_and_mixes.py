@@ -22,7 +22,7 @@ def light():
 
 
 def cadences(number, cents):
-    """I, IV, V, I in a key, with each chord's root in the bass."""
+    """Return the chords I, IV, V, I in the key KEYS[number], detuned by `cents`."""
     tonic, third = 54 + (number + 6) % 12 + cents / 100, 4 - number // 12
     chords = [(0, third, 7), (5, 5 + third, 12), (7, 11, 14), (0, third, 7)]
     bars = (

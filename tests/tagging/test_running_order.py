@@ -114,14 +114,14 @@ def test_a_segment_is_sent_within_a_minute_of_its_end(songs, talk):
 def test_the_open_segment_is_the_one_that_is_sent_later(songs):
     tagger = Tagger("light")
     tagger.feed(np.concatenate([songs[0], songs[1][: 40 * RATE]]))
-    unfinished, turn = tagger.open_segment, tagger.turn
+    unfinished, boundary = tagger.open_segment, tagger.tentative_boundary
     (segment,) = [e for e in tagger.feed(songs[1][40 * RATE : 70 * RATE]) if e.type == "segment"]
     assert (unfinished.id, unfinished.genre, unfinished.bpm) == (
         segment.id,
         segment.genre,
         segment.bpm,
     )
-    assert abs((turn - segment.ended).total_seconds()) <= 2
+    assert abs((boundary - segment.ended).total_seconds()) <= 2
 
 
 def test_a_file_and_its_segment_have_one_tempo_and_key_and_a_range_only_doubles_or_halves(songs):

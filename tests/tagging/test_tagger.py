@@ -7,7 +7,7 @@ from itertools import groupby
 
 import numpy as np
 import pytest
-from genrestream import Tagger
+from genrestream import GenrestreamError, Tagger
 from genrestream.audio.decoding import read_file
 from genrestream.events import label
 from genrestream.model.genre_model import Model
@@ -24,7 +24,7 @@ NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
 
 
 def tag(*parts, model="light", **options):
-    """Predictions and segments for audio, with titles as strings among it."""
+    """Return the predictions and the segments for blocks of audio. A string sets the title."""
     tagger, events = Tagger(model, **options), []
     for part in parts:
         events += tagger.set_title(part) if isinstance(part, str) else tagger.feed(part)
@@ -146,6 +146,15 @@ def test_the_window_lets_go_at_a_new_track(beat):
     assert (predictions[-1].window, predictions[-1].track_start) == pytest.approx((10, 60), abs=1)
 
 
+@pytest.mark.parametrize("title", [5, b"Song", ["Song"]])
+def test_a_title_that_is_not_text_is_refused_and_the_old_one_stays(beat, title):
+    tagger = Tagger("light")
+    tagger.set_title("Song")
+    with pytest.raises(GenrestreamError, match="must be a string or None"):
+        tagger.set_title(title)
+    assert tagger.feed(beat[: 4 * RATE])[-1].title == "Song"
+
+
 def test_each_title_has_its_segment(beat):
     _, segments = tag("One", beat[: 30 * RATE], "Two", beat[: 30 * RATE])
     assert [(s.title, s.start, s.end) for s in segments] == [("One", 0, 30), ("Two", 30, 60)]
@@ -246,3 +255,33 @@ def test_listening_loads_nothing_that_only_training_needs():
     code = "import sys, genrestream.cli.listening; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"genrestream.training.dataset", "onnx", "sounddevice"} & set(modules)
+
+
+KERNELS_AFTER_WARM_UP = """
+import gc, sys
+import numpy as np
+from numba.core.dispatcher import Dispatcher
+from genrestream import Tagger
+from genrestream.model.genre_model import Model
+from genrestream.tagging.tagger import warm_up
+
+def loaded():
+    kernels = (item for item in gc.get_objects() if type(item) in Dispatcher.__subclasses__())
+    return {f"{kernel.__name__}{types}" for kernel in kernels for types in kernel.signatures}
+
+warm_up(model := Model.load(sys.argv[1]))
+before, tagger, audio = loaded(), Tagger(model), np.load(sys.argv[2])
+events = []
+for number, block in enumerate(np.array_split(audio, 4)):
+    events += tagger.set_title(f"Song {number}") + tagger.feed(block)
+events += tagger.flush()
+assert before and any(event.bpm and event.key for event in events)
+print(*loaded() - before, sep="\\n", end="")
+"""
+
+
+@pytest.mark.parametrize("model", ["light", "paper"])
+def test_warm_up_leaves_no_kernel_to_load_while_audio_waits(beat, tmp_path, model):
+    np.save(path := tmp_path / "a.npy", np.concatenate([beat, prelude(30), hiss(10), silence(5)]))
+    command = [sys.executable, "-c", KERNELS_AFTER_WARM_UP, model, path]
+    assert subprocess.check_output(command, text=True) == ""

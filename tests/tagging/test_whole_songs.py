@@ -1,4 +1,4 @@
-"""One answer for each song, and no field at odds with another."""
+"""Tests that a whole song gets one steady answer, and that an event's fields agree."""
 
 import csv
 from itertools import pairwise
@@ -18,7 +18,7 @@ from tests.tagging.test_tagger import tag
 
 @pytest.fixture(scope="module")
 def songs(corpus):
-    """The predictions and segments of each."""
+    """Return the predictions and the segments of each `dev` song."""
     with (corpus / "recent-songs.csv").open(encoding="utf-8") as file:
         rows = [row for row in csv.DictReader(file) if row["split"] == "dev"]
     return [tag(read_file(corpus / row["path"])) for row in rows]
@@ -99,7 +99,7 @@ def test_a_segments_answer_does_not_depend_on_how_it_ends(clip, corpus, ending, 
         song = np.tile(read_file(clip(genre, 1)), 4)
         parts = [part for part in ("Song", song, *rest) if titled or not isinstance(part, str)]
         alone, segment = (
-            max(tag(*own)[1], key=lambda s: s.end - s.start) for own in ([song], parts)
+            max(tag(*audio)[1], key=lambda s: s.end - s.start) for audio in ([song], parts)
         )
         assert (label(segment), segment.key) == (label(alone), alone.key) and alone.key
         assert segment.bpm == pytest.approx(alone.bpm, rel=0.01)

@@ -26,10 +26,13 @@ class Client:
 
 
 async def serve(encoder, clients, count):
-    """Each patch ends only once the event loop has run again, so none can block it."""
+    """Run the encoder until it has served `count` patches.
+
+    A patch ends only after the event loop has run again, which shows that no patch blocks the loop.
+    """
     running = asyncio.create_task(encoder.run())
     for client in clients:
-        encoder.want(client)
+        encoder.request_patch(client)
     await asyncio.sleep(0.05)
     for client in clients:
         client.release.set()
@@ -58,7 +61,7 @@ def test_no_patch_is_taken_while_audio_is_late():
     async def main():
         client, encoder = Client(1, []), BackgroundEncoder(spare_time_only=True)
         client.release.set()
-        encoder.want(client)
+        encoder.request_patch(client)
         running = asyncio.create_task(encoder.run())
         for _ in range(20):
             encoder.rest()

@@ -1,4 +1,4 @@
-"""On a simulated clock."""
+"""Tests the scheduler on a simulated clock."""
 
 import asyncio
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ def simulate(main):
 
 
 def admissions(count, burst_s, held_s):
-    """When each connects, if its burst is analysed that much later."""
+    """Return when each of `count` sources connects, if each burst is analysed after `held_s`."""
 
     async def connect(scheduler):
         await scheduler.admit()
@@ -75,12 +75,12 @@ def test_a_connection_waits_until_those_that_play_have_caught_up(late_s, waited_
     async def main():
         scheduler, client = Scheduler(None), Client(0.5, [])
         await scheduler.admit()
-        scheduler.want(client)
+        scheduler.request_turn(client)
         await asyncio.sleep(late_s)
-        scheduler.want(client)  # asking again makes it no less late
-        scheduler.want(other := Client(0.5, []))
-        for own in (client, other):
-            asyncio.get_running_loop().call_later(1, scheduler.leave, own)
+        scheduler.request_turn(client)  # asking again makes it no less late
+        scheduler.request_turn(other := Client(0.5, []))
+        for leaving in (client, other):
+            asyncio.get_running_loop().call_later(1, scheduler.leave, leaving)
         await scheduler.admit()
         return asyncio.get_running_loop().time() - late_s
 
@@ -97,9 +97,9 @@ def test_a_source_that_fills_up_does_not_wait_for_others_to_gather(full, turn_s)
 
         scheduler, client = Scheduler(flush), Client(0.5, [])
         running = asyncio.create_task(scheduler.run())
-        scheduler.want(client)
+        scheduler.request_turn(client)
         await asyncio.sleep(0.001)
-        scheduler.want(client, at_once=full)
+        scheduler.request_turn(client, at_once=full)
         await asyncio.wait([running, turn], return_when="FIRST_COMPLETED")
         return turn.result()
 
@@ -116,7 +116,7 @@ def test_turns_come_in_the_order_of_asking_and_a_burst_ends_its_batch():
     async def main():
         scheduler = Scheduler(flush)
         for client in 2 * clients:
-            scheduler.want(client)
+            scheduler.request_turn(client)
         await asyncio.wait([asyncio.create_task(scheduler.run())], timeout=1)
 
     simulate(main)
