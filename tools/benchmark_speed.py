@@ -1,6 +1,7 @@
-"""Times the analysis on one core against librosa's batch run, all in one run.
+"""Times the analysis on one core, and compares it with librosa's batch processing.
 
-Essentia is timed too if it is installed. The contenders take turns, and each keeps its best.
+Essentia is timed too if it is installed. The contenders take turns, and each one's best time
+counts.
 """
 
 import os
@@ -26,7 +27,7 @@ FRAME = 240
 
 
 def with_librosa(clips):
-    """The paper's 19 for each clip, at librosa's fastest: from one spectrogram."""
+    """Yield the paper's 19 descriptors for each clip, from one shared librosa spectrogram."""
     framing = {"hop_length": FRAME, "center": False}
     for samples in clips:
         magnitude = np.abs(librosa.stft(samples, n_fft=FRAME, **framing))
@@ -43,7 +44,7 @@ def with_librosa(clips):
 
 
 def with_plain_librosa(clips):
-    """The same by each function's simplest call, which makes a spectrogram of its own."""
+    """Yield the paper's 19 descriptors by librosa's simplest calls, which share no spectrogram."""
     features, framing = librosa.feature, {"hop_length": FRAME, "center": False}
     spectral = {"sr": SAMPLE_RATE_HZ, "n_fft": FRAME, **framing}
     for samples in clips:
@@ -63,6 +64,7 @@ def summary(measures, rms):
 
 
 def with_essentia(clips):
+    """Yield the means and variances of the paper's measures for each clip, using Essentia."""
     import essentia.standard as es
 
     window, spectrum = es.Windowing(type="hann"), es.Spectrum(size=FRAME)
@@ -98,6 +100,8 @@ def half_seconds(clips):
 
 
 def paper_path(model):
+    """Return a function that classifies clips by the paper's method alone, in 0.5 s blocks."""
+
     def run(clips):
         step, texture = Step(), Texture(model.families)
         for block in half_seconds(clips):
@@ -109,6 +113,7 @@ def paper_path(model):
 
 
 def tagger_path(model):
+    """Return a function that feeds clips to a Tagger in 0.5 s blocks."""
     return lambda clips: map(Tagger(model).feed, half_seconds(clips))
 
 

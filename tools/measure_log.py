@@ -31,6 +31,7 @@ from genrestream.audio.decoding import read_file
 from genrestream.common.files import cache_folder
 from genrestream.tagging import classify
 from genrestream.tagging.analysis import Analysis
+from study import percent
 
 TURNS = (0, 1)  # each song is played once in each
 TITLE_HABITS = (show_titles.on_time, show_titles.late, show_titles.with_slogans)
@@ -38,12 +39,15 @@ CUT_AFTER_S, CUT_FOR_S = 100, 30
 SAME_TEMPO = 0.01
 
 
-class Listener(NamedTuple):
+class Contender(NamedTuple):
+    """A model under test: a recipe that is trained without one fold, or an earlier release's."""
+
     recipe: str
     fold: int | str
-    release: str | None = None  # its bundled model of that name then listens
+    release: str | None = None  # an earlier release's Python, to measure its bundled model instead
 
     def live(self, audio, titles=()):
+        """Return the predictions and the segments for audio with titles."""
         if self.release:
             order = pickle.dumps((self.recipe, audio, titles))
             command = [self.release, "-W", "ignore", replay.__file__]
@@ -52,12 +56,13 @@ class Listener(NamedTuple):
         return replay.replay(Tagger(model, gate=gate), audio, titles)
 
     def answer(self, audio):
+        """Return the whole-file answer for audio."""
         model, gate = folds.model_of(self.recipe, self.fold), folds.gate_of(self.fold)
         return classify([audio], Analysis(model, gate))
 
 
 def broadcast(plan):
-    """Return a show as a station with its own processing and codec sends it, and its items."""
+    """Return a show's audio after a station's processing and codec, and its running order."""
     path = cache_folder() / "shows" / plan.name
     if not path.with_suffix(".order").exists():
         audio, items = plan.assemble()
@@ -66,8 +71,8 @@ def broadcast(plan):
     return read_file(path), pickle.loads(path.with_suffix(".order").read_bytes())
 
 
-def gathered(function, inputs):
-    """Run on every core, and join the outcomes by name."""
+def gather(function, inputs):
+    """Call the function on each input in parallel, and join the lists of outcomes by name."""
     outcomes = defaultdict(list)
     for result in joblib.Parallel(-1)(map(joblib.delayed(function), inputs)):
         for name, values in result.items():
@@ -75,21 +80,18 @@ def gathered(function, inputs):
     return outcomes
 
 
-def percent(flags):
-    return f"{np.mean(flags):.1%} of {len(flags)}"
-
-
-def radio_outcomes(listener, has_titles, plan):
+def radio_outcomes(contender, has_titles, plan):
     audio, items = broadcast(plan)
     habit = TITLE_HABITS[(plan.number + plan.turn) % len(TITLE_HABITS)]
     titles = habit(items, plan.rng("titles")) if has_titles else []
-    outcomes = running_order.log_outcomes(items, listener.live(audio, titles)[1])
+    outcomes = running_order.log_outcomes(items, contender.live(audio, titles)[1])
     return outcomes | {habit.__name__: outcomes["one row"]}
 
 
-def log(listener, has_titles=False):
-    plans = shows.plans("radio", listener.fold, TURNS)
-    found = gathered(partial(radio_outcomes, listener, has_titles), plans)
+def log(contender, has_titles=False):
+    """Yield the report's rows on how well the segments of radio shows match the running order."""
+    plans = shows.plans("radio", contender.fold, TURNS)
+    found = gather(partial(radio_outcomes, contender, has_titles), plans)
     right, wrong = (sum(found[f"{n} seconds"]) / sum(found["seconds"]) for n in ("right", "wrong"))
     yield "Plays that are one row", percent(found["one row"])
     if has_titles:
@@ -102,31 +104,34 @@ def log(listener, has_titles=False):
     yield "Jingles that are no part of a song's row", percent(found["jingles"])
 
 
-def titled(listener):
-    return log(listener, has_titles=True)
+def titled(contender):
+    """Yield the same rows as `log`, for shows that send titles."""
+    return log(contender, has_titles=True)
 
 
-def mix_outcomes(listener, plan):
+def mix_outcomes(contender, plan):
     audio, items = broadcast(plan)
-    return running_order.mix_outcomes(items, listener.live(audio)[1])
+    return running_order.mix_outcomes(items, contender.live(audio)[1])
 
 
-def mixes(listener, form="mix"):
-    found = gathered(partial(mix_outcomes, listener), shows.plans(form, listener.fold, TURNS))
+def mixes(contender, form="mix"):
+    """Yield the report's rows on how well the changes of track in DJ mixes are found."""
+    found = gather(partial(mix_outcomes, contender), shows.plans(form, contender.fold, TURNS))
     yield "Changes that are found", percent(found["found"])
     yield "False changes for each track", f"{sum(found['false']) / sum(found['tracks']):.2f}"
 
 
-def loops(listener):
-    return mixes(listener, "loops")
+def loops(contender):
+    """Yield the same rows as `mixes`, for mixes of looped dance clips."""
+    return mixes(contender, "loops")
 
 
-def song_outcomes(listener, song):
+def song_outcomes(contender, song):
     audio = shows.song_audio(song)
-    predictions, segments = listener.live(audio)
+    predictions, segments = contender.live(audio)
     outcomes = running_order.live_outcomes(song.label, predictions)
-    if not listener.release:
-        answer, row = listener.answer(audio), max(segments, key=lambda row: row.end - row.start)
+    if not contender.release:
+        answer, row = contender.answer(audio), max(segments, key=lambda row: row.end - row.start)
         outcomes["same tempo"] = [np.isclose(answer.bpm or 0, row.bpm or 0, rtol=SAME_TEMPO)]
         outcomes["sure and right"] = [answer.sure and answer.genre == song.label]
         outcomes["sure and wrong"] = [answer.sure and answer.genre != song.label]
@@ -134,8 +139,9 @@ def song_outcomes(listener, song):
     return outcomes
 
 
-def songs(listener):
-    found = gathered(partial(song_outcomes, listener), shows.library_of(listener.fold).songs)
+def songs(contender):
+    """Yield the report's rows on the predictions for whole songs that are played alone."""
+    found = gather(partial(song_outcomes, contender), shows.library_of(contender.fold).songs)
     mean = {name: np.mean(values) for name, values in found.items()}
     yield (
         "Time with the right genre `sure`; with a wrong one",
@@ -143,7 +149,7 @@ def songs(listener):
     )
     yield "Changes of the label; jumps of tempo", f"{mean['changes']:.2f}; {mean['jumps']:.2f}"
     yield "Songs in which the tempo vanishes", percent(found["vanished"])
-    if not listener.release:
+    if not contender.release:
         yield (
             "`classify` is `sure` and right; `sure` and wrong",
             f"{mean['sure and right']:.1%}; {mean['sure and wrong']:.1%}",
@@ -154,24 +160,28 @@ def songs(listener):
         )
 
 
-def cut_outcomes(listener, pair):
-    """Cut from one song into the middle of another. The new answer is what that gets alone."""
+def cut_outcomes(contender, pair):
+    """Cut from one song into the middle of another, and measure the delay of the new genre.
+
+    The new genre is the one that the second excerpt gets when it is played alone.
+    """
     old, new = (scenes.levelled(shows.audible(shows.song_audio(song))) for song in pair)
     old, new = (
         old[: CUT_AFTER_S * SAMPLE_RATE_HZ],
         new[len(new) // 2 :][: CUT_FOR_S * SAMPLE_RATE_HZ],
     )
-    target, cut_s = listener.live(new)[0][-1].genre, len(old) / SAMPLE_RATE_HZ
-    predictions, _ = listener.live(np.concatenate([old, new]))
+    target, cut_s = contender.live(new)[0][-1].genre, len(old) / SAMPLE_RATE_HZ
+    predictions, _ = contender.live(np.concatenate([old, new]))
     if target in (None, [p for p in predictions if p.position <= cut_s][-1].genre):
         return {}
     delays = (p.position - cut_s for p in predictions if p.position > cut_s and p.genre == target)
     return {"delay": [next(delays, np.inf)]}
 
 
-def cuts(listener):
-    order = np.random.default_rng(0).permutation(shows.library_of(listener.fold).songs)
-    delays = np.array(gathered(partial(cut_outcomes, listener), pairwise(order))["delay"])
+def cuts(contender):
+    """Yield the report's row on how soon the genre changes after a cut."""
+    order = np.random.default_rng(0).permutation(shows.library_of(contender.fold).songs)
+    delays = np.array(gather(partial(cut_outcomes, contender), pairwise(order))["delay"])
     yield (
         "From a cut to the new genre: median; within 15 s",
         f"{np.median(delays):.1f} s; {percent(delays <= 15)}",
@@ -188,10 +198,10 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", default=MEASURES, choices=MEASURES)
     options = parser.parse_args()
     fold = folds.TEST if options.fold is None else options.fold
-    for recipe in () if options.release else options.recipes:  # once, and not in each process
+    for recipe in () if options.release else options.recipes:  # fit here, not in every process
         folds.model_of(recipe, fold), folds.gate_of(fold)
     for name in options.only:
-        listeners = [Listener(recipe, fold, options.release) for recipe in options.recipes]
-        columns = [dict(MEASURES[name](listener)) for listener in listeners]
+        contenders = [Contender(recipe, fold, options.release) for recipe in options.recipes]
+        columns = [dict(MEASURES[name](contender)) for contender in contenders]
         rows = [(what, *(column[what] for column in columns)) for what in columns[0]]
         material.table((name, *options.recipes), rows)

@@ -27,6 +27,7 @@ def sound_of(audio):
 
 
 def plays_of(song, rng):
+    """Return the stored sound of a song as it is, as broadcast, and as broadcast 2% faster."""
     audio = song.read()
     start, cut = (int(rng.uniform(1, seconds) * SAMPLE_RATE_HZ) for seconds in (8, 20))
     on_air = compress(equalise(audio, rng), rng)[start:-cut]

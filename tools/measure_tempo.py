@@ -11,6 +11,7 @@ from genrestream.descriptors.tempo import find_tempo
 
 
 def estimates(clip):
+    """Return a clip's tempo according to genrestream (NaN if none) and to librosa."""
     samples, extractor = clip.read(), Extractor([Rhythm])
     list(extractor.sounding_steps([samples]))
     ours = find_tempo(extractor.texture.sums(Rhythm), extractor.texture.steps)
@@ -19,7 +20,7 @@ def estimates(clip):
 
 
 def shares(ratios):
-    """Within 4%; the same, or of half, double, a third or triple; and no answer."""
+    """Return the shares of the ratios that are right, right but for a factor of 2 or 3, and NaN."""
     near = np.abs(ratios[:, None] / [1, 2, 3, 1 / 2, 1 / 3] - 1) < 0.04
     return [f"{s.mean():.1%}" for s in (near[:, 0], near.any(axis=1), np.isnan(ratios))]
 

@@ -1,4 +1,4 @@
-"""Plays audio with titles through a Tagger. It uses only names that every release has."""
+"""Plays audio with titles through a Tagger, using only names that every release has."""
 
 import pickle
 import sys

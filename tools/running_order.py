@@ -1,6 +1,7 @@
-"""Compares a log, or the live predictions, with a show's true running order.
+"""Compares segments (the rows of the log) or predictions with a show's true running order.
 
-Each function returns lists of outcomes by name, which a report joins over shows and averages.
+Each `*_outcomes` function returns lists of outcomes by name, which a report joins over shows and
+averages.
 """
 
 from itertools import pairwise
@@ -21,33 +22,36 @@ def joins(items):
 
 
 def spans(items):
-    """Return the time that counts as each item's: from the middle of one join to the next."""
+    """Return each item's start and end, taken at the middle of the joins with its neighbours."""
     return [*pairwise([items[0].start, *map(np.mean, joins(items)), items[-1].end])]
 
 
 def cores(items):
-    """Return the time in which each item is heard alone."""
+    """Return the start and the end of the time in which each item is heard alone."""
     edges = [(items[0].start,) * 2, *joins(items), (items[-1].end,) * 2]
     return [(before[1], after[0]) for before, after in pairwise(edges)]
 
 
 def overlap(segment, span):
+    """Return the number of seconds that a segment shares with a span of time."""
     return max(min(segment.end, span[1]) - max(segment.start, span[0]), 0)
 
 
 def is_one_row(music, core):
+    """Return whether one segment covers most of a song's core, and no other covers much."""
     longest, *others = sorted([overlap(row, core) for row in music] + [0, 0], reverse=True)
     return longest >= ONE_ROW_SHARE * (core[1] - core[0]) and others[0] < OTHER_ROW_S
 
 
 def log_outcomes(items, segments):
+    """Return how well the segments match a radio show's songs, links and jingles."""
     music = [row for row in segments if row.state == "music"]
     talk = [row for row in segments if row.state == "speech"]
     not_music = [row for row in segments if row.state in ("speech", "noise")]
     starts = np.array([row.start for row in segments])
     timed = [*zip(items, spans(items), cores(items), strict=True)]
     songs = [(item, span, core) for item, span, core in timed if item.kind == "song"]
-    # A row that also holds most of another play is no row of this one's own.
+    # A song does not have a row to itself if that row also holds most of another song.
     longest = [max(music, key=lambda row: overlap(row, core), default=None) for *_, core in songs]
     return {
         "one row": [
@@ -85,6 +89,7 @@ def log_outcomes(items, segments):
 
 
 def mix_outcomes(items, segments):
+    """Return which of a mix's changes of track were found, and the number of false changes."""
     changes = [row.start for row in segments if row.state == "music"][1:]
     found = [
         any(start - BOUNDARY_S <= at <= end + BOUNDARY_S for at in changes)
@@ -94,7 +99,7 @@ def mix_outcomes(items, segments):
 
 
 def live_outcomes(genre, predictions):
-    """Of one song, played alone. Its own silence at either end is not part of it."""
+    """Return how right and how steady one song's predictions are, ignoring silence at its ends."""
     sounding = [n for n, p in enumerate(predictions) if p.state not in ("silence", "warming")]
     first = max(sounding[0] - 4, 0)  # with the time that it took to warm up
     predictions = predictions[first : sounding[-1] + 1]

@@ -1,4 +1,7 @@
-"""The titles that a station sends with a running order, as pairs of seconds and text."""
+"""Simulates the ways in which stations send titles.
+
+Each function takes a running order, and returns its titles as pairs of seconds and text.
+"""
 
 from itertools import count, cycle
 
@@ -10,7 +13,10 @@ def absent(items, rng):
 
 
 def on_time(items, rng):
-    """Between songs, a station keeps the last title up, sends its own name, or sends nothing."""
+    """Return each song's title at the song's start.
+
+    Between songs, the station keeps the last title, sends the station's name, or clears the title.
+    """
     between = rng.choice(["keep", "name", "blank"])
     titles = []
     for number, item in enumerate(items):
@@ -26,13 +32,13 @@ def very_late(items, rng):
 
 
 def late(items, rng, least_s=2, most_s=18):
-    """A station has a delay of its own, give or take 2 s. On a few, titles come early."""
+    """Return titles with one delay for the station, give or take 2 s. A few stations are early."""
     delay_s = rng.uniform(least_s, most_s) if rng.random() < 0.85 else -rng.uniform(2, 6)
     return _sorted((at + delay_s + rng.uniform(-2, 2), text) for at, text in on_time(items, rng))
 
 
 def with_slogans(items, rng):
-    """Slogans take turns with each title, interrupt it once, or replace it after a while."""
+    """Return titles that slogans alternate with, interrupt once, or replace after a while."""
     titles = (on_time if rng.random() < 0.5 else late)(items, rng)
     habit, turn_s = rng.choice(["turns", "once", "after"]), rng.uniform(8, 25)
     slogans = rng.choice(SLOGANS, rng.integers(1, 3), replace=False).tolist()
@@ -54,13 +60,13 @@ def with_slogans(items, rng):
 
 
 def stalling(items, rng):
-    """At some time the titles stop, and the last one stays up."""
+    """Return late titles that stop at a random time, so that the last title stays."""
     stop_s = rng.uniform(0, items[-1].end)
     return [(at, text) for at, text in late(items, rng) if at < stop_s]
 
 
 def programmes(items, rng):
-    """The title names the station or the programme, and says nothing of the songs."""
+    """Return titles that name only the programme, and say nothing about the songs."""
     changes = [item.start for item in items[1:] if rng.random() < 0.04]
     return [(at, f"Programme {number}") for number, at in enumerate([0, *changes])]
 

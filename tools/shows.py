@@ -41,7 +41,7 @@ class Item(NamedTuple):
 
 
 class Library:
-    """The audio of one fold's artists and speakers."""
+    """The songs, clips, talk, noises and spots of the artists and speakers in one fold."""
 
     def __init__(self, fold):
         clips = folds.held_out(fold)
@@ -52,8 +52,10 @@ class Library:
         self.noises = [clip for clip in clips if clip.label == "noise"]
         self.spots = {"advert": [], "jingle": []}
         for row in material.rows("full.csv"):
-            own = zlib.crc32(row["path"].encode()) % len(folds.FOLDS)
-            if row["kind"] in self.spots and fold == (own if row["split"] == "dev" else "test"):
+            dev_fold = zlib.crc32(row["path"].encode()) % len(folds.FOLDS)
+            if row["kind"] in self.spots and fold == (
+                dev_fold if row["split"] == "dev" else "test"
+            ):
                 self.spots[row["kind"]].append(
                     material.folder("GENRESTREAM_RECORDINGS") / row["path"]
                 )
@@ -65,7 +67,7 @@ def library_of(fold):
 
 
 class Playout:
-    """Lays items after one another, as a station's playout system does."""
+    """A builder of a show, which places items one after another as a station's playout does."""
 
     def __init__(self, library, rng):
         self._library, self._rng = library, rng
@@ -81,7 +83,7 @@ class Playout:
         return audio
 
     def play(self, kind, samples, genre=None, *, overlap=0):
-        """The next item will start `overlap` samples before this one's end."""
+        """Append an item. The next item will start `overlap` samples before this item's end."""
         samples = samples * np.float32(0.1 / samples.std() * 10 ** (self._rng.normal(0, 1.5) / 20))
         if fade := min(self._fade_in, len(samples) // 3):
             samples[:fade] *= np.sin(np.linspace(0, np.pi / 2, fade, dtype=np.float32))
@@ -95,50 +97,54 @@ class Playout:
         self._next, self._fade_in, self._talk_over = end - overlap, 0, 0
 
     def song(self, samples, genre, ending):
+        """Append a song, which ends in one of the ways in ENDINGS."""
         rng = self._rng
         if ending == "cut":
-            self.play("song", audible(samples), genre, overlap=-self._samples(0, 1))
-        elif ending == "segue":  # the next item starts at full level, over the song's own fade
+            self.play("song", audible(samples), genre, overlap=-self._random_length(0, 1))
+        elif ending == "segue":  # the next item starts at full level, over the song's dev_fold fade
             song, loud = audible(samples), audible(samples, rng.uniform(8, 20))
-            overlap = min(len(song) - len(loud), self._samples(2, 8))
+            overlap = min(len(song) - len(loud), self._random_length(2, 8))
             self.play("song", faded(song[: len(loud) + overlap], overlap), genre, overlap=overlap)
         else:
-            song, overlap = audible(samples, 10), self._samples(3, 10)
+            song, overlap = audible(samples, 10), self._random_length(3, 10)
             if ending == "early fade":
                 song, overlap = song[: int(len(song) * rng.uniform(0.7, 0.95))], overlap // 2
             self.play("song", faded(song, overlap), genre, overlap=overlap)
             self._fade_in = overlap if ending == "crossfade" else 0
 
     def link(self, *, before_a_song=True):
-        talk, rng = self._talk(self._samples(5, 35)), self._rng
+        """Append a presenter's talk, perhaps over music or over the next song's intro."""
+        talk, rng = self._talk(self._random_length(5, 35)), self._rng
         if rng.random() < 0.4:
-            talk = over_a_bed(talk, self._any(self._library.clips), rng.uniform(10, 18))
-        over_intro = self._samples(3, 14) if before_a_song and rng.random() < 0.5 else 0
+            talk = over_a_bed(talk, self._random_clip(self._library.clips), rng.uniform(10, 18))
+        over_intro = self._random_length(3, 14) if before_a_song and rng.random() < 0.5 else 0
         talk_over = min(over_intro, len(talk) // 2)
         self._fade_in = 0
         self.play("link", talk, overlap=talk_over)
         self._talk_over = talk_over
 
     def news(self):
-        self.play("news", self._talk(self._samples(60, 150)))
+        self.play("news", self._talk(self._random_length(60, 150)))
 
     def spot(self, kind):
-        """Real jingles and adverts are few, so half of them are made of a clip and a voice."""
+        """Append a jingle or an advert. Real ones are few, so half are made from clips."""
         rng, real = self._rng, self._library.spots[kind]
         if real and rng.random() < 0.5:
             spot = audible(read_file(real[rng.integers(len(real))]))
         elif kind == "advert":
-            bed = self._any(self._library.clips)
-            spot = over_a_bed(self._talk(self._samples(15, 40)), bed, rng.uniform(4, 14))
+            bed = self._random_clip(self._library.clips)
+            spot = over_a_bed(self._talk(self._random_length(15, 40)), bed, rng.uniform(4, 14))
         else:
-            spot = faded(self._any(self._library.clips)[: self._samples(4, 12)], SAMPLE_RATE_HZ)
+            spot = faded(
+                self._random_clip(self._library.clips)[: self._random_length(4, 12)], SAMPLE_RATE_HZ
+            )
             if rng.random() < 0.5:
                 spot = over_a_bed(self._talk(len(spot)), spot, rng.uniform(-6, 2))
         self._fade_in = 0
-        self.play(kind, spot, overlap=self._samples(0, 1) if kind == "jingle" else 0)
+        self.play(kind, spot, overlap=self._random_length(0, 1) if kind == "jingle" else 0)
 
     def noise(self, most_s):
-        size, rng = self._samples(5, most_s), self._rng
+        size, rng = self._random_length(5, most_s), self._rng
         if rng.random() < 0.6:
             return self.play("noise", synthetic_noise(rng, size))
         noise = self._one_after_another(self._library.noises, size)
@@ -150,19 +156,20 @@ class Playout:
     def _one_after_another(self, clips, size):
         audio = np.zeros(0, np.float32)
         while len(audio) < size:
-            turn = audible(self._any(clips))
+            turn = audible(self._random_clip(clips))
             audio = np.concatenate([audio, turn / turn.std()])
         return audio[:size]
 
-    def _any(self, clips):
+    def _random_clip(self, clips):
         return clips[self._rng.integers(len(clips))].read()
 
-    def _samples(self, least_s, most_s):
+    def _random_length(self, least_s, most_s):
+        """Return a random number of samples, between two lengths in seconds."""
         return int(self._rng.uniform(least_s, most_s) * SAMPLE_RATE_HZ)
 
 
 def audible(samples, below_db=35):
-    """Cut off the silence at the start, and the end that is so far below the usual level."""
+    """Trim the silence at the start, and the end that is `below_db` under the usual level."""
     levels = (
         samples[: len(samples) // LEVEL_SAMPLES * LEVEL_SAMPLES].reshape(-1, LEVEL_SAMPLES).std(1)
     )
@@ -172,12 +179,14 @@ def audible(samples, below_db=35):
 
 
 def faded(samples, size):
+    """Return the audio with its last `size` samples faded out."""
     gains = np.ones(len(samples), np.float32)
     gains[len(samples) - size :] = np.cos(np.linspace(0, np.pi / 2, size))
     return samples * gains
 
 
 def choice(chances, rng):
+    """Draw one key from a dict of probabilities."""
     return rng.choice([*chances], p=[*chances.values()])
 
 
@@ -191,7 +200,7 @@ def _decoded(path):
 
 
 def playlists(library, rng):
-    """Deal all songs into shows. Half of the songs play among others of their own genre."""
+    """Divide all songs among shows. Half of the songs play next to songs of the same genre."""
     songs = [library.songs[index] for index in rng.permutation(len(library.songs))]
     songs[: len(songs) // 2] = sorted(songs[: len(songs) // 2], key=lambda song: song.label)
     return [[*part] for part in np.array_split(songs, round(len(songs) / SONGS_IN_A_SHOW))]
@@ -219,7 +228,7 @@ def radio(songs, library, rng):
 
 
 def skipping(songs, library, rng):
-    """Return what someone hears who skips through songs, clips, loops and stations."""
+    """Return the audio and running order of someone skipping through songs, clips and loops."""
     playout = Playout(library, rng)
     for song in songs:
         playout.play("song", _excerpt(song, 130, rng), song.label)
@@ -234,7 +243,7 @@ def skipping(songs, library, rng):
 
 
 def noisy(songs, library, rng):
-    """Return what a faulty line or an open microphone gives: noise, and some music and talk."""
+    """Return the audio and running order of a faulty line: noise, with some music and talk."""
     playout = Playout(library, rng)
     for song in songs:
         playout.noise(rng.choice([20, 60, 120]))
@@ -252,18 +261,19 @@ def _excerpt(song, most_s, rng):
 
 
 def song_crates(library, rng):
+    """Yield the list of whole songs for each DJ mix."""
     for genres in (("electronic",), MIXED_GENRES):
         yield from _crates([song for song in library.songs if song.label in genres], rng)
 
 
 def loop_crates(library, rng):
-    """Few of the whole songs are club music, so clips of each dance style stand in for that."""
+    """Yield the list of clips for each mix of one dance style. Few whole songs are club music."""
     for style in USUAL_BPM:
         yield from _crates([clip for clip in library.clips if clip.style == style], rng)
 
 
 def _crates(tracks, rng):
-    """Deal tracks into mixes, each of about one tempo."""
+    """Divide tracks into lists of about the same tempo, one list for each mix."""
     waiting = sorted((t for t in tracks if _dj_tempo(t.path)), key=lambda t: _dj_tempo(t.path))
     while waiting:
         fastest = _dj_tempo(waiting[0].path) * PITCH_RANGE
@@ -299,7 +309,7 @@ FORMS = {
 
 
 class Plan(NamedTuple):
-    """All that decides one show."""
+    """The values that identify one show, and from which its random choices are seeded."""
 
     form: str
     fold: int | str
@@ -314,18 +324,20 @@ class Plan(NamedTuple):
         return np.random.default_rng(zlib.crc32(f"{purpose} {self.name}".encode()))
 
     def assemble(self):
-        songs = _dealt(*self[:3])[self.number]
+        """Return the show's audio and its running order."""
+        songs = _song_lists(*self[:3])[self.number]
         return FORMS[self.form][1](songs, library_of(self.fold), self.rng("audio"))
 
 
 def plans(form, fold, turns):
+    """Return the plan of every show of one form, for a fold and the given turns."""
     return [
         Plan(form, fold, turn, number)
         for turn in turns
-        for number in range(len(_dealt(form, fold, turn)))
+        for number in range(len(_song_lists(form, fold, turn)))
     ]
 
 
 @cache
-def _dealt(form, fold, turn):
+def _song_lists(form, fold, turn):
     return [*FORMS[form][0](library_of(fold), Plan(form, fold, turn, 0).rng("songs"))]

@@ -9,7 +9,7 @@ from genrestream.audio import STEP_S
 from genrestream.model.cues import AFTER, Views
 from genrestream.model.diffusion import Metric
 from genrestream.model.track_model import NOISE, SONG, SPEECH, SPOT
-from genrestream.tagging.titles import Titles
+from genrestream.tagging.titles import TitleTracker
 from shows import choice
 from sklearn.covariance import shrunk_covariance
 from track_fitting import Run
@@ -33,7 +33,7 @@ SHORT_RUN_SHARE, SHORT_RUN_STEPS, LONG_RUN_STEPS = 0.6, 160, 2400  # the steps a
 
 
 def fit_timbre(shows):
-    """Return the directions of the descriptors that part the songs of one show best."""
+    """Return a projection of the descriptors that best separates the songs within a show."""
     means, within, count = [], 0.0, 0
     everything = np.concatenate([[s.descriptors for s in sounds[::20] if s] for sounds, _ in shows])
     mean, deviation = everything.mean(axis=0), everything.std(axis=0) + 1e-4
@@ -55,7 +55,7 @@ def fit_timbre(shows):
 
 
 def runs_of(sounds, items, timbre, rng):
-    """Cut a show into runs, as if listening had begun again now and then. Each has other titles."""
+    """Cut a show into runs, as if listening restarted now and then. Each run gets new titles."""
     first, starts = 0, [int(item.start / STEP_S) for item in items]
     while first < len(sounds):
         mean_steps = SHORT_RUN_STEPS if rng.random() < SHORT_RUN_SHARE else LONG_RUN_STEPS
@@ -66,17 +66,18 @@ def runs_of(sounds, items, timbre, rng):
             order = items if habit in UNTITLED else _with_medleys(items, rng)
             titles, (kinds, zones) = habit(order, rng), _truth(sounds, order)
             item = np.searchsorted(zones[:, 1], first + 4, "right") - 1
-            own_zones = (zones[item:] - first).clip(1)
-            own_zones[0] = 0
-            heard = _at_other_levels(sounds[first:end], kinds[item:], own_zones, rng)
+            run_zones = (zones[item:] - first).clip(1)
+            run_zones[0] = 0
+            heard = _at_other_levels(sounds[first:end], kinds[item:], run_zones, rng)
             cues = _cues(heard, _shown(titles, first, end, rng), timbre)
-            yield Run(*cues, kinds[item:], own_zones)
+            yield Run(*cues, kinds[item:], run_zones)
         # Listening often begins with an item, as when a file is played.
         first = max(end, first + 1)
         first = min((s for s in starts if first <= s < first + 150), default=first)
 
 
 def _with_medleys(items, rng):
+    """Return the running order with a few neighbouring songs joined into one item."""
     result = items[:1]
     for item in items[1:]:
         is_song, last = item.kind == "song", result[-1]
@@ -89,7 +90,10 @@ def _with_medleys(items, rng):
 
 
 def _at_other_levels(sounds, kinds, zones, rng):
-    """Only a station levels its items, and only some items fade. Noise is mostly faint."""
+    """Return the steps with random changes of level, so that the model cannot rely on levels.
+
+    Only a station levels its items, only some items fade out, and noise is mostly faint.
+    """
     levels = np.array([sound.level_db for sound in sounds])
     if rng.random() < FLATTENED_SHARE:
         levels = np.maximum(levels, np.median(levels) - rng.uniform(1, 6))
@@ -101,7 +105,10 @@ def _at_other_levels(sounds, kinds, zones, rng):
 
 
 def _truth(sounds, items):
-    """Return the kind of each item, and its zone. A jingle or an advert is what the gate hears."""
+    """Return each item's kind, and the first and the last step at which the item may start.
+
+    A jingle or an advert counts as speech if the gate finds more speech than music in it.
+    """
     kinds = []
     for item, (start, end) in zip(items, running_order.spans(items), strict=True):
         steps = sounds[int(start / STEP_S) + 3 : int(end / STEP_S) + 3]
@@ -116,14 +123,15 @@ def _truth(sounds, items):
 
 
 def _shown(titles, first, end, rng):
-    """Return the title at each step of a run. The first one may take a while to come."""
+    """Return the title at each step of a run. The first title is sometimes delayed."""
     numbers = np.searchsorted([at for at, _ in titles], (np.arange(first, end) + 0.99) * STEP_S)
     delay = rng.integers(30) if rng.random() < 0.3 else 0
     return [titles[n - 1][1] if n and step >= delay else None for step, n in enumerate(numbers)]
 
 
 def _cues(sounds, shown, timbre):
-    views, titles = Views(timbre), Titles()
+    """Return the track model's inputs for each step: the cues before the step, and those after."""
+    views, titles = Views(timbre), TitleTracker()
     before = np.zeros((len(sounds), *views.cues.before.shape), np.float32)
     after = np.zeros((len(sounds) + AFTER[-1], *views.cues.after.shape), np.float32)
     for text, steps in groupby(range(len(sounds)), shown.__getitem__):

@@ -46,18 +46,21 @@ class Run(NamedTuple):
     after: np.ndarray  # the same, with each range in the row of its candidate
     kinds: np.ndarray  # of each item
     zones: np.ndarray  # the first and the last step at which each item may start
-    weight: float = 1.0  # of each of its steps, for being drawn
+    weight: float = 1.0  # how likely each of the run's steps is to be drawn
 
 
 class Window(NamedTuple):
+    """One training example: the steps of a run in which boundaries can still move."""
+
     run: Run
     first: int  # step
     end: int
-    item: int  # that plays at the first step
-    age: int
+    item: int  # the index of the item that plays at the first step
+    age: int  # the number of steps for which that item has already played
 
 
 def draw_window(run, end, rng):
+    """Return the example that ends at step `end`, sometimes with a wrong age on purpose."""
     first = max(end - OPEN_STEPS, 0)
     item = np.searchsorted(run.zones[:, 1], first, "right") - 1
     age = max(first - run.zones[item].sum() // 2, 0)
@@ -132,9 +135,10 @@ def sequence_gradient(window, starts, fits, order):
 
 
 def state_gradient(windows, fits):
-    """Return the gradient of a second loss, by which each step's fits must tell its state alone.
+    """Return the gradient of a second loss, which makes each step's fits predict its state.
 
-    Without it, the starts would carry the states, and a missed start would lose a whole link.
+    Without this loss, only the starts would tell the states, and one missed start would lose a
+    whole period of talk.
     """
     steps = (np.arange(w.first, w.end) for w in windows)
     kinds = np.concatenate(
@@ -150,6 +154,8 @@ def state_gradient(windows, fits):
 
 
 class Learner:
+    """The track model's parameters during training, with the optimiser's state."""
+
     def __init__(self, runs, rng):
         self._rng, self._batches = rng, 0
         sample = np.concatenate([self._rows(run, slice(0, None, 20)) for run in runs])
@@ -250,10 +256,11 @@ class Learner:
         return loss
 
     def order(self):
+        """Return the fitted weights of the items' lengths and transitions."""
         return Order(self._values["lengths"], self._values["transitions"])
 
     def network(self):
-        """Return the network for cues as they come, without their scaling."""
+        """Return the fitted network, with the scaling of the inputs folded into its first layer."""
         v, (before_shape, after_shape) = self._values, self._shapes
         first = v["first"] * self._scale[:, None]
         before, after = np.split(first, [np.prod(before_shape)])
@@ -267,6 +274,7 @@ class Learner:
 
 
 def draw_windows(runs, count, rng):
+    """Draw a batch of examples, with a fixed share from the starts of runs."""
     weights = np.array([run.weight * len(run.before) for run in runs])
     drawn = (runs[n] for n in rng.choice(len(runs), count, p=weights / weights.sum()))
     windows = [draw_window(run, rng.integers(len(run.before)) + 1, rng) for run in drawn]
@@ -279,6 +287,7 @@ def draw_windows(runs, count, rng):
 
 
 def fit(runs, rng):
+    """Train on the runs, and return the track model's network and order."""
     learner = Learner(runs, rng)
     for batch in range(BATCHES):
         rate = LEARNING_RATE * min(batch / 100, 1) * (1 - batch / BATCHES)

@@ -1,7 +1,7 @@
 """Fits the track model on shows that are assembled from the `dev` songs.
 
-The gate and the timbre that hear a show were fitted without its artists, so that the track model
-learns how far to trust them on new music.
+Each show is analysed with a gate and a timbre projection that were fitted without the show's
+artists, so that the track model learns how far to trust them on new music.
 """
 
 import folds
@@ -28,8 +28,11 @@ CONDITIONS = {"as mixed": 0.3, "processed": 0.6, "in a room": 0.1}
 
 
 @shows.memory.cache
-def heard(plan, gate_digest):
-    """Return the sound of each of a show's steps, and its running order."""
+def analyse_show(plan, gate_digest):
+    """Return the measurements of each of a show's steps, and its running order.
+
+    `gate_digest` only makes the cached result depend on the gate.
+    """
     audio, items = plan.assemble()
     rng = plan.rng("condition")
     condition = shows.choice(CONDITIONS, rng)
@@ -40,12 +43,13 @@ def heard(plan, gate_digest):
         audio = augmentation.equalise(audio, rng, low_hz=150, high_hz=6000)
         audio = augmentation.add_noise(audio, rng, below_db=rng.uniform(18, 40))
     analysis = Analysis(Model.load("light"), folds.gate_of(plan.fold))
-    sounds = (analysis.sound(sounding) for sounding in analysis.advance(audio))
+    sounds = (analysis.step_sound(sounding) for sounding in analysis.advance(audio))
     return [sound and _retyped(sound, np.float16) for sound in sounds], items
 
 
 def show(plan):
-    sounds, items = heard(plan, joblib.hash(folds.gate_of(plan.fold)))
+    """Return the cached analysis of a show, in single precision."""
+    sounds, items = analyse_show(plan, joblib.hash(folds.gate_of(plan.fold)))
     return [sound and _retyped(sound, np.float32) for sound in sounds], items
 
 
@@ -55,6 +59,7 @@ def _retyped(sound, dtype):
 
 
 def timbre_of(some_folds):
+    """Fit the timbre projection on the shows of these folds."""
     plans = [
         p for f in some_folds for form in ("radio", "skipping") for p in shows.plans(form, f, [0])
     ]
@@ -62,6 +67,7 @@ def timbre_of(some_folds):
 
 
 def runs_of(plan, timbre):
+    """Return the weighted training runs that are cut from one show."""
     (_, draws, weight), (sounds, items) = FORMS[plan.form], show(plan)
     rng = plan.rng("runs")
     runs = (run for _ in range(draws) for run in track_examples.runs_of(sounds, items, timbre, rng))
@@ -69,9 +75,10 @@ def runs_of(plan, timbre):
 
 
 def train():
+    """Fit and return the track model. This takes hours."""
     runs = []
     for fold in folds.FOLDS:
-        folds.gate_of(fold)  # once, and not in each process
+        folds.gate_of(fold)  # fit here, not in every process
     for fold in folds.FOLDS:
         timbre = timbre_of({*folds.FOLDS} - {fold})
         plans = [
