@@ -21,7 +21,7 @@ from ..signatures import signature_of
 from .clock import Moment
 from .titles import ShownTitle
 
-LEAST_MUSIC_SHARE = 0.02  # of the gate's output; with less, a possible intro gets no genre yet
+LEAST_MUSIC_SHARE = 0.1  # at 0.02, everyday noises pass for music; at 0.2, some intros do not
 LEAST_KEY_STEPS = 20
 LEAST_KEY_CHANCE = 0.12  # the best of the 24 keys must reach this: drums alone have no key
 
@@ -105,7 +105,8 @@ class Play:
     def checked_state(self, state: State) -> State:
         """Return `state`, but overrule "music" if the gate has found almost no music in the play.
 
-        In that case, return the state that the gate finds most likely.
+        In that case, return the state that the gate finds most likely. The track model tends to
+        take any sound at the start of a stream for the intro of a song.
         """
         if state == "music" and self.chances[0] < LEAST_MUSIC_SHARE * sum(self.chances.tolist()):
             return STATES[self.chances.argmax()]

@@ -10,6 +10,7 @@ import pytest
 from genrestream import GenrestreamError, Tagger
 from genrestream.audio.decoding import read_file
 from genrestream.events import label
+from genrestream.model.gate import STATES
 from genrestream.model.genre_model import Model
 from genrestream.sources.demo import prelude
 from genrestream.tagging import classify
@@ -87,6 +88,14 @@ def test_what_is_not_music_has_no_genre(model, samples, state):
     assert {p.state for p in predictions} - {"warming"} == {state}
     assert {(p.genre, p.bpm) for p in predictions} == {(None, None)}
     assert [(s.state, s.start, s.end) for s in segments] == [(state, 0, 8)]
+
+
+def test_everyday_noise_at_the_start_of_a_stream_is_not_taken_for_an_intro(corpus):
+    with (corpus / "extra.csv").open(encoding="utf-8") as file:
+        paths = [corpus / row["path"] for row in csv.DictReader(file) if row["set"] == "esc10"]
+    model = Model.load("light")
+    live = [p.state for path in paths[::2] for p in tag(read_file(path), model=model)[0]]
+    assert np.mean([state == "noise" for state in live if state in STATES]) > 0.93
 
 
 def test_quiet_classical_music_is_not_silence(gtzan):

@@ -53,6 +53,11 @@ def test_a_song_is_mostly_one_segment(songs):
     assert np.median(longest) > 0.9
 
 
+def test_an_intro_is_music_from_the_first_answer(songs):
+    for predictions, _ in songs:
+        assert not {"noise", "speech"} & {p.state for p in predictions if p.position <= 10}
+
+
 def test_no_prediction_contradicts_its_own_scores(songs):
     for predictions, _ in songs:
         assert_consistent(predictions)
