@@ -101,7 +101,7 @@ class Playout:
         rng = self._rng
         if ending == "cut":
             self.play("song", audible(samples), genre, overlap=-self._random_length(0, 1))
-        elif ending == "segue":  # the next item starts at full level, over the song's dev_fold fade
+        elif ending == "segue":  # the next item starts at full level, over the song's own fade
             song, loud = audible(samples), audible(samples, rng.uniform(8, 20))
             overlap = min(len(song) - len(loud), self._random_length(2, 8))
             self.play("song", faded(song[: len(loud) + overlap], overlap), genre, overlap=overlap)

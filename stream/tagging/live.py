@@ -28,9 +28,7 @@ KEY_LEAD = 2.0  # another key takes over when it is this many times as likely
 ADOPTED_CHANCE = 0.8  # the prediction moves to another item only when that item is this likely
 SAME_START_STEPS = 40  # a boundary in a crossfade can move this far as more audio arrives
 KEPT_SHARE = 0.85  # of the evidence after each 30 s, so that a track whose end was missed fades out
-TALK_READING_STEPS = (
-    8  # speech and noise get a genre reading this often: they may prove to be music
-)
+TALK_READING_STEPS = 8  # speech and noise get a genre reading this often, in case they are music
 
 
 class SteadyChoice:
@@ -74,6 +72,7 @@ class _SteadyTempo:
         self._bpm: float | None = previous._bpm if previous else None
         self._shown: float | None = None  # `_bpm`, in the octave for the style and BPM range
         self._style: str | None = None
+        # The tempo is confirmed once it was measured in this track, not taken from the last one.
         self._is_confirmed, self._rival_lead, self._review_due = False, 0.0, 0
 
     def follow(self, play: Play, analysis: Analysis, sure_style: str | None) -> float | None:
