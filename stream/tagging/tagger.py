@@ -15,6 +15,7 @@ from ..descriptors.tempo import PULSE_WIDTH, find_tempo, nearby_tempo
 from ..errors import GenrestreamError
 from ..events import Prediction, Segment
 from ..model.confidence import softmax
+from ..model.evidence import INTRO_STEPS, Evidence
 from ..model.gate import Gate
 from ..model.genre_model import Model, load_model
 from ..model.track_model import bundled_track_model
@@ -249,7 +250,9 @@ class Tagger:
 
 def warm_up(model: Model) -> None:
     """Compile or load every kernel that tagging with this model needs, so audio never waits."""
-    Tagger(model).feed(np.random.default_rng(0).normal(0, 0.1, (3 * SAMPLE_RATE_HZ, 2)))
+    (tagger := Tagger(model)).feed(np.random.default_rng(0).normal(0, 0.1, (3 * SAMPLE_RATE_HZ, 2)))
+    tagger.feed(np.zeros(1))  # mono audio has a kernel of its own, and so has a long play
+    Evidence(model).slide(tagger._analysis.read().likelihood, INTRO_STEPS + 1)
     # Noise has no genre, key or tempo, so it does not reach these kernels. A test checks the list.
     softmax(np.zeros(1), 1.0)
     softmax(np.zeros(1, np.float32), 1.0)

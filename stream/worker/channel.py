@@ -69,9 +69,7 @@ class Channel:
             position=order.position,
         )
         self.analyst.title_override = order.title
-        self.outages = OutageTracker(
-            order.source, time.time(), lambda outage: send(messages.Down(outage))
-        )
+        self.outages = OutageTracker(order.source, time.time(), lambda o: send(messages.Down(o)))
         self._inlet = Inlet(self._request_turn, may_drop=self.source.endless)
         self._inlet.on_gap = self._record_gap
         self._status: tuple[Condition, str | None] = ("connecting", None)
