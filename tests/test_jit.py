@@ -80,6 +80,21 @@ def test_a_user_who_cannot_write_to_the_install_loads_what_was_compiled_there(pa
     assert (tmp_path / "home/numba").exists()  # so it did take the install for read-only
 
 
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+@pytest.mark.parametrize("bytes_left", [0, 100])
+def test_a_damaged_cache_file_is_replaced(package, suffix, bytes_left):
+    assert run(package) == "1 compiled\n"
+    (file,) = package.glob(f"audio/__pycache__/*.{suffix}")
+    os.truncate(file, bytes_left)
+    assert [run(package) for _ in range(2)] == ["1 compiled\n", "1 cached\n"]
+
+
+def test_other_users_of_numba_keep_their_cache_settings(package):
+    code = "import numba\nfrom . import probe\nprint(repr(numba.config.CACHE_LOCATOR_CLASSES))"
+    (package / "audio/user.py").write_text(code)
+    assert run(package, "user") == "1 compiled\n''\n"
+
+
 def test_loading_the_kernels_does_not_import_scipys_slow_linear_algebra(with_scipy):
     code = "import sys; from genrestream.cli.compile import compile; compile(); print(*sys.modules)"
     for _ in ("perhaps compiling", "loading"):
@@ -112,8 +127,8 @@ def test_the_kernels_stay_in_bounds_and_keep_their_values_on_a_generic_cpu(
     result = subprocess.run(command, env=env, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
     past_the_end = (
-        "from genrestream.descriptors.simd.sheets import new_sheet, np, weigh\n"
-        "weigh(sheet := new_sheet(1, 48), np.array([[0, 2]]), sheet, sheet)"
+        "from genrestream.descriptors.simd.sheets import new_sheet, np, apply_filters\n"
+        "apply_filters(sheet := new_sheet(1, 48), np.array([[0, 2]]), sheet, sheet)"
     )
     result = subprocess.run([sys.executable, "-c", past_the_end], env=env, capture_output=True)
     assert b"IndexError" in result.stderr
@@ -138,12 +153,12 @@ def test_a_command_starts_no_threads_for_blas_and_loads_kernels_without_the_comp
     code = (
         "import atexit, sys, psutil\n"
         "from genrestream.__main__ import main\n"
-        "own, compiler = psutil.Process(), 'numba.cpython.cmathimpl'\n"
-        "atexit.register(lambda: print(own.num_threads(), compiler in sys.modules))\n"
+        "process, compiler = psutil.Process(), 'numba.cpython.cmathimpl'\n"
+        "atexit.register(lambda: print(process.num_threads(), compiler in sys.modules))\n"
         "main()"
     )
     env = {name: value for name, value in os.environ.items() if name != "OPENBLAS_NUM_THREADS"}
     for _ in ("may compile", "cached"):
         command = [sys.executable, "-c", code, "classify", beat_wav]
-        said = subprocess.check_output(command, env=env, text=True)
-    assert said.endswith("1 False\n")
+        output = subprocess.check_output(command, env=env, text=True)
+    assert output.endswith("1 False\n")

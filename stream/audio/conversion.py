@@ -1,7 +1,4 @@
-"""PCM of any type, rate and channel count to 16 kHz mono.
-
-Mixes channels to mono without letting a miswired one cancel the others.
-"""
+"""Converts PCM samples of any type, sample rate and channel count to 16 kHz mono."""
 
 import av
 import numpy as np
@@ -11,15 +8,89 @@ from ..common.jit import kernel
 from ..errors import GenrestreamError
 from . import MOST_CHANNELS, SAMPLE_RATE_HZ, Doubles, Floats, check_rate
 
-PERIODS_PER_S = 200  # polarity is judged on a fixed grid, so block size cannot change it
-MEMORY = 0.998  # of the correlations, each period: about 2.5 s
-OFFSET_RATE = 0.1  # at which a channel's constant offset is followed, each period: below 3 Hz
-INVERTED_CORRELATION = -0.25  # wide stereo hovers near 0, a swapped pair of wires near -1
-LOUDEST_SAMPLE = np.float32(1e6)  # beyond is corrupt data, whose square would overflow
+PERIODS_PER_S = 200  # polarity is checked at fixed times, so the block size cannot affect it
+COVARIANCE_DECAY = 0.998  # per period, which gives a memory of about 2.5 s
+OFFSET_RATE = 0.1  # per period: the estimate of a channel's DC offset follows changes below 3 Hz
+INVERTED_CORRELATION = -0.25  # wide stereo is near 0, and a swapped pair of wires is near -1
+LOUDEST_SAMPLE = np.float32(1e6)  # a larger value is corrupt, and its square could overflow
 
 
-class Mixer:
-    """Averages channels, turns over any that opposes the rest, and zeroes NaN and infinity."""
+class Converter:
+    """A converter of one PCM stream to 16 kHz mono. The block size does not affect the result."""
+
+    def __init__(self, sample_rate: int) -> None:
+        check_rate(sample_rate)
+        self._sample_rate = int(sample_rate)
+        self._channels = 0
+        self._resampler = _new_resampler()
+
+    def convert(self, samples: ArrayLike) -> Floats:
+        """Return the next block as 16 kHz mono float32 samples.
+
+        `samples` holds floats or integers, and is mono or shaped (frames, channels). Raises
+        GenrestreamError for any other type or shape.
+        """
+        planes = _to_planes(samples)
+        if not planes.size:
+            return np.zeros(0, np.float32)
+        if len(planes) != self._channels:
+            self._channels = len(planes)
+            self._mixer = _MonoMixer(len(planes), self._sample_rate)
+        mono = self._mixer.mix(planes)
+        if self._sample_rate == SAMPLE_RATE_HZ:
+            return mono
+        frame = av.AudioFrame.from_ndarray(mono[None], "flt", "mono")
+        frame.sample_rate = self._sample_rate
+        return _join_frames(self._resampler.resample(frame))
+
+    def drain(self) -> Floats:
+        """Return the few samples that the resampler still holds at the end of a stream."""
+        tail = _join_frames(self._resampler.resample(None))
+        self._resampler = _new_resampler()
+        return tail
+
+
+def _new_resampler() -> av.AudioResampler:
+    # By default, each resampler keeps an idle thread for every core.
+    return av.AudioResampler("flt", "mono", SAMPLE_RATE_HZ, threads=1)
+
+
+def _join_frames(frames: list[av.AudioFrame]) -> Floats:
+    blocks = [np.frombuffer(f.planes[0], np.float32, f.samples) for f in frames]  # type: ignore[call-overload, unused-ignore]
+    return np.concatenate(blocks) if blocks else np.zeros(0, np.float32)
+
+
+def _to_planes(samples: ArrayLike) -> Floats:
+    """Return the samples as float32, shaped (channels, frames), with full scale at 1."""
+    array = np.asarray(samples)
+    if array.dtype.kind not in "fiu" or array.ndim not in (1, 2):
+        raise GenrestreamError(
+            f"samples must be floats or integers, mono or shaped (frames, channels), "
+            f"not {array.dtype} shaped {array.shape}"
+        )
+    if array.ndim == 2 and array.shape[1] > MOST_CHANNELS:
+        raise GenrestreamError(
+            f"samples shaped {array.shape} have more than {MOST_CHANNELS} channels: "
+            f"if they are (channels, frames), transpose them"
+        )
+    if array.dtype.kind != "f":
+        if array.dtype.itemsize > 4:
+            raise GenrestreamError(
+                f"{array.dtype} samples have no standard full scale: give int16, int32 or floats"
+            )
+        full_scale = np.float32(2 ** (8 * array.dtype.itemsize - 1))
+        array = array / full_scale - (array.dtype.kind == "u")
+    if array.dtype != np.float32:
+        with np.errstate(over="ignore"):  # an overflow gives infinity, which the mixer zeroes
+            array = array.astype(np.float32)
+    return array.T if array.ndim == 2 else array[None]
+
+
+class _MonoMixer:
+    """A mixer that averages a stream's channels, and replaces NaN and infinity with zero.
+
+    A channel with reversed polarity would cancel the others, so the mixer detects and inverts it.
+    """
 
     def __init__(self, channels: int, sample_rate: int) -> None:
         self._period = np.zeros((channels, sample_rate // PERIODS_PER_S), np.float32)
@@ -30,7 +101,7 @@ class Mixer:
         self._covariance = np.zeros((channels, channels))
 
     def mix(self, planes: Floats) -> Floats:
-        """Mix samples shaped (channels, frames)."""
+        """Return the mono mix of samples that are shaped (channels, frames)."""
         planes, mono = np.ascontiguousarray(planes), np.zeros(planes.shape[1], np.float32)
         if len(planes) == 1:
             _copy_finite(planes[0], mono)
@@ -57,7 +128,11 @@ def _mix(
     phase: int,
     mono: Floats,
 ) -> int:
-    """`period` gathers each channel's samples, and holds `phase` of them so far."""
+    """Add the channels to `mono`, and check their polarity at the end of each 5 ms period.
+
+    `period` collects each channel's samples, and already holds `phase` of them. Return the new
+    `phase`.
+    """
     start, size = 0, period.shape[1]
     while start < len(mono):
         stop = min(len(mono), start + size - phase)
@@ -73,18 +148,21 @@ def _mix(
         start = stop
         if phase == 0:
             _add_covariance(period, offsets, covariance)
-            _judge_polarity(gains, covariance)
+            _correct_polarity(gains, covariance)
     return phase
 
 
 @kernel
 def _add_covariance(period: Floats, offsets: Floats, covariance: Doubles) -> None:
-    """Offsets are taken out first: they are not sound, yet can outweigh it."""
+    """Add one period of samples to the covariance between the channels.
+
+    DC offsets are removed first, because they are inaudible but can be larger than the sound.
+    """
     for channel in range(len(period)):
         samples, total = period[channel], 0.0
         for i in range(len(samples)):
             total += samples[i]
-        rate = OFFSET_RATE if covariance[channel, channel] else 1.0  # at once, until there is sound
+        rate = OFFSET_RATE if covariance[channel, channel] else 1.0  # no smoothing before any sound
         offsets[channel] += rate * (total / len(samples) - offsets[channel])
         offset = offsets[channel]
         for i in range(len(samples)):
@@ -99,8 +177,8 @@ def _add_covariance(period: Floats, offsets: Floats, covariance: Doubles) -> Non
 
 
 @kernel
-def _judge_polarity(gains: Floats, covariance: Doubles) -> None:
-    """Turn over the channel that correlates worst with the sum of the others, if it is inverted."""
+def _correct_polarity(gains: Floats, covariance: Doubles) -> None:
+    """Negate the gain of the channel that most opposes the sum of the others, if any does."""
     channels = len(covariance)
     worst, lowest = -1, 0.0
     for channel in range(channels):
@@ -114,78 +192,11 @@ def _judge_polarity(gains: Floats, covariance: Doubles) -> None:
                         rest += gains[1, a] * gains[1, b] * covariance[a, b]
         scale = np.sqrt(max(rest * covariance[channel, channel], 1e-30))
         correlation = np.sign(gains[1, channel]) * shared / scale
-        # It takes plain evidence to turn a channel over, but any to turn it back.
+        # Inverting a channel needs a clearly negative correlation. Any negative one restores it.
         if correlation < min(lowest, INVERTED_CORRELATION if gains[1, channel] > 0 else 0.0):
             worst, lowest = channel, correlation
     if worst >= 0:
         gains[1, worst] = -gains[1, worst]
     for a in range(channels):
         for b in range(channels):
-            covariance[a, b] *= MEMORY
-
-
-class Converter:
-    """Converts one stream, block by block. The cut into blocks does not change the result."""
-
-    def __init__(self, sample_rate: int) -> None:
-        check_rate(sample_rate)
-        self._sample_rate = int(sample_rate)
-        self._channels = 0
-        self._resampler = _resampler()
-
-    def convert(self, samples: ArrayLike) -> Floats:
-        """Convert float or integer samples, mono or shaped (frames, channels)."""
-        planes = _planes(samples)
-        if not planes.size:
-            return np.zeros(0, np.float32)
-        if len(planes) != self._channels:
-            self._channels = len(planes)
-            self._mixer = Mixer(len(planes), self._sample_rate)
-        mono = self._mixer.mix(planes)
-        if self._sample_rate == SAMPLE_RATE_HZ:
-            return mono
-        frame = av.AudioFrame.from_ndarray(mono[None], "flt", "mono")
-        frame.sample_rate = self._sample_rate
-        return _joined(self._resampler.resample(frame))
-
-    def drain(self) -> Floats:
-        """The few samples that the resampler still holds at the end of a stream."""
-        tail = _joined(self._resampler.resample(None))
-        self._resampler = _resampler()
-        return tail
-
-
-def _resampler() -> av.AudioResampler:
-    # Left to itself, each one keeps an idle thread for every core.
-    return av.AudioResampler("flt", "mono", SAMPLE_RATE_HZ, threads=1)
-
-
-def _joined(frames: list[av.AudioFrame]) -> Floats:
-    blocks = [np.frombuffer(f.planes[0], np.float32, f.samples) for f in frames]  # type: ignore[call-overload, unused-ignore]
-    return np.concatenate(blocks) if blocks else np.zeros(0, np.float32)
-
-
-def _planes(samples: ArrayLike) -> Floats:
-    """Samples as (channels, frames), with full scale at 1."""
-    array = np.asarray(samples)
-    if array.dtype.kind not in "fiu" or array.ndim not in (1, 2):
-        raise GenrestreamError(
-            f"samples must be floats or integers, mono or shaped (frames, channels), "
-            f"not {array.dtype} shaped {array.shape}"
-        )
-    if array.ndim == 2 and array.shape[1] > MOST_CHANNELS:
-        raise GenrestreamError(
-            f"samples shaped {array.shape} have more than {MOST_CHANNELS} channels: "
-            f"if they are (channels, frames), transpose them"
-        )
-    if array.dtype.kind != "f":
-        if array.dtype.itemsize > 4:
-            raise GenrestreamError(
-                f"{array.dtype} samples do not tell their full scale: give int16, int32 or floats"
-            )
-        full_scale = np.float32(2 ** (8 * array.dtype.itemsize - 1))
-        array = array / full_scale - (array.dtype.kind == "u")
-    if array.dtype != np.float32:
-        with np.errstate(over="ignore"):  # what overflows is zeroed with the other infinities
-            array = array.astype(np.float32)
-    return array.T if array.ndim == 2 else array[None]
+            covariance[a, b] *= COVARIANCE_DECAY

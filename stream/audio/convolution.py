@@ -1,4 +1,4 @@
-"""Two ways to run a long signal through a filter."""
+"""Filters long signals, with a one-pole low-pass or with an impulse response."""
 
 import numpy as np
 
@@ -7,7 +7,10 @@ from . import Doubles, Floats
 
 
 def smoothed(values: np.ndarray, keep: float, *, start: float = 0.0) -> Doubles:
-    """A one-pole low-pass: y[n] = keep y[n-1] + (1 - keep) x[n], where y[-1] is `start`."""
+    """Return the values after a one-pole low-pass filter.
+
+    The filter is y[n] = keep · y[n−1] + (1 − keep) · x[n], where y[−1] is `start`.
+    """
     out = np.array(values, np.float64)
     _smooth(out, float(keep), start)
     return out
@@ -20,7 +23,7 @@ def _smooth(values: Doubles, keep: float, last: float) -> None:
 
 
 def convolved(samples: Floats, response: Floats) -> Floats:
-    """As `np.convolve`, by overlap-add."""
+    """Return the same result as `np.convolve`, computed faster by FFT overlap-add."""
     size = 8 << (len(response) - 1).bit_length()
     hop = size - len(response)
     blocks = np.pad(samples, (0, -len(samples) % hop + hop)).reshape(-1, hop)

@@ -1,4 +1,4 @@
-"""Decodes files and streams, and turns any decoder's frames into 16 kHz mono."""
+"""Decodes audio files and byte streams into blocks of 16 kHz mono samples."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -19,29 +19,35 @@ from .files import Progress, is_pipe_or_device, open_file, read_chunks, read_hea
 BATCH_SAMPLES = 28_000  # a codec's frames are too short to be worth converting one by one
 BLOCK_S = 1.0
 STREAM_HEAD_BYTES = 512  # enough for the first pages of all the streams in an Ogg
-# Bytes from elsewhere may be a playlist in disguise: no protocol at all may be opened for them.
+# Untrusted bytes may be a playlist, so FFmpeg must not open any file or URL that they name.
 OFFLINE = {"protocol_whitelist": "none"}
-# By default FFmpeg holds back seconds of a stream to study it, and stops a WAV at 4 GB.
-PROMPT = {"analyzeduration": "100000", "max_probe_packets": "1", "ignore_length": "1"}
-NOTHING = np.zeros(0, np.float32)
+# By default FFmpeg buffers seconds of a stream to probe it, and stops a WAV at 4 GB.
+STREAMING_OPTIONS = {"analyzeduration": "100000", "max_probe_packets": "1", "ignore_length": "1"}
+NO_SAMPLES = np.zeros(0, np.float32)
 
 
 class FrameConverter:
-    """Converts decoded frames, following every change of rate, layout or sample format."""
+    """A converter of decoded PyAV frames to 16 kHz mono.
+
+    The sample rate, channel layout and sample format may change from one frame to the next.
+    """
 
     def __init__(self) -> None:
-        self._form: tuple[int, str, str] | None = None
+        self._format: tuple[int, str, str] | None = None
         self._fifo = av.AudioFifo()
         self._converter = Converter(SAMPLE_RATE_HZ)
         self._blocks: list[Floats] = []
-        self.seconds = 0.0  # added since the last `take`
+        self.seconds = 0.0  # of audio added since the last call of `take`
 
     def add(self, frame: av.AudioFrame) -> None:
-        """Frames are not kept, since a codec never gives back the memory of its busiest moment."""
+        """Copy a frame's samples into the buffer.
+
+        The frame itself is not kept, because a codec never shrinks its pool of frame memory.
+        """
         frame.pts = None  # the FIFO refuses gaps in timestamps
         try:
             self._fifo.write(frame)
-        except ValueError:  # the frame is unlike those that wait
+        except ValueError:  # the frame's format differs from that of the waiting frames
             self._convert_waiting()
             self._fifo.write(frame)
         self.seconds += frame.samples / frame.sample_rate
@@ -49,21 +55,21 @@ class FrameConverter:
             self._convert_waiting()
 
     def take(self, *, last: bool = False) -> Floats:
-        """All that has been added."""
+        """Return and remove all the audio added so far. `last` also drains the resampler."""
         self._convert_waiting()
         blocks, self._blocks, self.seconds = self._blocks, [], 0.0
-        return np.concatenate([*blocks, self._converter.drain() if last else NOTHING])
+        return np.concatenate([*blocks, self._converter.drain() if last else NO_SAMPLES])
 
     def _convert_waiting(self) -> None:
-        # A new FIFO gets memory that is still in the CPU cache; with many stations, its own is not.
+        # With many stations, a new FIFO is faster: it gets memory that is still in the CPU cache.
         frame, self._fifo = self._fifo.read(), av.AudioFifo()
         if frame is None:
             return
-        form = (frame.sample_rate, frame.layout.name, frame.format.name)
-        if form != self._form:
+        frame_format = (frame.sample_rate, frame.layout.name, frame.format.name)
+        if frame_format != self._format:
             self._blocks.append(self._converter.drain())
-            self._converter, self._form = Converter(frame.sample_rate), form
-        if frame.format.name.startswith("s64"):  # PyAV gives no array of these
+            self._converter, self._format = Converter(frame.sample_rate), frame_format
+        if frame.format.name.startswith("s64"):  # PyAV cannot make an array of this format
             (frame,) = av.AudioResampler("fltp", threads=1).resample(frame)
         channels = frame.layout.channels
         array = frame.to_ndarray()
@@ -76,9 +82,10 @@ class FrameConverter:
 def decode_file(
     path: Path, on_end: Callable[[float], None] = lambda share: None
 ) -> Iterator[Floats]:
-    """Yield a file's sound in blocks, as far as it plays. Raises GenrestreamError if none does.
+    """Yield a file's audio in blocks of 16 kHz mono, skipping damaged parts.
 
-    `on_end` is then told how much there was of what the file says that it holds, from 0 to 1.
+    At the end, call `on_end` with the share of the file's declared length that was present, from 0
+    to 1. Raises GenrestreamError if the file cannot be read or has no playable audio.
     """
     unplayable = f"{path} holds no playable audio: it is truncated or damaged"
     if is_pipe_or_device(path):
@@ -86,45 +93,50 @@ def decode_file(
         return on_end(1.0)
     with open_file(path) as container:
         if container.format.name == "ogg" and FIRST_PAGE.search(read_head(path)[1]):
-            yield from _blocks(_ogg_frames(read_chunks(path)), unplayable)
+            yield from _convert_frames(_ogg_frames(read_chunks(path)), unplayable)
             return on_end(1.0)  # Ogg states no length
         progress = Progress()
-        yield from _blocks(_container_frames(container, progress), unplayable)
+        yield from _convert_frames(_container_frames(container, progress), unplayable)
         return on_end(share_present(path, container, progress))
 
 
 def read_file(path: Path) -> Floats:
-    """All of a file's sound at once."""
+    """Return all of a file's audio as 16 kHz mono. Raises GenrestreamError if none is playable."""
     return np.concatenate(list(decode_file(path)))
 
 
 def decode_chunks(
-    chunks: Iterator[bytes], not_audio: str, block_s: float = BLOCK_S
+    chunks: Iterator[bytes], no_audio_message: str, block_s: float = BLOCK_S
 ) -> Iterator[Floats]:
-    """Decode any container as its bytes come. `not_audio` is the message if they hold no sound."""
-    return _blocks(_stream_frames(chunks), not_audio, block_s)
+    """Yield blocks of 16 kHz mono from the bytes of any audio format, as the bytes arrive.
+
+    Raises GenrestreamError with `no_audio_message` if the bytes hold no audio.
+    """
+    return _convert_frames(_stream_frames(chunks), no_audio_message, block_s)
 
 
 def decode_container(container: InputContainer, block_s: float = BLOCK_S) -> Iterator[Floats]:
-    """Yield the sound of a container's main audio stream, passing over damaged packets."""
-    return _blocks(_container_frames(container, Progress()), "there is no playable audio", block_s)
+    """Yield a container's main audio stream in blocks of 16 kHz mono, skipping damaged packets."""
+    frames = _container_frames(container, Progress())
+    return _convert_frames(frames, "there is no playable audio", block_s)
 
 
-def _blocks(
-    frames: Iterable[av.AudioFrame], not_audio: str, block_s: float = BLOCK_S
+def _convert_frames(
+    frames: Iterable[av.AudioFrame], no_audio_message: str, block_s: float = BLOCK_S
 ) -> Iterator[Floats]:
-    converter, heard = FrameConverter(), False
+    converter, has_audio = FrameConverter(), False
     for frame in frames:
         converter.add(frame)
-        heard = True
+        has_audio = True
         if converter.seconds >= block_s:
             yield converter.take()
-    if not heard:
-        raise GenrestreamError(not_audio)
+    if not has_audio:
+        raise GenrestreamError(no_audio_message)
     yield converter.take(last=True)
 
 
 def _stream_frames(chunks: Iterator[bytes]) -> Iterator[av.AudioFrame]:
+    """Yield the decoded frames of a byte stream. FFmpeg demuxes every format except Ogg."""
     head = b""
     while len(head) < STREAM_HEAD_BYTES and (data := next(chunks, b"")):
         head += data
@@ -132,23 +144,23 @@ def _stream_frames(chunks: Iterator[bytes]) -> Iterator[av.AudioFrame]:
     if FIRST_PAGE.search(head[:STREAM_HEAD_BYTES]):
         yield from _ogg_frames(chunks)
         return
-    file = _ChunkFile(chunks)
+    file, options = _ChunkFile(chunks), OFFLINE | STREAMING_OPTIONS
     with (
         suppress(av.FFmpegError),
-        av.open(file, "r", options=OFFLINE | PROMPT, metadata_errors="replace") as container,
+        av.open(file, "r", options=options, metadata_errors="replace") as container,
     ):
         if container.streams.audio:
             yield from _container_frames(container, Progress())
 
 
 def _ogg_frames(chunks: Iterable[bytes]) -> Iterator[av.AudioFrame]:
-    for link, packet in chain.from_iterable(map(Chain().split, chunks)):
+    for stream, packet in chain.from_iterable(map(Chain().split, chunks)):
         with suppress(av.FFmpegError):
-            yield from link.decode(av.Packet(packet)) if packet else ()
+            yield from stream.decode(av.Packet(packet)) if packet else ()
 
 
 def _container_frames(container: InputContainer, progress: Progress) -> Iterator[av.AudioFrame]:
-    with suppress(av.FFmpegError):  # the container broke off: callers judge by how much played
+    with suppress(av.FFmpegError):  # the data is cut off; callers check how much was decoded
         for packet in container.demux(container.streams.best("audio")):
             with suppress(av.FFmpegError):
                 for frame in cast(list[av.AudioFrame], packet.decode()):
@@ -160,7 +172,10 @@ def _container_frames(container: InputContainer, progress: Progress) -> Iterator
 
 
 class _ChunkFile:
-    """The file object that FFmpeg reads. It never waits for more than the next chunk."""
+    """A file object through which FFmpeg reads an iterator of bytes.
+
+    A read returns at most one chunk, so it never waits for more data than the next chunk.
+    """
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks, self._data = chunks, b""

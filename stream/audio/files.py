@@ -1,10 +1,4 @@
-"""Opens audio files, or says why not.
-
-Tells a file that has been cut short from one that is simply short.
-
-A stated duration is no evidence by itself: it may be a guess from the bit rate, count from the
-start of a broadcast, or be what a recorder intended. Sizes and indexes are written afterwards.
-"""
+"""Inspects audio files: opens them, reads their tags, and detects whether they are truncated."""
 
 import os
 import re
@@ -23,103 +17,13 @@ from ..errors import GenrestreamError
 from .bitstreams import HEADER_BYTES, frame_header
 
 CHUNK_BYTES = 65_536
-ID3_HEADER_BYTES = 10  # and as many in its footer, if it has one
+ID3_HEADER_BYTES = 10  # the tag's optional footer has the same size
 ID3_HEADER = re.compile(rb"ID3[\2-\4][^\xff](.)([\0-\x7f]{4})", re.DOTALL)
 HAS_FOOTER = 0x10
 
-
-def is_pipe_or_device(path: Path) -> bool:
-    """Opening such a thing may wait for ever, and what is read from it is gone."""
-    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
-
-
-def read_chunks(path: Path) -> Iterator[bytes]:
-    """A file's bytes, or a pipe's as they come."""
-    with _reading(path) as file:
-        while data := file.read(CHUNK_BYTES):
-            yield data
-
-
-def id3_size(data: bytes, at: int = 0) -> int:
-    """Of the whole ID3v2 tag that starts there; 0 if none does."""
-    if not (tag := ID3_HEADER.match(data, at)):
-        return 0
-    size = sum(byte << 7 * i for i, byte in enumerate(reversed(tag[2])))
-    return size + ID3_HEADER_BYTES * (2 if tag[1][0] & HAS_FOOTER else 1)
-
-
-def read_head(path: Path) -> tuple[int, bytes]:
-    """Where a file's own format starts, past any ID3v2 tags, and its first bytes from there."""
-    if is_pipe_or_device(path):
-        raise GenrestreamError(f"{path} is a pipe or a device: save its audio as a file")
-    with _reading(path) as file:
-        start = 0
-        while size := id3_size(head := file.read(CHUNK_BYTES)):
-            start = file.seek(start + size)
-    if not (start or head):
-        raise GenrestreamError(f"{path} is empty: copy or export it again")
-    return start, head
-
-
-def open_file(path: Path) -> InputContainer:
-    """Open a file that holds sound, or raise GenrestreamError with the reason why not."""
-    # Taggers put ID3v2 before any format, but FFmpeg expects it before only a few.
-    start, _ = read_head(path)
-    container = _open_from(start, path)
-    if not container.streams.audio:
-        container.close()
-        raise GenrestreamError(f"{path} has no sound track: give a file with audio")
-    return container
-
-
-def tagged_artist(path: Path) -> str:
-    return _tags(path).get("artist", "")
-
-
-def tagged_title(path: Path) -> str | None:
-    """As `Artist - Title`."""
-    tags = _tags(path)
-    artist, title = (tidy_title(tags.get(name)) for name in ("artist", "title"))
-    return tidy_title(f"{artist} - {title}") if artist and title else title
-
-
-def _tags(path: Path) -> dict[str, str]:
-    """From a file's ID3v2 tag, or else its format's own. Raises as `open_file` does."""
-    with open_file(path) as container:
-        tags = [*container.streams.audio[0].metadata.items(), *container.metadata.items()]
-    if read_head(path)[0]:
-        with suppress(GenrestreamError), _open_from(0, path) as container:
-            tags = [*container.metadata.items(), *tags]
-    return {key.lower(): value for key, value in reversed(tags)}
-
-
-def _open_from(start: int, path: Path) -> InputContainer:
-    # `file:` keeps a name with a colon a file name; the list keeps a playlist offline.
-    url = f"subfile,,start,{start},end,0,,:file:{path}" if start else f"file:{path}"
-    try:
-        return av.open(
-            url, options={"protocol_whitelist": "file,subfile"}, metadata_errors="replace"
-        )
-    except (av.FFmpegError, OSError) as error:
-        raise GenrestreamError(
-            f"{path} is not audio, or is truncated or damaged: check that it plays"
-        ) from error
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[FileIO]:
-    if os.path.isdir(path):
-        raise GenrestreamError(f"{path} is a folder: name an audio file in it")
-    try:
-        with FileIO(path) as file:
-            yield file
-    except OSError as error:
-        raise GenrestreamError(f"cannot read {path}: {error.strerror}; check the path") from error
-
-
-LEAST_SHARE_PRESENT = 0.9  # of what a file says that it holds
-PLACEHOLDER = 0x7F  # a size whose top byte is this or more was written to a pipe, before the end
-# Where a format states its size in bytes. Of two sizes, the smaller counts.
+LEAST_SHARE_PRESENT = 0.9  # a file with less of its declared length is reported as truncated
+PLACEHOLDER = 0x7F  # a size with this top byte or more means unknown: the file came from a pipe
+# Patterns that capture each format's size in bytes, with its byte order. The smaller size counts.
 STATED_SIZES: dict[bytes, Literal["little", "big"]] = {
     rb"RIFF(.{4})(?:WAVE.*?data(.{4}))?": "little",  # WAV, AVI
     rb"(?:RF|BW)64.{8}ds64.{4}(.{8})": "little",
@@ -133,16 +37,117 @@ STATED_SIZES: dict[bytes, Literal["little", "big"]] = {
     rb"\x1a\x45\xdf\xa3.{,64}?\x18\x53\x80\x67\x01(.{7})": "big",  # Matroska, WebM
     rb"\xff.{,37}?(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})": "big",  # MP3
 }
-INDEXED_FORMATS = {"mov", "ape", "tta"}  # they list every packet
-COUNTED_FORMATS = {"flac", "wv", "tak", "mpc", "mpc8"}  # they state their samples
-# A splitter copies whole frames of these, and may leave the header of the longer original.
+INDEXED_FORMATS = {"mov", "ape", "tta"}  # their index lists every packet
+COUNTED_FORMATS = {"flac", "wv", "tak", "mpc", "mpc8"}  # their header has the sample count
+# A tool that splits these formats copies whole frames, and may keep the longer original's header.
 SPLITTABLE_FORMATS = {*COUNTED_FORMATS, "mp3"}
 ID3V1_BYTES, APE_FOOTER_BYTES = 128, 32
 
 
+def is_pipe_or_device(path: Path) -> bool:
+    """Return whether the path exists but is neither a regular file nor a folder.
+
+    Opening a pipe or a device may block for ever, and its data can be read only once.
+    """
+    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+
+
+def read_chunks(path: Path) -> Iterator[bytes]:
+    """Yield the bytes of a file, or of a pipe as they arrive. Raises GenrestreamError."""
+    with _open_binary(path) as file:
+        while data := file.read(CHUNK_BYTES):
+            yield data
+
+
+def id3_size(data: bytes, at: int = 0) -> int:
+    """Return the size in bytes of the ID3v2 tag that starts at `data[at]`, or 0 if none does."""
+    if not (tag := ID3_HEADER.match(data, at)):
+        return 0
+    size = sum(byte << 7 * i for i, byte in enumerate(reversed(tag[2])))
+    return size + ID3_HEADER_BYTES * (2 if tag[1][0] & HAS_FOOTER else 1)
+
+
+def read_head(path: Path) -> tuple[int, bytes]:
+    """Return the offset of a file's first byte after any ID3v2 tags, and a chunk from there.
+
+    Raises GenrestreamError if the file is empty, unreadable or not a regular file.
+    """
+    if is_pipe_or_device(path):
+        raise GenrestreamError(f"{path} is a pipe or a device: save its audio as a file")
+    with _open_binary(path) as file:
+        start = 0
+        while size := id3_size(head := file.read(CHUNK_BYTES)):
+            start = file.seek(start + size)
+    if not (start or head):
+        raise GenrestreamError(f"{path} is empty: copy or export it again")
+    return start, head
+
+
+def open_file(path: Path) -> InputContainer:
+    """Open an audio file with FFmpeg. Raises GenrestreamError if it is unreadable or not audio."""
+    # Tag editors put ID3v2 before any format, but FFmpeg expects it before only a few.
+    start, _ = read_head(path)
+    container = _open_from(start, path)
+    if not container.streams.audio:
+        container.close()
+        raise GenrestreamError(f"{path} has no sound track: give a file with audio")
+    return container
+
+
+def tagged_artist(path: Path) -> str:
+    """Return the artist in a file's tags, or an empty string. Raises GenrestreamError."""
+    return _read_tags(path).get("artist", "")
+
+
+def tagged_title(path: Path) -> str | None:
+    """Return `Artist - Title` from a file's tags, or the title alone if there is no artist.
+
+    Return None if there is no title. Raises GenrestreamError if the file cannot be opened.
+    """
+    tags = _read_tags(path)
+    artist, title = (tidy_title(tags.get(name)) for name in ("artist", "title"))
+    return tidy_title(f"{artist} - {title}") if artist and title else title
+
+
+def _read_tags(path: Path) -> dict[str, str]:
+    """Return a file's tags by lower-case name. An ID3v2 tag overrides the format's native tags."""
+    with open_file(path) as container:
+        tags = [*container.streams.audio[0].metadata.items(), *container.metadata.items()]
+    if read_head(path)[0]:
+        with suppress(GenrestreamError), _open_from(0, path) as container:
+            tags = [*container.metadata.items(), *tags]
+    return {key.lower(): value for key, value in reversed(tags)}
+
+
+def _open_from(start: int, path: Path) -> InputContainer:
+    """Open a file with FFmpeg, ignoring the first `start` bytes."""
+    # `file:` lets the name contain a colon. The whitelist stops a playlist from using the network.
+    url = f"subfile,,start,{start},end,0,,:file:{path}" if start else f"file:{path}"
+    try:
+        return av.open(
+            url, options={"protocol_whitelist": "file,subfile"}, metadata_errors="replace"
+        )
+    except (av.FFmpegError, OSError) as error:
+        raise GenrestreamError(
+            f"{path} is not audio, or is truncated or damaged: check that it plays"
+        ) from error
+
+
+@contextmanager
+def _open_binary(path: Path) -> Iterator[FileIO]:
+    """Open a file for unbuffered reading, and turn any OSError into a GenrestreamError."""
+    if os.path.isdir(path):
+        raise GenrestreamError(f"{path} is a folder: name an audio file in it")
+    try:
+        with FileIO(path) as file:
+            yield file
+    except OSError as error:
+        raise GenrestreamError(f"cannot read {path}: {error.strerror}; check the path") from error
+
+
 @dataclass
 class Progress:
-    """How the decoding of a container went."""
+    """The amount of a container's audio that has been decoded without error."""
 
     seconds: float = 0.0
     good_packets: int = 0
@@ -150,20 +155,28 @@ class Progress:
 
 
 def share_present(path: Path, container: InputContainer, progress: Progress) -> float:
-    """How much there is of what a decoded file says that it holds; 1 if it does not say."""
-    form, stream = container.format.name.split(",")[0], container.streams.best("audio")
+    """Return the share of a file's declared length that was present when it was decoded.
+
+    Return 1 if the file declares no length. A declared duration alone is not trusted: it may be a
+    guess from the bit rate, count from the start of a broadcast, or be what a recorder planned.
+    Sizes and indexes are trusted, because they are written after the audio.
+    """
+    format_name, stream = container.format.name.split(",")[0], container.streams.best("audio")
     assert stream
-    if form in INDEXED_FORMATS:
+    if format_name in INDEXED_FORMATS:
         return _share(progress.good_packets, len(stream.index_entries))
-    if form in SPLITTABLE_FORMATS and _ends_neatly(path, form, progress.last_good_packet):
+    if format_name in SPLITTABLE_FORMATS and _ends_cleanly(
+        path, format_name, progress.last_good_packet
+    ):
         return 1.0
-    if form in COUNTED_FORMATS:
+    if format_name in COUNTED_FORMATS:
         return _share(progress.seconds, float((stream.duration or 0) * (stream.time_base or 0)))
     start, head = read_head(path)
     return _share(path.stat().st_size - start, _stated_bytes(head))
 
 
 def truncation_notice(path: Path, share: float) -> str | None:
+    """Return a warning if `share` shows that too much of the file is missing, or else None."""
     if share >= LEAST_SHARE_PRESENT:
         return None
     return (
@@ -171,16 +184,21 @@ def truncation_notice(path: Path, share: float) -> str | None:
     )
 
 
-def _ends_neatly(path: Path, form: str, packet: bytes) -> bool:
-    """With a whole frame or a tag. What was cut off by accident almost never does."""
+def _ends_cleanly(path: Path, format_name: str, packet: bytes) -> bool:
+    """Return whether the file ends with a tag, or with `packet` as a complete frame.
+
+    A file that was cut off by accident almost never ends in either way.
+    """
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - len(packet) - ID3V1_BYTES))
         tail = file.read()
     if tail[-ID3V1_BYTES:].startswith(b"TAG") or tail[-APE_FOOTER_BYTES:].startswith(b"APETAGEX"):
         return True
     # The MP3 decoder plays a part of a frame without complaint.
-    is_part = form == "mp3" and len(packet) < frame_header(packet.ljust(HEADER_BYTES), 0)[1]
-    return tail.endswith(packet) and not is_part
+    is_partial = (
+        format_name == "mp3" and len(packet) < frame_header(packet.ljust(HEADER_BYTES), 0)[1]
+    )
+    return tail.endswith(packet) and not is_partial
 
 
 def _share(present: float, stated: float) -> float:
@@ -188,7 +206,7 @@ def _share(present: float, stated: float) -> float:
 
 
 def _stated_bytes(head: bytes) -> int:
-    """0 if the header does not say."""
+    """Return the file size that a header declares, or 0 if it declares none."""
     for pattern, order in STATED_SIZES.items():
         if match := re.match(pattern, head, re.DOTALL):
             fields = [f if order == "big" else f[::-1] for f in match.groups() if f]

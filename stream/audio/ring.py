@@ -1,4 +1,4 @@
-"""The ring buffer."""
+"""Keeps the latest values of a stream in a ring buffer."""
 
 import numpy as np
 
@@ -7,9 +7,9 @@ from . import Floats
 
 
 class Ring:
-    """The latest `capacity` values of a stream, in memory that is allocated once.
+    """A ring buffer of the latest `capacity` float32 values, in memory that is allocated once.
 
-    Each value is stored twice, a capacity apart, so any run of them is one plain slice.
+    Each value is stored twice, `capacity` apart, so the latest values are always one plain slice.
     """
 
     def __init__(self, capacity: int) -> None:
@@ -18,16 +18,21 @@ class Ring:
         self._next = 0
 
     def write(self, values: Floats) -> None:
+        """Append values, overwriting the oldest."""
         self._next = _write(self._values, self._next, values)
 
     def latest(self, count: int) -> Floats:
-        """A view of the newest values, oldest first. Zeros stand before the stream's start."""
+        """Return a view of the newest `count` values, oldest first.
+
+        If fewer values have been written, the view starts with zeros.
+        """
         end = self._next + self._capacity
         return self._values[end - count : end]
 
 
 @kernel
 def _write(stored: Floats, at: int, values: Floats) -> int:
+    """Write both copies of the values from index `at`, and return the next index to write."""
     capacity = len(stored) // 2
     while len(values):
         count = min(len(values), capacity - at)

@@ -1,4 +1,9 @@
-"""Samples become frames, and frames a vector that describes the latest 30 s."""
+"""Computes descriptors: numbers that each measure one property of the latest 30 s of a stream.
+
+`steps` cuts 16 kHz samples into 15 ms frames, grouped in steps of 0.5 s. Each family in `families`
+reduces a step to a row of sums. `texture` adds up the rows of the 30 s texture window, and the
+families turn those totals into descriptors. SETS names the families that each kind of model uses.
+"""
 
 from ..audio import STEP_S
 from .families import Family, qualified_names
@@ -10,8 +15,8 @@ from .families.rhythm import Rhythm
 from .families.ripple import Ripple
 from .families.timbre import Timbre
 from .families.tonal import Tonal
-from .steps import Step
-from .texture import LEAST_STEPS, TEXTURE_STEPS, Extractor, Texture
+from .steps import TEXTURE_STEPS, Step
+from .texture import LEAST_STEPS, Extractor, Texture
 
 __all__ = [
     "LEAST_STEPS",
@@ -33,11 +38,11 @@ SETS: dict[str, Families] = {
     "paper": (Paper,),
     "gain-ratio": (Acoustic,),
     "neural": (*_LIGHT, Musicnn),
-    "deep": (*_LIGHT, Musicnn, Whisper),  # costly families come last
+    "deep": (*_LIGHT, Musicnn, Whisper),  # a costly family must come last
 }
 FAMILIES = {family.name: family for families in SETS.values() for family in families}
 
 
 def without_costly(descriptors: tuple[str, ...]) -> tuple[str, ...]:
-    """Return those of the descriptors that every window has."""
+    """Return the descriptor names that do not belong to a costly family, and so are never NaN."""
     return tuple(name for name in descriptors if not FAMILIES[name.partition(".")[0]].is_costly)

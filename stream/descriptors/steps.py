@@ -1,4 +1,4 @@
-"""Cuts a stream into steps: the 33 or 34 frames between one prediction and the next."""
+"""Cuts a stream into steps of 0.5 s: the 33 or 34 frames between one prediction and the next."""
 
 import math
 from collections.abc import Iterator
@@ -13,13 +13,14 @@ from ..common.jit import kernel
 FRAME_SAMPLES = 240  # 15 ms
 FRAME_RATE_HZ = SAMPLE_RATE_HZ / FRAME_SAMPLES
 STEP_SAMPLES = int(STEP_S * SAMPLE_RATE_HZ)
+TEXTURE_STEPS = 60  # the length of the texture window: 30 s
 MOST_FRAMES = 34  # in one step
 HISTORY_SAMPLES = 2048  # the longest analysis window
 FAINTEST_POWER = 1e-12  # digital silence reads −120 dB
 
 
 class Stage(Protocol):
-    """Work that several families share, such as a spectrum."""
+    """An analysis of each step, such as a spectrum, whose result several families share."""
 
     def update(self, step: "Step") -> None: ...
 
@@ -28,37 +29,43 @@ SomeStage = TypeVar("SomeStage", bound=Stage)
 
 
 class Step:
-    """The newest step of a stream. Analysing only whole steps makes block size irrelevant."""
+    """The latest finished step of a stream, with a buffer that collects the next step.
+
+    Only whole steps are analysed, so the size of the incoming blocks cannot affect any result.
+    """
 
     def __init__(self) -> None:
-        self.count = 0  # of finished steps
-        self.first_frame = self.frames = 0
-        self.offset = self.power = self.peak = 0.0  # the mean, variance and largest magnitude
-        self.received = 0  # samples
+        self.count = 0  # the number of finished steps
+        self.first_frame = self.frames = 0  # the step's first frame in the stream, and its length
+        self.offset = self.power = self.peak = 0.0  # the samples' mean, variance and peak
+        self.received = 0  # the number of samples since the stream began
         self._ring = Ring(HISTORY_SAMPLES + MOST_FRAMES * FRAME_SAMPLES)
-        self.samples = self._ring.latest(0)  # HISTORY_SAMPLES older samples, then the step's own
+        self.samples = self._ring.latest(0)  # HISTORY_SAMPLES earlier samples, then the step's
         self._stages: dict[type, Stage] = {}
         self._updated: set[type] = set()
 
     def advance(self, samples: Floats) -> Iterator[None]:
-        """Take in samples, and pause at the end of each step that they finish."""
+        """Feed in samples, and yield each time that they complete a step."""
         while len(samples):
             missing = self.missing
             taken, samples = samples[:missing], samples[missing:]
             self._ring.write(taken)
             self.received += len(taken)
             if len(taken) == missing:
-                self._close()
+                self._complete_step()
                 yield
 
     def finish(self) -> bool:
-        """Make a last, short step of what a recording has left over, if that is enough."""
+        """Make a last, short step from the samples left at the end of a recording.
+
+        Return False, and do nothing, if under four frames are left or no step came before.
+        """
         if not self.count or self.received // FRAME_SAMPLES - self.first_frame - self.frames < 4:
             return False
-        self._close()
+        self._complete_step()
         return True
 
-    def _close(self) -> None:
+    def _complete_step(self) -> None:
         self.count += 1
         self.first_frame += self.frames
         self.frames = self.received // FRAME_SAMPLES - self.first_frame
@@ -69,33 +76,37 @@ class Step:
 
     @property
     def level_db(self) -> float:
-        """RMS in decibels from full scale, without any constant offset."""
+        """Return the step's RMS level in dB relative to full scale, without any DC offset."""
         return 10 * math.log10(self.power + FAINTEST_POWER)
 
     @property
     def opening_db(self) -> float:
-        """The level of the step's first eighth of a second."""
+        """Return the RMS level in dB of the step's first eighth of a second."""
         opening = self.samples[HISTORY_SAMPLES : HISTORY_SAMPLES + STEP_SAMPLES // 4]
         return 10 * math.log10(float(opening.var()) + FAINTEST_POWER)
 
     @property
     def peak_db(self) -> float:
+        """Return the magnitude of the step's largest sample, in dB relative to full scale."""
         return 10 * math.log10(self.peak**2 + FAINTEST_POWER)
 
     @property
     def missing(self) -> int:
-        """Samples still needed to reach the first frame boundary past the next 0.5 s."""
+        """Return the number of samples that are still needed to complete the next step.
+
+        A step ends at the first frame boundary at or after a multiple of 0.5 s.
+        """
         return -(-(self.count + 1) * STEP_SAMPLES // FRAME_SAMPLES) * FRAME_SAMPLES - self.received
 
     def reset(self) -> None:
-        """Treat this step as a stream's first."""
+        """Treat this step as the first of a stream, discarding earlier samples and stages."""
         self._stages.clear()
         self._updated.clear()
-        # Its mirror image stands before it, since a start from zero would look like an onset.
+        # Use a mirror image as the history, because a start from zero would look like an onset.
         self.samples = np.pad(self.samples[HISTORY_SAMPLES:], (HISTORY_SAMPLES, 0), "reflect")
 
     def shared(self, kind: type[SomeStage]) -> SomeStage:
-        """This stream's stage of that kind, updated once a step."""
+        """Return this stream's instance of a `Stage` class, updated for the current step."""
         if kind not in self._updated:
             if kind not in self._stages:
                 self._stages[kind] = kind()
@@ -106,10 +117,11 @@ class Step:
 
 @kernel
 def _levels(samples: Floats) -> tuple[float, float, float]:
+    """Return the mean, variance and largest magnitude of the samples after the history."""
     samples = samples[HISTORY_SAMPLES:]
     total = squares = np.float32(0)
-    first = samples[0]  # measuring from here keeps a constant offset's variance at exactly 0
-    magnitudes = samples.view(np.int32)  # floats order as their bits do, and integers vectorise
+    first = samples[0]  # subtracting this makes a constant signal's variance exactly 0
+    magnitudes = samples.view(np.int32)  # the bits sort like the floats, and integers vectorise
     largest = np.zeros(1, np.int32)
     top = np.int32(0)
     for i in range(len(samples)):

@@ -1,4 +1,8 @@
-"""The tempo of a play, from the rhythm family's autocorrelation of onsets."""
+"""Estimates the tempo of a play from its pulse.
+
+A *pulse* is the first two autocorrelation curves in the rhythm family's sums: one for all onsets,
+and one for the bass onsets. A lag is a time in frames.
+"""
 
 import math
 from typing import NamedTuple
@@ -10,22 +14,21 @@ from ..common.jit import kernel
 from ..defaults import BPM_RANGE
 from .dsp import place_of_highest
 from .families.rhythm import QUIET
-from .simd.periodicity import LAGS, read_at, vertex
-from .steps import FRAME_RATE_HZ
-from .texture import TEXTURE_STEPS
+from .simd.periodicity import LAGS, interpolate, interpolate_peak
+from .steps import FRAME_RATE_HZ, TEXTURE_STEPS
 
 # A beat shows as peaks at these multiples of its period.
 MULTIPLES = np.array([0.5, 1, 2, 3, 4])
 WEIGHTS = np.array([0.25, 1, 0.5, 0.5, 1]) / 3.25
 LIKELIEST_BPM, PRIOR_OCTAVES = 120, 1.4
-# Chance peaks shrink as the window grows: a pulse is a salience of this over the root of its steps.
+# Random peaks shrink as the window grows, so a beat must score at least this / √steps.
 LEAST_SALIENCE = 0.32
 FASTEST_DOUBLED_BPM = 185
-DRUMS_SHARE = 0.4
+DRUMS_SHARE = 0.4  # double the tempo if the bass on half beats has this share of that on beats
 BPMS = np.geomspace(*BPM_RANGE, 240)  # the candidates, whatever range the user asks for
-SAME_PEAK_CANDIDATES = 7  # on each side of the best: 4%
+SAME_PEAK_CANDIDATES = 7  # this many on each side of the best (4%) are not its rivals
 PRIOR = np.exp(-0.5 * (np.log2(BPMS / LIKELIEST_BPM) / PRIOR_OCTAVES) ** 2)
-PULSE_WIDTH = 2 * LAGS  # a pulse is the rhythm family's first two curves: all onsets, and the bass
+PULSE_WIDTH = 2 * LAGS
 # A dance style is counted at about this tempo, even where its drums play at half of that.
 USUAL_BPM = {
     "breakbeat": 130,
@@ -41,26 +44,31 @@ USUAL_BPM = {
 
 
 class Tempo(NamedTuple):
+    """An estimated tempo, with a measure of how certain it is."""
+
     bpm: float
-    lead: float  # of its score over that of any other tempo, which is surer with more steps
+    lead: float  # how far its score exceeds any other tempo's, times √steps
 
 
 def find_tempo(pulse: Doubles, steps: float) -> Tempo | None:
-    """Return the tempo of a pulse that is summed over so many steps, or None if it has none."""
-    bpm, salience, lead = _tempo(pulse)
+    """Return the tempo of a pulse that is summed over `steps` steps, or None if it has no beat."""
+    bpm, salience, lead = _best_tempo(pulse)
     has_pulse = salience * min(steps, TEXTURE_STEPS) ** 0.5 >= LEAST_SALIENCE
     return Tempo(bpm, lead * steps**0.5) if has_pulse else None
 
 
 def nearby_tempo(pulse: Doubles, steps: float, bpm: float) -> float:
-    """Return where a known tempo has drifted to, or that tempo if the pulse does not show it."""
-    lag = _refined(pulse[:LAGS], 60 * FRAME_RATE_HZ / bpm)
-    is_clear = _comb(pulse[:LAGS], lag) / (pulse[0] + QUIET) * steps**0.5 >= LEAST_SALIENCE
+    """Return the pulse's exact tempo near `bpm`, or `bpm` itself if no beat is clear there."""
+    lag = _refine_period(pulse[:LAGS], 60 * FRAME_RATE_HZ / bpm)
+    is_clear = _comb_score(pulse[:LAGS], lag) / (pulse[0] + QUIET) * steps**0.5 >= LEAST_SALIENCE
     return 60 * FRAME_RATE_HZ / lag if is_clear else bpm
 
 
 def in_octave(bpm: float, style: str | None, bpm_range: tuple[float, float]) -> float:
-    """Double or halve a tempo to suit its style, and then to lie in the range or nearest to it."""
+    """Return the tempo doubled or halved to suit the style, and then to fit the range.
+
+    If no doubling or halving lies in the range, return the one that is nearest to it.
+    """
     if style in USUAL_BPM:
         bpm *= 2 ** round(math.log2(USUAL_BPM[style] / bpm))
     low, high = bpm_range
@@ -69,23 +77,25 @@ def in_octave(bpm: float, style: str | None, bpm_range: tuple[float, float]) -> 
 
 
 @kernel
-def _comb(curve: Doubles, lag: float) -> float:
+def _comb_score(curve: Doubles, lag: float) -> float:
+    """Return the weighted sum of an autocorrelation curve at the MULTIPLES of a beat period."""
     score = 0.0
     for k in range(len(MULTIPLES)):
-        score += WEIGHTS[k] * read_at(curve, MULTIPLES[k] * lag)
+        score += WEIGHTS[k] * interpolate(curve, MULTIPLES[k] * lag)
     return score
 
 
 @kernel
-def _tempo(pulse: Doubles) -> tuple[float, float, float]:
+def _best_tempo(pulse: Doubles) -> tuple[float, float, float]:
+    """Return the best tempo in BPM, its score without the prior, and its lead over any rival."""
     curve, scores = pulse[:LAGS], np.empty(len(BPMS))
     for i in range(len(BPMS)):
-        scores[i] = PRIOR[i] * _comb(curve, 60 * FRAME_RATE_HZ / BPMS[i]) / (curve[0] + QUIET)
+        scores[i] = PRIOR[i] * _comb_score(curve, 60 * FRAME_RATE_HZ / BPMS[i]) / (curve[0] + QUIET)
     best, rival = place_of_highest(scores), 0.0
     for i in range(len(BPMS)):
         if abs(i - best) > SAME_PEAK_CANDIDATES:
             rival = max(rival, scores[i])
-    lag = _refined(curve, 60 * FRAME_RATE_HZ / BPMS[best])
+    lag = _refine_period(curve, 60 * FRAME_RATE_HZ / BPMS[best])
     bpm = 60 * FRAME_RATE_HZ / lag
     if 2 * bpm <= FASTEST_DOUBLED_BPM and _drums_on_half_beats(pulse, lag):
         bpm *= 2
@@ -93,17 +103,17 @@ def _tempo(pulse: Doubles) -> tuple[float, float, float]:
 
 
 @kernel
-def _drums_on_half_beats(sums: Doubles, lag: float) -> bool:
-    """Whether kicks and snares, not just cymbals, strike twice in each `lag`."""
-    bass = sums[LAGS : 2 * LAGS]
-    half = read_at(bass, lag / 2) + read_at(bass, 3 * lag / 2)
-    whole = read_at(bass, lag) + read_at(bass, 2 * lag)
+def _drums_on_half_beats(pulse: Doubles, lag: float) -> bool:
+    """Return whether kicks and snares, not just cymbals, strike twice in each period `lag`."""
+    bass = pulse[LAGS : 2 * LAGS]
+    half = interpolate(bass, lag / 2) + interpolate(bass, 3 * lag / 2)
+    whole = interpolate(bass, lag) + interpolate(bass, 2 * lag)
     return bool(whole > 0.6 * bass[0] and half > DRUMS_SHARE * whole)
 
 
 @kernel
-def _refined(curve: Doubles, lag: float) -> float:
-    """Fit the period to the peaks at all its multiples: the far ones pin it down finely."""
+def _refine_period(curve: Doubles, lag: float) -> float:
+    """Return a more exact beat period, fitted to the curve's peaks at all multiples of `lag`."""
     moment, weight = 1e-9 * lag, 1e-9
     for beats in range(1, int((LAGS - 4) / lag) + 1):
         near = round(beats * moment / weight)
@@ -111,6 +121,6 @@ def _refined(curve: Doubles, lag: float) -> float:
             break
         peak = near - 1 + place_of_highest(curve[near - 1 : near + 2])
         if curve[peak] > max(curve[peak - 1], curve[peak + 1], 0.0):
-            moment += curve[peak] * beats * vertex(curve, peak)
+            moment += curve[peak] * beats * interpolate_peak(curve, peak)
             weight += curve[peak] * beats * beats
     return moment / weight

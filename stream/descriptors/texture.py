@@ -1,8 +1,6 @@
-"""The rolling texture window.
+"""Keeps the texture window: the latest 30 s of a stream, from which descriptors are computed.
 
-The one way from samples to a texture, for listening, classifying, describing and training.
-
-Low energy, the one descriptor that sums cannot give: it needs each frame's RMS.
+Listening, classifying, describing and training all get their descriptors through `Extractor`.
 """
 
 import math
@@ -13,21 +11,24 @@ import numpy as np
 
 from .. import defaults
 from ..audio import Doubles, Floats
-from ..audio.ring import Ring
 from ..common.jit import kernel
 from ..errors import GenrestreamError
-from .dsp import add_up
 from .families import Family, qualified_names
 from .families.encoded import EncoderFamily
-from .steps import FRAME_SAMPLES, HISTORY_SAMPLES, MOST_FRAMES, Step
+from .steps import TEXTURE_STEPS as TEXTURE_STEPS
+from .steps import Step
 
-TEXTURE_STEPS = 60  # 30 s
+LEAST_STEPS = 5  # no answer is based on less than 2.5 s
 
 SomeFamily = TypeVar("SomeFamily", bound=Family)
 
 
 class Texture:
-    """Descriptors of the latest 30 s of a stream, or of any shorter stretch that ends now."""
+    """The texture window of one stream: each family's sums for the latest 30 s of steps.
+
+    `names` lists the descriptors, and `steps` is the window's current length. `eager_steps` and
+    `deferred` are explained in `Family`.
+    """
 
     def __init__(
         self,
@@ -36,16 +37,15 @@ class Texture:
         *,
         deferred: bool = False,
     ) -> None:
-        """`eager_steps` and `deferred` are passed on to the families."""
         self._eager_steps, self._deferred = eager_steps, deferred
-        self._parts: list[tuple[Family, slice, slice]] = []
+        self._parts: list[tuple[Family, slice, slice]] = []  # with its sums and its descriptors
         self._rows = np.zeros((TEXTURE_STEPS + 1, 0), np.float32)
         self._newest = self.steps = 0
-        self.heard = 0  # steps that are still on record, in or out of the window
+        self.heard = 0  # the steps whose sums are still stored; the window may hold fewer
         self.use(families)
 
     def use(self, families: Iterable[type[Family]]) -> None:
-        """Go on with these families. Those that are new start with the next step."""
+        """Switch to these families. Those already in use keep their sums; new ones start empty."""
         self.families = tuple(families)
         self.names = qualified_names(self.families)
         self._sums_at = _slices(kind.width for kind in self.families)
@@ -60,12 +60,13 @@ class Texture:
         self.resize(self.steps)
 
     def reset(self) -> None:
-        """Forget everything heard so far."""
+        """Discard all steps, and the state of every family."""
         self._parts = [(self._new_family(type(old)), at, to) for old, at, to in self._parts]
         self.heard = 0
         self.resize(0)
 
     def add(self, step: Step) -> None:
+        """Measure a finished step and add it to the window, dropping the oldest step if full."""
         if not self.heard:
             step.reset()
         self._newest = (self._newest + 1) % len(self._rows)
@@ -74,25 +75,25 @@ class Texture:
         for family, at, _ in self._parts:
             family.measure(step, row[at])
         full = self.steps == TEXTURE_STEPS
-        _roll(self._rows, self._newest, full, self._total)
+        _update_total(self._rows, self._newest, full, self._total)
         self.steps += not full
         self.heard = min(self.heard + 1, TEXTURE_STEPS)
-        if self._newest == 0:  # summing afresh once a lap stops rounding errors from piling up
+        if self._newest == 0:  # recompute the total every 30 s, so rounding errors cannot build up
             self.resize(self.steps)
 
     def attend(self) -> None:
-        """The sound may be new, so no family should skip any of it for a while."""
+        """Tell the families that a new sound may have begun, so encoders stop skipping audio."""
         for family, at, _ in self._parts:
-            family.attend(self._rows[self._newest, at])
+            family.start_new_sound(self._rows[self._newest, at])
         self.resize(self.steps)
 
     def resize(self, steps: int) -> None:
-        """Make the window hold just the latest `steps`. It grows again from there."""
+        """Set the window to the latest `steps` steps. It then grows again as steps are added."""
         self.steps = min(steps, self.heard)
         _sum_latest(self._rows, self._newest, self.steps, self._total)
 
     def describe(self, steps: int | None = None) -> Floats:
-        """The descriptors of the window, or of the latest `steps`, in the order of `names`."""
+        """Return the descriptors of the window, or of the latest `steps`, in `names` order."""
         total = self._total
         if steps is not None:
             total = np.empty_like(total)
@@ -104,18 +105,20 @@ class Texture:
 
     @property
     def deferred_family(self) -> EncoderFamily | None:
+        """Return the encoder family whose patches the caller must run, or None."""
         last = self._parts[-1][0]
         return last if last.deferred and isinstance(last, EncoderFamily) else None
 
     def family(self, kind: type[SomeFamily]) -> SomeFamily:
+        """Return this window's instance of a family class."""
         return cast(SomeFamily, self._parts[self.families.index(kind)][0])
 
     def sums(self, kind: type[Family]) -> Doubles:
-        """One family's sums over the window."""
+        """Return one family's sums over the whole window."""
         return self._total[self._sums_at[self.families.index(kind)]]
 
     def newest(self, kind: type[Family]) -> Floats:
-        """One family's sums of the latest step."""
+        """Return one family's sums for the latest step."""
         return self._rows[self._newest, self._sums_at[self.families.index(kind)]]
 
     def _new_family(self, kind: type[Family]) -> Family:
@@ -124,34 +127,12 @@ class Texture:
         return family
 
 
-def _slices(widths: Iterable[int]) -> list[slice]:
-    edges = np.cumsum([0, *widths]).tolist()
-    return list(map(slice, edges, edges[1:]))
-
-
-@kernel
-def _roll(rows: Floats, newest: int, full: bool, total: Doubles) -> None:
-    """Add the row that enters and, from a full window, drop the one that leaves."""
-    entering, leaving = rows[newest], rows[(newest + 1) % len(rows)]
-    for i in range(len(total)):
-        total[i] += np.float64(entering[i]) - (np.float64(leaving[i]) if full else 0.0)
-
-
-@kernel
-def _sum_latest(rows: Floats, newest: int, steps: int, total: Doubles) -> None:
-    for i in range(len(total)):
-        total[i] = 0.0
-    for age in range(steps):
-        row = rows[(newest - age) % len(rows)]
-        for i in range(len(total)):
-            total[i] += row[i]
-
-
-LEAST_STEPS = 5  # no answer rests on less than 2.5 s
-
-
 class Extractor:
-    """Cuts a stream into steps, and adds those that are not silent to its texture."""
+    """A pipeline that cuts a stream into steps, and adds the non-silent steps to a `Texture`.
+
+    `eager_steps` and `deferred` are explained in `Family`. Creating an extractor raises
+    GenrestreamError unless `silence_db` is between -120 and 0.
+    """
 
     def __init__(
         self,
@@ -161,7 +142,6 @@ class Extractor:
         eager_steps: float = math.inf,
         deferred: bool = False,
     ) -> None:
-        """`Family` explains `eager_steps` and `deferred`."""
         if not (math.isfinite(silence_db) and -120 < silence_db < 0):
             raise GenrestreamError(
                 f"a silence threshold of {silence_db:g} dB is not usable: "
@@ -169,16 +149,19 @@ class Extractor:
             )
         self.step, self.texture = Step(), Texture(families, eager_steps, deferred=deferred)
         self._silence_db = silence_db
-        self._passed_over = False
+        self._step_skipped = False
 
     def advance(self, samples: Floats) -> Iterator[bool]:
-        """Pause after each step that these samples finish, and say whether it has sound."""
+        """Feed in samples, and yield for each step that they complete whether it has sound."""
         return (self._take_step() for _ in self.step.advance(samples))
 
     def sounding_steps(
         self, blocks: Iterable[Floats], *, to_the_end: bool = False
     ) -> Iterator[int]:
-        """Count the steps of a recording as they enter the texture, perhaps with a short last."""
+        """Feed in all blocks, and yield 1, 2, 3 and so on as each step enters the texture window.
+
+        With `to_the_end`, the samples left over at the end make a last, shorter step.
+        """
 
         def steps() -> Iterator[bool]:
             for block in blocks:
@@ -186,51 +169,41 @@ class Extractor:
             if to_the_end and self.step.finish():
                 yield self._take_step()
 
-        entered = (None for sounding in steps() if sounding and not self._passed_over)
+        entered = (None for sounding in steps() if sounding and not self._step_skipped)
         return (count for count, _ in enumerate(entered, 1))
 
     def _take_step(self) -> bool:
+        """Add the finished step to the window unless it is silent. Return whether it has sound."""
         sounding = self.step.level_db >= self._silence_db
-        # A sound that starts well into its step would look like one huge onset, for 30 s.
+        # Skip a first step that opens in silence: it would look like one huge onset for 30 s.
         if sounding:
-            first = not (self.texture.heard or self._passed_over)
-            self._passed_over = first and self.step.opening_db < self._silence_db
-            if not self._passed_over:
+            first = not (self.texture.heard or self._step_skipped)
+            self._step_skipped = first and self.step.opening_db < self._silence_db
+            if not self._step_skipped:
                 self.texture.add(self.step)
         return sounding
 
 
-class FrameLoudness:
-    """The RMS of the `size` samples that end with each recent frame."""
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._rms = Ring(TEXTURE_STEPS * MOST_FRAMES)
-
-    def update(self, step: Step) -> None:
-        self._rms.write(_frame_rms(step.samples, step.offset, self._size))
-
-    def low_energy(self, frames: int) -> float:
-        """The share of the latest frames whose RMS is below the mean of theirs."""
-        return _share_below_mean(self._rms.latest(frames))
+def _slices(widths: Iterable[int]) -> list[slice]:
+    """Return consecutive slices with these widths."""
+    edges = np.cumsum([0, *widths]).tolist()
+    return list(map(slice, edges, edges[1:]))
 
 
 @kernel
-def _frame_rms(samples: Floats, offset: float, size: int) -> Floats:
-    rms = np.empty((len(samples) - HISTORY_SAMPLES) // FRAME_SAMPLES, np.float32)
-    for t in range(len(rms)):
-        frame = samples[HISTORY_SAMPLES + (t + 1) * FRAME_SAMPLES - size :]
-        squares = np.float32(0)
-        for i in range(size):
-            squares += (frame[i] - np.float32(offset)) * (frame[i] - np.float32(offset))
-        rms[t] = np.sqrt(squares / size)
-    return rms
+def _update_total(rows: Floats, newest: int, full: bool, total: Doubles) -> None:
+    """Add the newest row to `total` and, if the window is full, subtract the row that leaves."""
+    entering, leaving = rows[newest], rows[(newest + 1) % len(rows)]
+    for i in range(len(total)):
+        total[i] += np.float64(entering[i]) - (np.float64(leaving[i]) if full else 0.0)
 
 
 @kernel
-def _share_below_mean(rms: Floats) -> float:
-    mean = add_up(rms) / np.float32(len(rms))
-    below = np.float32(0)
-    for i in range(len(rms)):
-        below += np.float32(rms[i] < mean)
-    return float(below) / len(rms)
+def _sum_latest(rows: Floats, newest: int, steps: int, total: Doubles) -> None:
+    """Set `total` to the sum of the latest `steps` rows of the circular buffer `rows`."""
+    for i in range(len(total)):
+        total[i] = 0.0
+    for age in range(steps):
+        row = rows[(newest - age) % len(rows)]
+        for i in range(len(total)):
+            total[i] += row[i]

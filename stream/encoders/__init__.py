@@ -1,7 +1,7 @@
-"""Pretrained networks that turn a patch of audio into descriptors.
+"""Downloads and runs encoders: pretrained networks that turn audio into descriptors.
 
-Each encoder has one spec, which says where its weights come from and how to run them. To add
-one, write a module with its spec, and list it here.
+An encoder's input is a *patch*, which is a few seconds of audio. To add an encoder, write a module
+that defines its `Encoder`, and list that in ENCODERS.
 """
 
 import os
@@ -10,7 +10,7 @@ from .musicnn import MUSICNN
 from .spec import Encoder
 from .whisper import WHISPER
 
-# ONNX Runtime may send an event as it loads, before its own switch can be reached.
+# ONNX Runtime may send telemetry while it is imported, before its API can turn that off.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 __all__ = ["ENCODERS", "MUSICNN", "WHISPER", "Encoder"]

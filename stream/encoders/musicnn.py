@@ -1,9 +1,8 @@
-"""The penultimate layer of MSD_musicnn (Pons and Serra, 2019), on patches of 3 s.
+"""Defines the encoder `musicnn`: the penultimate layer of MSD_musicnn (Pons and Serra, 2019).
 
-Its input is log₁₀(1 + 10,000 · mel), in 96 bands of power. Each patch is scaled to PATCH_RMS and
-cut off at TOP_HZ.
-
-Builds MSD_musicnn as an ONNX graph from the makers' TensorFlow checkpoint.
+A patch is 3 s long, and is scaled to PATCH_RMS. The network's input is log₁₀(1 + 10,000 · mel), for
+the power in 96 mel bands. Bands above TOP_HZ repeat the last band below it. The output has 200
+values. The ONNX graph is built here from the authors' TensorFlow checkpoint.
 """
 
 import math
@@ -13,56 +12,22 @@ from io import BytesIO
 import numpy as np
 
 from ..audio import Doubles, Floats
-from ..audio.filterbanks import TOP_HZ
+from ..audio.filterbanks import TOP_HZ, MelSpectrogram
 from .graph import Graph
-from .spec import Encoder, MelSpectrogram, with_rms
+from .spec import Encoder, scale_to_rms
 from .weights import Wheel
 
 BANDS = 96
-PATCH_RMS = 0.12  # about that of the commercial recordings that the network learned from
+PATCH_RMS = 0.12  # about the level of the commercial recordings that the network was trained on
 SPECTROGRAM = MelSpectrogram(BANDS, window_samples=512, hop_samples=256)
 TOP_BAND = int(np.searchsorted(SPECTROGRAM.corners_hz[2:], TOP_HZ))
 CHECKPOINT = "musicnn/MSD_musicnn/.data-00000-of-00001"
 LICENCE = "musicnn-0.1.0.dist-info/LICENSE.md"
 
-
-def log_mel(samples: Floats) -> Floats:
-    """Return the network's input, shaped (1, 1, frames, BANDS)."""
-    return np.asarray(np.log10(10_000 * SPECTROGRAM.powers(samples) + 1)[None, None])
-
-
-def _features(patch: Floats) -> Floats:
-    mel = log_mel(with_rms(patch, PATCH_RMS))
-    mel[..., TOP_BAND:] = mel[..., TOP_BAND - 1, None]
-    return mel
-
-
-def _convert(wheel: bytes) -> bytes:
-
-    with zipfile.ZipFile(BytesIO(wheel)) as archive:
-        return build_graph(archive.read(CHECKPOINT), archive.read(LICENCE).decode())
-
-
-MUSICNN = Encoder(
-    name="musicnn",
-    credit="MSD_musicnn is by Jordi Pons and Xavier Serra (2019), under the ISC licence.",
-    source=Wheel("musicnn==0.1.0", "musicnn-0.1.0-py3-none-any.whl"),
-    sha256="f38a4890c648c1ddbb141c5d96d2b0a8cfcd36746002d896989f7b88beb65cfa",
-    download_bytes=29_300_000,
-    file_name="msd-musicnn-v1.onnx",
-    convert=_convert,
-    features=_features,
-    width=200,
-    patch_steps=6,
-    first_patch_steps=5,  # a little short, to be in time for the first answer
-    longest_pause_steps=36,
-)
-
-
 BATCH_NORM_EPSILON = 1e-3
 CHANNEL_BLOCK = 16  # ONNX Runtime convolves whole blocks of channels twice as fast
-# The hash pins the checkpoint, so its layout is fixed: positions count float32 values. Each
-# trained tensor is followed by the optimiser's two of the same size.
+# The SHA-256 pins the checkpoint, so its layout is fixed. Positions count float32 values. Each
+# trained tensor is followed by two tensors of the same size, which hold the optimiser's state.
 # Name: (position of the bias, shape of the kernel, position of the batch norm that follows).
 LAYERS = {
     "timbral38": (19_682, (7, 38, 204), 8),
@@ -75,22 +40,38 @@ LAYERS = {
     "middle3": (1_345_841, (7, 64, 64), 7_120),
     "dense": (1_432_049, (1506, 200), 1_640),
 }
-LONE_NORMS = {"input": (0, 1), "pooled": (7_632, 1506)}  # name: (position, size)
+STANDALONE_NORMS = {"input": (0, 1), "pooled": (7_632, 1506)}  # name: (position, size)
 
 Weights = dict[str, Floats]
 
 
-def build_graph(checkpoint: bytes, licence: str) -> bytes:
-    """From `patch`, shaped (1, 1, frames, BANDS), to the penultimate layer."""
-    graph = MusicnnGraph(_read_checkpoint(np.frombuffer(checkpoint, "<f4")))
+def log_mel(samples: Floats) -> Floats:
+    """Return musicnn's log-mel spectrogram of the samples, shaped (1, 1, frames, BANDS)."""
+    return np.asarray(np.log10(10_000 * SPECTROGRAM.powers(samples) + 1)[None, None])
+
+
+def _features(patch: Floats) -> Floats:
+    """Return the network's input for a patch, with a fixed level and nothing above TOP_HZ."""
+    mel = log_mel(scale_to_rms(patch, PATCH_RMS))
+    mel[..., TOP_BAND:] = mel[..., TOP_BAND - 1, None]
+    return mel
+
+
+def _build_graph(wheel: bytes) -> bytes:
+    """Return the ONNX model, from log-mel input to penultimate layer, for musicnn's wheel."""
+    with zipfile.ZipFile(BytesIO(wheel)) as archive:
+        checkpoint, licence = archive.read(CHECKPOINT), archive.read(LICENCE).decode()
+    graph = _MusicnnGraph(_read_checkpoint(np.frombuffer(checkpoint, "<f4")))
     patch = graph.normalise("input", "patch")
     fronts = [
-        graph.front(name, patch) for name in LAYERS if name.startswith(("timbral", "temporal"))
+        graph.front_layer(name, patch)
+        for name in LAYERS
+        if name.startswith(("timbral", "temporal"))
     ]
     front = graph.add("Concat", *fronts, axis=1)
-    first = graph.middle("middle1", front)
-    second = graph.add("Add", first, graph.middle("middle2", first))
-    third = graph.add("Add", second, graph.middle("middle3", second))
+    first = graph.middle_layer("middle1", front)
+    second = graph.add("Add", first, graph.middle_layer("middle2", first))
+    third = graph.add("Add", second, graph.middle_layer("middle3", second))
     features = graph.add("Concat", front, first, second, third, axis=1)
     # Over time: each channel's maximum, then its mean.
     pools = [graph.add(pool, features, axes=[2]) for pool in ("ReduceMax", "ReduceMean")]
@@ -100,25 +81,29 @@ def build_graph(checkpoint: bytes, licence: str) -> bytes:
     return graph.serialise([1, 1, "frames", BANDS], graph.activate("dense", dense), 13, licence)
 
 
-class MusicnnGraph(Graph):
-    """Tensors are shaped (1, channels, frames, bands)."""
+class _MusicnnGraph(Graph):
+    """An ONNX graph with musicnn's layers. Tensors are shaped (1, channels, frames, bands)."""
 
     def __init__(self, weights: Weights) -> None:
         super().__init__()
         self.weights = weights
 
-    def front(self, name: str, patch: str) -> str:
-        # The layer takes the maximum over bands after a norm that may be negative. With that
-        # sign moved into the kernel, the maximum can come first, and the rest has little to do.
+    def front_layer(self, name: str, patch: str) -> str:
+        """Add a front-end layer: a convolution, ReLU, batch norm and the maximum over bands.
+
+        The batch norm's scale may be negative. Moving its sign into the kernel lets the maximum be
+        taken first, which leaves much less data for the other operations.
+        """
         signs, kernel = np.sign(self.weights[f"{name}_scale"]), self.weights[f"{name}_kernel"]
         kernel = (kernel * signs).reshape(len(kernel), -1, len(signs)).transpose(2, 0, 1)
         if name.startswith("timbral"):
-            highest = self._highest_by_spectra(patch, kernel)
+            highest = self._max_convolution_by_dft(patch, kernel)
         else:
             highest = self.add("ReduceMax", self._convolve(patch, kernel[:, None]), axes=[3])
         return self.activate(name, self.add("Mul", highest, signs[:, None, None]))
 
-    def middle(self, name: str, features: str) -> str:
+    def middle_layer(self, name: str, features: str) -> str:
+        """Add a mid-end layer: a convolution over time, ReLU and batch norm."""
         kernel = self.weights[f"{name}_kernel"].T[..., None]
         if spare := -kernel.shape[1] % CHANNEL_BLOCK:
             pads = np.array([(0, 0), (0, spare), (0, 0), (0, 0)])
@@ -126,39 +111,42 @@ class MusicnnGraph(Graph):
         return self.activate(name, self._convolve(features, kernel))
 
     def activate(self, name: str, products: str) -> str:
+        """Add the named layer's bias, ReLU and batch norm."""
         return self.normalise(
             name, self.add("Relu", self._by_channel("Add", products, f"{name}_bias"))
         )
 
     def normalise(self, name: str, values: str) -> str:
+        """Add the named batch norm."""
         scaled = self._by_channel("Mul", values, f"{name}_scale")
         return self._by_channel("Add", scaled, f"{name}_shift")
 
     def _convolve(self, values: str, kernel: Floats) -> str:
-        """With zeros around the frames, as TensorFlow's `same` padding places them."""
+        """Add a convolution that pads the frames with zeros as TensorFlow's `same` does."""
         frames = kernel.shape[2]
         return self.add("Conv", values, kernel, pads=[(frames - 1) // 2, 0, frames // 2, 0])
 
-    def _highest_by_spectra(self, patch: str, kernel: Floats) -> str:
-        """The maximum over bands of a convolution, in a quarter of its multiplications.
+    def _max_convolution_by_dft(self, patch: str, kernel: Floats) -> str:
+        """Add a convolution and its maximum over bands, using a quarter of the multiplications.
 
-        Along the bands, it is a product of spectra. Counted from the middle band, its cosines add
-        up to an even part and its sines to an odd one. So even + |odd| is the higher of an output
-        and its mirror image, and only half of the outputs need be worked out.
+        A convolution along the bands is a product of Fourier transforms. Measured from the middle
+        band, the cosine terms add up to an even function and the sine terms to an odd one. So even
+        + |odd| is the larger of an output and its mirror image, and only half of the outputs need
+        to be computed.
         """
         channels, taps, bands = kernel.shape
         bins, outputs, pads = BANDS // 2, BANDS - bands + 1, [(taps - 1) // 2, taps // 2]
         columns = self.add("Transpose", self.reshape(patch, -1, BANDS))
-        spectra = self.add("MatMul", _waves(BANDS).reshape(BANDS, BANDS), columns)
-        # For each bin: its cosine at every tap's delay, then its sine; by frames.
+        spectra = self.add("MatMul", _fourier_basis(BANDS).reshape(BANDS, BANDS), columns)
+        # Shaped (bins, 2 * taps, frames): the cosine part at each tap's delay, then the sine part.
         delays = np.eye(taps)[:, None]
         delayed = self.add("Conv", self.reshape(spectra, BANDS, 1, -1), delays, pads=pads)
         delayed = self.reshape(delayed, bins, 2 * taps, -1)
-        cosines, sines = np.einsum("kwb,ctb->wkct", _waves(bands), kernel) / bins
+        cosines, sines = np.einsum("kwb,ctb->wkct", _fourier_basis(bands), kernel) / bins
         parts = []
         for wave, factors in enumerate([(cosines, sines), (-sines, cosines)]):
             products = self.add("MatMul", np.concatenate(factors, axis=2), delayed)
-            inverse = _waves(outputs)[:, wave, outputs // 2 :].T
+            inverse = _fourier_basis(outputs)[:, wave, outputs // 2 :].T
             parts.append(self.add("MatMul", inverse, self.reshape(products, 1, 1, bins, -1)))
         higher = self.add("Add", parts[0], self.add("Abs", parts[1]))
         highest = self.add("MaxPool", higher, kernel_shape=[outputs - outputs // 2, 1])
@@ -168,15 +156,20 @@ class MusicnnGraph(Graph):
         return self.add(operator, values, self.weights[weight][:, None, None])
 
 
-def _waves(size: int) -> Doubles:
-    """Each bin's cosine and sine, from the middle. Half a step up, no bin is a constant."""
+def _fourier_basis(size: int) -> Doubles:
+    """Return each bin's cosine and sine over `size` bands, shaped (BANDS / 2, 2, size).
+
+    Phases are measured from the middle band. Frequencies are raised by half a bin, so that no bin
+    is a constant.
+    """
     turns = np.outer(np.arange(BANDS // 2) + 0.5, np.arange(size) - (size - 1) / 2) / BANDS
     return np.stack([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)], axis=1)
 
 
 def _read_checkpoint(values: Floats) -> Weights:
+    """Return the checkpoint's tensors by name, with each batch norm as a scale and a shift."""
     weights: dict[str, np.ndarray] = {}
-    norms = dict(LONE_NORMS)
+    norms = dict(STANDALONE_NORMS)
     for name, (at, shape, norm_at) in LAYERS.items():
         size = shape[-1]
         weights[f"{name}_bias"] = values[at : at + size]
@@ -187,3 +180,19 @@ def _read_checkpoint(values: Floats) -> Weights:
         weights[f"{name}_scale"] = gamma / np.sqrt(variance + np.float32(BATCH_NORM_EPSILON))
         weights[f"{name}_shift"] = beta - mean * weights[f"{name}_scale"]
     return weights
+
+
+MUSICNN = Encoder(
+    name="musicnn",
+    credit="MSD_musicnn is by Jordi Pons and Xavier Serra (2019), under the ISC licence.",
+    source=Wheel("musicnn==0.1.0", "musicnn-0.1.0-py3-none-any.whl"),
+    sha256="f38a4890c648c1ddbb141c5d96d2b0a8cfcd36746002d896989f7b88beb65cfa",
+    download_bytes=29_300_000,
+    file_name="msd-musicnn-v1.onnx",
+    convert=_build_graph,
+    features=_features,
+    width=200,
+    patch_steps=6,
+    first_patch_steps=5,  # a little short, to be in time for the first answer
+    longest_pause_steps=36,
+)

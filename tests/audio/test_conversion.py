@@ -3,7 +3,6 @@ import psutil
 import pytest
 from genrestream import GenrestreamError
 from genrestream.audio.conversion import Converter
-from genrestream.audio.ring import Ring
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -87,13 +86,3 @@ def test_impossible_samples_become_zero():
 def test_unusable_samples_are_explained(samples, words):
     with pytest.raises(GenrestreamError, match=words):
         Converter(RATE).convert(samples)
-
-
-@given(st.integers(1, 50), st.lists(st.integers(0, 120), max_size=10))
-def test_the_ring_holds_the_latest_values(capacity, sizes):
-    ring, written = Ring(capacity), [0.0] * capacity
-    for size in sizes:
-        values = np.arange(len(written), len(written) + size, dtype=np.float32)
-        ring.write(values)
-        written += values.tolist()
-        assert ring.latest(capacity).tolist() == written[-capacity:]

@@ -1,28 +1,21 @@
 from unittest.mock import patch
 
 import numpy as np
-from genrestream.audio.filterbanks import spans
+from genrestream.audio.filterbanks import filter_spans
 from genrestream.descriptors import SETS, Step, Texture
 from genrestream.descriptors.simd.lanes import ROW
-from genrestream.descriptors.simd.sheets import take_logs, weigh
+from genrestream.descriptors.simd.sheets import apply_filters
 from genrestream.descriptors.simd.spectrum import Spectrum
 from hypothesis import given
 from hypothesis import strategies as st
 
 
-def test_logarithms_are_as_precise_as_float32():
-    values = np.geomspace(1e-36, 1e38, 100_001).astype(np.float32)
-    expected = np.log(values.astype(float))
-    take_logs(values)
-    np.testing.assert_allclose(values, expected, rtol=3e-7, atol=1e-7)
-
-
 @given(st.integers(1, 40), st.integers(1, 200), st.integers(0, 1000))
-def test_weighing_is_a_matrix_product(outputs, inputs, seed):
+def test_applying_filters_is_a_matrix_product(outputs, inputs, seed):
     rng = np.random.default_rng(seed)
     filters = np.triu(np.tril(1 + rng.random((outputs, outputs + inputs), np.float32), inputs))
     source, target = rng.random((outputs + inputs, ROW), np.float32), np.empty((outputs, ROW), "f4")
-    weigh(filters, spans(filters), source, target)
+    apply_filters(filters, filter_spans(filters), source, target)
     np.testing.assert_allclose(target, filters @ source, rtol=1e-5)
 
 

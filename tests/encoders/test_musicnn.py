@@ -28,6 +28,15 @@ def test_telemetry_is_off_before_onnx_runtime_loads(tmp_path):
     assert genrestream("models", env=env).stdout == "1\n"
 
 
+def test_running_an_encoder_does_not_load_onnx(installed, beat_wav):
+    code = (
+        "import sys, genrestream\n"
+        "print(genrestream.classify(sys.argv[1], 'neural').model, 'onnx' in sys.modules)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", code, beat_wav], text=True)
+    assert output == "neural False\n"
+
+
 def test_the_embedding_matches_tensorflows(installed):
     ours = shared_runner(MUSICNN).run(log_mel(signal(48_128)))
     np.testing.assert_allclose(ours, json.loads(EXPECTED.read_text()), atol=1e-3)

@@ -1,6 +1,7 @@
-"""One module for each family of descriptors, with its formula and its source.
+"""Defines `Family`, the base class of the descriptor families. Each module here holds a family.
 
-What a family of descriptors must offer.
+Each module's docstring gives the formula, source and shapes. In the formulas, E is the mean and Var
+is the variance over the texture window.
 """
 
 import math
@@ -15,40 +16,43 @@ from ..steps import Step
 
 
 class Family(ABC):
-    """Related descriptors of one stream.
+    """A group of related descriptors, with the state needed to compute them for one stream.
 
-    Each step is reduced once to a row of sums. Rows add up, so the sums of any run of recent
-    steps describe that run without a second look at its audio.
+    Each step is reduced once to a row of sums. The rows of any run of recent steps can be added up,
+    and the descriptors of that run are computed from the total, without analysing its audio again.
     """
 
     name: ClassVar[str]
-    version: ClassVar[int]  # raise it whenever the values change: models record it
-    names: ClassVar[tuple[str, ...]]
-    width: ClassVar[int]  # of a row of sums
-    # A costly family cannot describe every window, and gives NaN for those that it has not heard.
+    version: ClassVar[int]  # models record this, so raise it whenever the values change
+    names: ClassVar[tuple[str, ...]]  # of its descriptors
+    width: ClassVar[int]  # the length of a row of sums
+    # A costly family is too slow to analyse every window, and gives NaN for the windows it skips.
     is_costly: ClassVar[bool] = False
-    eager_steps = math.inf  # of a new sound; after them, an encoder may skip more and more of it
-    deferred = False  # a costly family then leaves its slow work to the stream's owner
+    eager_steps = math.inf  # an encoder skips no audio in this many first steps of a sound
+    deferred = False  # if true, a costly family leaves it to the caller to run its encoder
 
     @abstractmethod
     def measure(self, step: Step, sums: Floats) -> None:
-        """Add the step's share to `sums`, which arrives zeroed."""
+        """Write the step's row of sums into `sums`, which is all zeros on entry."""
 
     @abstractmethod
     def describe(self, sums: Doubles, out: Floats) -> None:
-        """Write the descriptors of the latest steps, whose rows add up to `sums`."""
+        """Write to `out` the descriptors of the latest steps, whose rows add up to `sums`."""
 
-    def attend(self, sums: Floats) -> None:  # noqa: B027
-        """The sound may be new. An encoder catches up, in the `sums` of the latest step."""
+    def start_new_sound(self, sums: Floats) -> None:  # noqa: B027
+        """Note that a new sound may have begun. An encoder may add to the latest step's `sums`."""
 
 
 @cache
 def qualified_names(families: tuple[type[Family], ...]) -> tuple[str, ...]:
-    """Every descriptor of these families, as `family.name`."""
+    """Return the name of every descriptor of these families, in the form `family.name`."""
     return tuple(f"{family.name}.{name}" for family in families for name in family.names)
 
 
 def combine(*parts: str | Iterable[object]) -> tuple[str, ...]:
-    """All names of one word from each part: combine("band", range(2)) is band_0 and band_1."""
+    """Return every name made of one word from each part, joined by underscores.
+
+    A string is split into words. For example, `combine("band", range(2))` is `band_0` and `band_1`.
+    """
     words = [part.split() if isinstance(part, str) else map(str, part) for part in parts]
     return tuple(map("_".join, product(*words)))

@@ -1,13 +1,16 @@
-"""The gain-ratio paper's nine descriptors, by MIRtoolbox's definitions, made causal.
+"""Computes the `acoustic` family: the nine descriptors of the gain-ratio paper.
 
-With M the window's summed magnitudes, a its peaks, and r(l) the onsets' autocorrelation times
-RESONANCE:
+The definitions are MIRtoolbox's, adapted to use only past audio. Let M be the magnitude spectrum
+summed over the texture window, a[k] its peaks, and r(l) the autocorrelation of the onsets
+multiplied by RESONANCE:
 
     rolloff = the least f with Σ M[..f] ≥ 0.85 Σ M,  irregularity = Σ (a[k] − a[k+1])² / Σ a²
     inharmonicity = Σ M[f] · 2 |f / pitch − round(f / pitch)| / Σ M
     pulse_clarity = max r(l) / r(0),  tempo = 60 / l at the highest peak that is no subharmonic
 
-docs/descriptors.md defines the rest.
+docs/descriptors.md defines the other four, and docs/papers.md cites the paper.
+
+Shapes: M has BINS values, r has LAGS values, and the result has 9.
 """
 
 import math
@@ -17,12 +20,11 @@ import numpy as np
 from ...audio import SAMPLE_RATE_HZ, Doubles, Floats
 from ...audio.filterbanks import TOP_HZ, bin_of, hann
 from ...common.jit import kernel
-from ..dsp import TINY, place_of_highest
+from ..dsp import TINY, FrameLoudness, place_of_highest
+from ..simd import periodicity
 from ..simd.bands import EARLIER, Bands
-from ..simd.periodicity import add_autocorrelation, empty_past, read_at, vertex, zero_crossings
 from ..simd.spectrum import Spectrum
 from ..steps import FRAME_RATE_HZ, FRAME_SAMPLES, Step
-from ..texture import FrameLoudness
 from . import Family
 
 SIZE = 1024
@@ -37,11 +39,13 @@ BEAT_LAGS = (round(0.3 * FRAME_RATE_HZ), round(1.5 * FRAME_RATE_HZ))
 LAGS = 112  # a little past the longest beat
 RESONANCE = np.maximum(0, 1 - np.log2(np.arange(LAGS).clip(1) / FRAME_RATE_HZ / 0.5) ** 2 / 4)
 
-# A row of sums: frames, energy and crossings, then these three.
+# A row of sums holds the frame count, energy and zero crossings, then arrays at these offsets.
 MAGNITUDES, POWERS, CURVE = 3, 3 + BINS, 3 + 2 * BINS
 
 
 class Acoustic(Family):
+    """The family of the gain-ratio paper's nine descriptors, such as RMS, tempo and pitch."""
+
     name = "acoustic"
     version = 1
     names = (
@@ -52,21 +56,18 @@ class Acoustic(Family):
 
     def __init__(self) -> None:
         self._loudness = FrameLoudness(LOW_ENERGY_SAMPLES)
-        self._past = empty_past(1)[0]
+        self._past = periodicity.new_autocorrelation_state(1)[0]
 
     def measure(self, step: Step, sums: Floats) -> None:
         self._loudness.update(step)
         sums[0], sums[1] = step.frames, step.power * step.frames
-        sums[2] = zero_crossings(step.samples, step.offset).sum()
+        sums[2] = periodicity.zero_crossings(step.samples, step.offset).sum()
         powers = SPECTRUM.powers(step)[:, : SPECTRUM.windows(step)]
-        sums[MAGNITUDES:POWERS], sums[POWERS:CURVE] = (
-            np.sqrt(powers).sum(axis=1),
-            powers.sum(axis=1),
-        )
-        envelope = np.exp(step.shared(Bands).mel[:, EARLIER - 1 : EARLIER + step.frames] / 2).sum(
-            axis=0
-        )
-        add_autocorrelation(np.diff(envelope), self._past, sums[CURVE:])
+        sums[MAGNITUDES:POWERS] = np.sqrt(powers).sum(axis=1)
+        sums[POWERS:CURVE] = powers.sum(axis=1)
+        log_mel = step.shared(Bands).mel[:, EARLIER - 1 : EARLIER + step.frames]
+        envelope = np.exp(log_mel / 2).sum(axis=0)
+        periodicity.add_autocorrelation(np.diff(envelope), self._past, sums[CURVE:])
 
     def describe(self, sums: Doubles, out: Floats) -> None:
         frames, magnitudes = sums[0], sums[MAGNITUDES:POWERS]
@@ -85,7 +86,7 @@ class Acoustic(Family):
 
 @kernel
 def _highest_peak(curve: Doubles, low: int, high: int) -> int:
-    """The lag of the highest local maximum from `low` to `high`, or `high` if there is none."""
+    """Return the lag of the highest local maximum from `low` to `high`, or `high` if none."""
     best, height = high, -np.inf
     for lag in range(low, high + 1):
         if curve[lag - 1] < curve[lag] >= curve[lag + 1] and curve[lag] > height:
@@ -95,26 +96,29 @@ def _highest_peak(curve: Doubles, low: int, high: int) -> int:
 
 @kernel
 def _tempo_and_clarity(curve: Doubles) -> tuple[float, float]:
+    """Return the tempo in BPM and the pulse clarity, from the autocorrelation of the onsets."""
     weighted = np.zeros(LAGS)
     clarity = 0.0
     for lag in range(BEAT_LAGS[0] - 1, LAGS):
         weighted[lag] = max(curve[lag] / (curve[0] + TINY) * RESONANCE[lag], 0.0)
         if BEAT_LAGS[0] <= lag <= BEAT_LAGS[1]:
             clarity = max(clarity, weighted[lag])
-    # A peak's echoes at twice to five times its lag are subharmonics.
+    # Subtract the subharmonics: the repeats of each peak at two to five times its lag.
     enhanced = weighted.copy()
     for lag in range(LAGS):
         for factor in range(2, 6):
-            enhanced[lag] -= read_at(weighted, lag / factor)
-    beat = vertex(weighted, _highest_peak(enhanced, *BEAT_LAGS))
+            enhanced[lag] -= periodicity.interpolate(weighted, lag / factor)
+    beat = periodicity.interpolate_peak(weighted, _highest_peak(enhanced, *BEAT_LAGS))
     return 60 * FRAME_RATE_HZ / beat if clarity else 0.0, clarity
 
 
 @kernel
 def _pitch(autocorrelation: Doubles) -> float:
+    """Return the pitch in Hz at the autocorrelation's highest peak, or 0 for silence."""
     if autocorrelation[0] <= 0:
         return 0.0
-    return SAMPLE_RATE_HZ / vertex(autocorrelation, _highest_peak(autocorrelation, *PITCH_LAGS))
+    peak = _highest_peak(autocorrelation, *PITCH_LAGS)
+    return SAMPLE_RATE_HZ / periodicity.interpolate_peak(autocorrelation, peak)
 
 
 @kernel
@@ -129,7 +133,7 @@ def _rolloff(magnitudes: Doubles) -> float:
 
 @kernel
 def _irregularity(magnitudes: Doubles) -> float:
-    """Jensen's measure, over the peaks that reach a hundredth of the highest."""
+    """Return Jensen's irregularity of the spectral peaks that reach 1% of the highest."""
     differences = squares = previous = 0.0
     least = magnitudes[place_of_highest(magnitudes)] / 100
     for n in range(1, BINS - 1):

@@ -1,9 +1,12 @@
-"""The outputs of pretrained encoders, averaged over the window like any other descriptor.
+"""Computes the families whose descriptors are the outputs of pretrained encoders.
 
     unit_i = E f_i(patch)
 
-The mean is over the patches that end in the window, and f is an encoder from `encoders/`. Patches
-never overlap. They follow each other at the start of a sound, and then come at growing intervals.
+Here f is an encoder from `encoders/`, whose module gives its source, and a patch is a few seconds
+of audio. The mean is over the patches that end in the texture window. Patches never overlap. They
+are back to back at the start of a sound, and then come at growing intervals.
+
+Shapes: the result has `Encoder.width` values, which is 200 for musicnn and 768 for Whisper.
 """
 
 from collections.abc import Callable
@@ -18,19 +21,22 @@ from ...encoders.runner import shared_runner
 from ..steps import HISTORY_SAMPLES, STEP_SAMPLES, Step
 from . import Family, combine
 
-STALE_STEPS = 20  # an output that comes later than this would be counted in the wrong windows
+STALE_STEPS = 20  # a later output is dropped, since it would count in the wrong windows
 
 
 class Patch(NamedTuple):
-    """Work that a deferred family hands out."""
+    """A job that runs an encoder on a few seconds of audio, and hands the output to its family."""
 
     seconds: float
-    encode: Callable[[], Floats]  # is slow, and may run in any thread
-    deliver: Callable[[Floats], None]  # takes the result, in the stream's own thread
+    encode: Callable[[], Floats]  # runs the encoder; it is slow, and may be called in any thread
+    deliver: Callable[[Floats], None]  # takes the output; call it in the stream's thread
 
 
 class EncoderFamily(Family):
-    """In a window without a patch, a costly encoder's values are NaN. Others repeat their last."""
+    """A family whose descriptors are one encoder's mean output over the texture window.
+
+    If the window holds no patch, a costly encoder gives NaN, and any other repeats its last output.
+    """
 
     encoder: ClassVar[Encoder]
 
@@ -43,28 +49,31 @@ class EncoderFamily(Family):
         self._runner = shared_runner(self.encoder)
         self._patch_samples = self.encoder.patch_steps * STEP_SAMPLES
         self._audio = Ring(self._patch_samples)
-        self._waiting = 0  # samples that the encoder has not heard, up to a patch
+        self._waiting = 0  # the samples since the last patch, at most the length of a patch
         self._steps_to_patch = self.encoder.first_patch_steps
-        self._age = self._patches = 0  # of this sound: its steps, and the patches that were taken
-        self._steps = self._last_patch_step = self._sound_start = 0  # as counts of all steps
+        self._age = self._patches = 0  # the steps and the patches of the current sound
+        self._steps = self._last_patch_step = self._sound_start = 0  # in steps since the start
         self._delivered: list[Floats] = []
         self._without_patch = np.full(len(self.names), np.nan if self.is_costly else 0, np.float32)
 
     @property
     def need(self) -> float:
-        """How much this sound needs a patch: more the longer it waits, less the more it has had."""
+        """Return the priority of this stream's next patch, or 0 if no patch is due.
+
+        The priority rises while the sound waits, and falls with each patch that the sound has had.
+        """
         waited_steps = self._steps - max(self._last_patch_step, self._sound_start) + 1
         return waited_steps / (1 + self._patches) if self._steps_to_patch <= 0 else 0.0
 
     def measure(self, step: Step, sums: Floats) -> None:
-        own = step.samples[HISTORY_SAMPLES:]
-        self._audio.write(own)
-        self._waiting = min(self._waiting + len(own), self._patch_samples)
+        samples = step.samples[HISTORY_SAMPLES:]
+        self._audio.write(samples)
+        self._waiting = min(self._waiting + len(samples), self._patch_samples)
         self._steps, self._age = self._steps + 1, self._age + 1
         self._steps_to_patch -= 1
         self._add_outputs(sums)
 
-    def attend(self, sums: Floats) -> None:
+    def start_new_sound(self, sums: Floats) -> None:
         encoder, waiting_steps = self.encoder, self._waiting // STEP_SAMPLES
         self._age, self._patches, self._sound_start = waiting_steps, 0, self._steps
         is_ready = waiting_steps >= encoder.first_patch_steps
@@ -77,21 +86,22 @@ class EncoderFamily(Family):
         out[:] = sums[1:] / sums[0] if sums[0] > 0.5 else self._without_patch
 
     def take_patch(self) -> Patch:
-        """Hand out the latest audio, and schedule the next patch."""
-        encoder, taken = self.encoder, self._steps
+        """Return a job that encodes the latest audio, and schedule the next patch."""
+        encoder, taken_at_step = self.encoder, self._steps
         features = encoder.features(self._audio.latest(self._waiting))
         is_eager = self._age < (encoder.costly_after_steps or self.eager_steps)
         pause = encoder.patch_steps if is_eager else 2 * self._age // 3
         self._waiting, self._steps_to_patch = 0, min(pause, encoder.longest_pause_steps)
-        self._patches, self._last_patch_step = self._patches + 1, taken
+        self._patches, self._last_patch_step = self._patches + 1, taken_at_step
 
         def deliver(output: Floats) -> None:
-            if taken >= max(self._sound_start, self._steps - STALE_STEPS):
+            if taken_at_step >= max(self._sound_start, self._steps - STALE_STEPS):
                 self._delivered.append(output)
 
         return Patch(encoder.patch_steps * STEP_S, lambda: self._runner.run(features), deliver)
 
     def _add_outputs(self, sums: Floats) -> None:
+        """Run the encoder if a patch is due and not deferred. Add all new outputs to `sums`."""
         if self._steps_to_patch <= 0 and not self.deferred:
             self._delivered.append(self.take_patch().encode())
         while self._delivered:
@@ -103,10 +113,14 @@ class EncoderFamily(Family):
 
 
 class Musicnn(EncoderFamily):
+    """The family of musicnn's 200 outputs."""
+
     encoder = MUSICNN
     version = 1
 
 
 class Whisper(EncoderFamily):
+    """The costly family of Whisper's 768 outputs."""
+
     encoder = WHISPER
     version = 1

@@ -1,10 +1,13 @@
-"""The grain of the spectrogram: how much its slopes across frequency change over time.
+"""Computes the `ripple` family: how much the mel spectrum's slopes change over time.
 
 With L[b, t] the log power of mel band b, a slope is s[b, t] = L[b + span, t] − L[b, t], and
 
     ripple = ln(E |s[b, t] − s[b, t − lag]| + 0.003)
 
-over the window's frames and a quarter of the bands. At lag 0, it is of |s| itself. It is our own.
+The mean is over the window's frames and one quarter of the bands. At lag 0, the mean of |s| itself
+is used. The family was designed for this project.
+
+Shapes: L is (40 bands, frames). The result is (3 spans, 4 quarters, 6 lags), flattened to 72.
 """
 
 import numpy as np
@@ -17,12 +20,14 @@ from ..simd.sheets import new_sheet, row_from, sum_first, zeros
 from ..steps import Step
 from . import Family, combine
 
-SPANS = np.array([1, 2, 4])  # mel bands that a slope is taken across
+SPANS = np.array([1, 2, 4])  # the number of mel bands that a slope is taken across
 LAGS = np.array([0, 1, 2, 4, 8, EARLIER])  # frames; 0 stands for the slope itself
 QUARTERS = 4
 
 
 class Ripple(Family):
+    """The family that measures how much the slopes of the mel spectrum change over time."""
+
     name = "ripple"
     version = 1
     names = combine("span", SPANS, "quarter", range(QUARTERS), "lag", LAGS)

@@ -1,4 +1,4 @@
-"""Kernels that work on many frames side by side. LLVM and raw lanes appear nowhere else.
+"""Holds the kernels that use SIMD vectors to process many frames at once.
 
-Other modules use them through `sheets`.
+LLVM code and the raw operations of `lanes` are used only here. Other modules use `sheets`.
 """

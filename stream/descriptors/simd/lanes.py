@@ -1,8 +1,11 @@
-"""Numba types for 16 or 48 floats that are worked on as one, whatever the processor's vectors.
+"""Defines numba types for *lanes*: 16 or 48 floats that are computed as one SIMD value.
 
-LLVM vectorises plain loops only when they are long, and a step has just 34 frames. Lanes stand on
-the left of + - * / < and `max`, with lanes or one float32 on the right; < gives 1 or 0.
-They also have `abs`. Bounds are checked only with NUMBA_BOUNDSCHECK=1.
+They work on any processor, whatever the width of its vectors. They are needed because LLVM
+vectorises plain loops only when they are long, and a step has just 34 frames.
+
+Lanes support `abs`, `max`, and + - * / <. The left operand must be lanes, and the right operand is
+lanes or one float32. A comparison gives 1 or 0 in each lane. Arrays must be contiguous, and their
+bounds are checked only with NUMBA_BOUNDSCHECK=1.
 """
 
 import operator
@@ -22,6 +25,8 @@ _INDICES = ir.VectorType(ir.IntType(32), LANES)
 
 
 class Lanes(types.Type):  # type: ignore[misc]
+    """The numba type of `width` float32 values that are held in LLVM vectors of 16."""
+
     def __init__(self, width: int) -> None:
         super().__init__(f"lanes{width}")
         self.vectors = width // LANES
@@ -33,6 +38,7 @@ register_model(Lanes)(
 
 
 def _pointers(context: Any, builder: Any, kind: Any, array: Any, at: Any, count: int) -> list[Any]:
+    """Emit code for pointers to `count` consecutive vectors, from flat index `at` of an array."""
     array = context.make_array(kind)(context, builder, array)
     if context.enable_boundscheck:
         for index in (at, builder.add(at, at.type(count * LANES - 1))):
@@ -41,7 +47,9 @@ def _pointers(context: Any, builder: Any, kind: Any, array: Any, at: Any, count:
     return [builder.gep(start, [at.type(i)]) for i in range(count)]
 
 
-def _loader(kind: Lanes) -> Any:
+def _make_loader(kind: Lanes) -> Any:
+    """Return an intrinsic that loads lanes of this type from an array."""
+
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         array, at = arguments
         pointers = _pointers(context, builder, signature.args[0], array, at, kind.vectors)
@@ -50,13 +58,13 @@ def _loader(kind: Lanes) -> Any:
     return intrinsic(lambda _, array, at: (kind(array, types.int64), build))
 
 
-# load(array, at) and load_row(array, at): from that index on, in a contiguous array of any shape.
-load, load_row = _loader(Lanes(LANES)), _loader(Lanes(ROW))
+# load(array, at) returns 16 lanes and load_row(array, at) 48, from a flat index into the array.
+load, load_row = _make_loader(Lanes(LANES)), _make_loader(Lanes(ROW))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
-    """store(array, at, lanes)"""
+    """Store lanes in a contiguous array, starting at the flat index `at`."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data, at, vectors = arguments
@@ -69,9 +77,10 @@ def store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def load_columns(_: Any, array: Any, at: Any, hop: Any, rows: Any) -> Any:
-    """load_columns(array, at, hop, rows): the 16 columns of 16 runs that start `hop` apart.
+    """Load a 16 × 16 block of an array, and return its columns as a tuple of lanes.
 
-    Past that many `rows`, the last run is repeated.
+    The block's rows start at flat index `at`, and are `hop` apart. If `rows` is less than 16, the
+    last row is repeated.
     """
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -82,7 +91,7 @@ def load_columns(_: Any, array: Any, at: Any, hop: Any, rows: Any) -> Any:
             vectors.append(builder.load(pointer, align=4))
             at = builder.select(builder.icmp_signed("<", row, rows), builder.add(at, hop), at)
         zipped = [i // 2 + i % 2 * LANES for i in range(2 * LANES)]
-        for _ in range(LANES.bit_length() - 1):  # so many perfect shuffles make a transposition
+        for _ in range(LANES.bit_length() - 1):  # four perfect shuffles transpose 16 vectors
             vectors = [
                 builder.shuffle_vector(a, b, _INDICES(half))
                 for a, b in zip(vectors, vectors[LANES // 2 :], strict=False)
@@ -95,10 +104,10 @@ def load_columns(_: Any, array: Any, at: Any, hop: Any, rows: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def sum_first(_: Any, lanes: Any, count: Any) -> Any:
-    """sum_first(lanes, count): their sum, whatever the other lanes hold."""
+    """Return the sum of the first `count` lanes. The other lanes are ignored, even if NaN."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        limit, total = _spread(builder, arguments[1]), _VECTOR(None)
+        limit, total = _broadcast(builder, arguments[1]), _VECTOR(None)
         for i, vector in enumerate(unpack_tuple(builder, arguments[0])):
             kept = builder.icmp_signed("<", _INDICES([*range(i * LANES, (i + 1) * LANES)]), limit)
             total = builder.select(kept, builder.fadd(total, vector), total)
@@ -111,18 +120,21 @@ def sum_first(_: Any, lanes: Any, count: Any) -> Any:
     return types.float32(lanes, types.int32), build
 
 
-def _spread(builder: Any, value: Any) -> Any:
+def _broadcast(builder: Any, value: Any) -> Any:
+    """Emit code for a vector that holds `value` in every lane."""
     first = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, _INDICES(None))
 
 
 def _define(operation: Any, combine: Callable[[Any, Any, Any], Any]) -> None:
+    """Make a binary operation work on lanes. `combine` emits its code for one pair of vectors."""
+
     @intrinsic  # type: ignore[untyped-decorator]
     def apply(_: Any, left: Any, right: Any) -> Any:
         def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             first, second = arguments
             if right != left:
-                second = pack_array(builder, [_spread(builder, second)] * left.vectors)
+                second = pack_array(builder, [_broadcast(builder, second)] * left.vectors)
             pairs = zip(unpack_tuple(builder, first), unpack_tuple(builder, second), strict=True)
             return pack_array(builder, [combine(builder, a, b) for a, b in pairs])
 

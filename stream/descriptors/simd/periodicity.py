@@ -1,7 +1,4 @@
-"""Autocorrelation, one step at a time.
-
-Zero crossings.
-"""
+"""Measures periodicity: autocorrelation that is built up step by step, and zero crossings."""
 
 from typing import Any
 
@@ -16,11 +13,16 @@ from .lanes import LANES, ROW, load, load_row, store
 from .sheets import new_sheet, zeros
 
 LAGS = 272  # frames: 4 s
-TREND_SHARE = np.float32(0.03)  # a frame: what changes slower than 0.5 s is no rhythm
+TREND_SHARE = np.float32(0.03)  # per frame: changes slower than 0.5 s are trend, not rhythm
+_TAPS = np.sinc(2 * (TOP_HZ - 300) / SAMPLE_RATE_HZ * np.arange(-8, 9)) * np.hamming(17)
+LOWPASS = (_TAPS / _TAPS.sum()).astype(np.float32)
 
 
-def empty_past(signals: int) -> Floats:
-    """For each signal: its trend, then its latest frames, newest first."""
+def new_autocorrelation_state(signals: int) -> Floats:
+    """Return the initial state for `add_autocorrelation`, with one row for each signal.
+
+    A row holds the signal's trend, and then its latest frames, newest first.
+    """
     past = np.zeros((signals, 1 + MOST_FRAMES + LAGS), np.float32)
     past[:, 0] = np.nan
     return past
@@ -28,7 +30,10 @@ def empty_past(signals: int) -> Floats:
 
 @kernel
 def add_autocorrelation(values: Floats, past: Floats, curve: Floats) -> None:
-    """Add the products of a signal's new frames with its earlier ones to `curve`."""
+    """Add to `curve[lag]` the product of each new frame with the frame `lag` earlier.
+
+    The signal's slow trend is removed first. `past` is the signal's state, and is updated.
+    """
     frames, recent = len(values), past[1:]
     for lag in range(LAGS - LANES, -1, -LANES):
         store(recent, lag + frames, load(recent, lag))
@@ -37,16 +42,17 @@ def add_autocorrelation(values: Floats, past: Floats, curve: Floats) -> None:
         recent[frames - 1 - t] = values[t] - trend
         trend += TREND_SHARE * (values[t] - trend)
     past[0] = trend
-    # The last row overlaps the one before, so it is read before that one changes.
+    # The last ROW lags overlap the block before them, so compute them before that block changes.
     last = len(curve) - ROW
-    ending = _with_products(curve, last, recent, frames)
+    ending = _add_products(curve, last, recent, frames)
     for lag in range(0, last, ROW):
-        store(curve, lag, _with_products(curve, lag, recent, frames))
+        store(curve, lag, _add_products(curve, lag, recent, frames))
     store(curve, last, ending)
 
 
 @kernel
-def _with_products(curve: Floats, lag: int, recent: Floats, frames: int) -> Any:
+def _add_products(curve: Floats, lag: int, recent: Floats, frames: int) -> Any:
+    """Return ROW values of the curve from `lag`, with the new frames' products added."""
     products = load_row(curve, lag)
     for t in range(frames):
         products = products + load_row(recent, lag + t) * recent[np.uint64(t)]
@@ -54,29 +60,25 @@ def _with_products(curve: Floats, lag: int, recent: Floats, frames: int) -> Any:
 
 
 @kernel
-def read_at(curve: Doubles, lag: float) -> float:
-    """The curve between its samples, and 0 beyond its end."""
+def interpolate(curve: Doubles, lag: float) -> float:
+    """Return the curve's value at a fractional index by linear interpolation, or 0 past its end."""
     if lag >= len(curve) - 1:
         return 0.0
-    whole = np.uint32(lag)  # numba checks a signed index for being negative
+    whole = np.uint32(lag)  # an unsigned index avoids numba's check for negative values
     return float(curve[whole] + (curve[whole + np.uint32(1)] - curve[whole]) * (lag - whole))
 
 
 @kernel
-def vertex(curve: Doubles, peak: int) -> float:
-    """Where the parabola through a peak and its neighbours is highest."""
+def interpolate_peak(curve: Doubles, peak: int) -> float:
+    """Return a peak's fractional index, from the parabola through it and its two neighbours."""
     bend = curve[peak - 1] - 2 * curve[peak] + curve[peak + 1]
     shift = 0.5 * (curve[peak - 1] - curve[peak + 1]) / bend if bend < 0 else 0.0
     return peak + min(max(float(shift), -1.0), 1.0)
 
 
-_TAPS = np.sinc(2 * (TOP_HZ - 300) / SAMPLE_RATE_HZ * np.arange(-8, 9)) * np.hamming(17)
-LOWPASS = (_TAPS / _TAPS.sum()).astype(np.float32)
-
-
 @kernel
 def zero_crossings(samples: Floats, offset: float) -> Floats:
-    """Each frame's count, once what lies above TOP_HZ is filtered out."""
+    """Return the number of zero crossings in each frame of a step, after a low-pass at TOP_HZ."""
     counts = np.empty((len(samples) - HISTORY_SAMPLES) // FRAME_SAMPLES, np.float32)
     filtered = new_sheet(1, FRAME_SAMPLES)[0]
     for t in range(len(counts)):

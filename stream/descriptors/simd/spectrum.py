@@ -1,9 +1,8 @@
-"""Power spectra of a step's windows, by an FFT that transforms 16 windows side by side.
+"""Computes the power spectra of a step's analysis windows, and the peaks in such spectra.
 
-That takes a fraction of the time of one library FFT after another, which would otherwise be the
-largest cost of the analysis.
-
-The peaks of a fine spectrum, in a sheet that is one vector wide.
+The FFT here transforms 16 windows at once, one in each lane. That is several times faster than
+calling a library's FFT for each window, which would be the largest cost of the analysis. A *point*
+is one complex value for each lane, passed around as (real lanes, imaginary lanes).
 """
 
 from collections.abc import Iterator
@@ -23,31 +22,40 @@ SIN_THIRD = np.sin(2 * np.pi / 3)
 COS_FIFTH, COS_TWO_FIFTHS = np.cos([2 * np.pi / 5, 4 * np.pi / 5])
 SIN_FIFTH, SIN_TWO_FIFTHS = np.sin([2 * np.pi / 5, 4 * np.pi / 5])
 
+# For the peaks of the high-resolution spectrum, whose sheet is LANES wide.
+BINS = 512  # up to 4 kHz
+MARGIN = 8  # a bin's height is measured against this many bins on each side
+FLOOR = np.float32(1e-8)  # as a share of a window's total power
+
 
 class Spectrum:
-    def __init__(self, window: Floats, bins: int, *, every: int = 1) -> None:
-        """The first `bins` of windows that end with every so-manyth frame.
+    """A plan for the FFT of the analysis windows in a step.
 
-        The window's length is a multiple of 16, and has no prime factor above 5.
-        """
+    One window ends at every `every`-th frame, and only its first `bins` bins are computed. The
+    window's length must be a multiple of 16 with no prime factor above 5.
+    """
+
+    def __init__(self, window: Floats, bins: int, *, every: int = 1) -> None:
         half = len(window) // 2
-        turns = np.exp(-2j * np.pi * np.arange(len(window)) / len(window))
-        self._turns = np.column_stack([turns.real, turns.imag]).astype(np.float32)
+        twiddles = np.exp(-2j * np.pi * np.arange(len(window)) / len(window))
+        self._twiddles = np.column_stack([twiddles.real, twiddles.imag]).astype(np.float32)
         self._passes = np.array([*_passes(half, 0, 2)])
-        self._places = np.array([(_place(k, half), _place(-k % half, half)) for k in range(bins)])
+        self._positions = np.array(
+            [(_bin_position(k, half), _bin_position(-k % half, half)) for k in range(bins)]
+        )
         self._window, self._every = window, every
         self._width = -(-MOST_FRAMES // (every * LANES)) * LANES
 
     def windows(self, step: Step) -> int:
-        """How many end in this step."""
+        """Return the number of analysis windows that end in this step."""
         return (step.first_frame % self._every + step.frames) // self._every
 
     def powers(self, step: Step) -> Floats:
-        """A sheet with a row for each bin, and a lane for each of the `windows`."""
+        """Return the power spectra as a sheet, with a row per bin and a lane per window."""
         first_end = (self._every - step.first_frame % self._every) * FRAME_SAMPLES
         samples = step.samples[HISTORY_SAMPLES + first_end - len(self._window) :]
         hop = self._every * FRAME_SAMPLES
-        plan = self._window, self._passes, self._turns, self._places
+        plan = self._window, self._passes, self._twiddles, self._positions
         return _powers(samples, self.windows(step), hop, step.offset, self._width, *plan)
 
 
@@ -55,21 +63,24 @@ def _radix(size: int) -> int:
     return next(radix for radix in (4, 2, 3, 5) if size % radix == 0)
 
 
-def _passes(size: int, start: int, turn: int) -> Iterator[tuple[int, int, int, int]]:
-    """Decimation in frequency, depth first, so that most passes stay in the nearest cache."""
+def _passes(size: int, start: int, twiddle: int) -> Iterator[tuple[int, int, int, int]]:
+    """Yield the passes of a decimation-in-frequency FFT as (start, stride, radix, twiddle step).
+
+    The order is depth first, so that most passes stay in the fastest CPU cache.
+    """
     if size > 1:
         radix = _radix(size)
-        yield start, size // radix, radix, turn
+        yield start, size // radix, radix, twiddle
         for part in range(start, start + size, size // radix):
-            yield from _passes(size // radix, part, turn * radix)
+            yield from _passes(size // radix, part, twiddle * radix)
 
 
-def _place(k: int, size: int) -> int:
-    """Where those passes leave bin k."""
+def _bin_position(k: int, size: int) -> int:
+    """Return the index at which an FFT of `size` points leaves bin k."""
     if size == 1:
         return 0
     radix = _radix(size)
-    return k % radix * size // radix + _place(k // radix, size // radix)
+    return k % radix * size // radix + _bin_position(k // radix, size // radix)
 
 
 @kernel
@@ -81,79 +92,81 @@ def _powers(
     width: int,
     window: Floats,
     passes: Integers,
-    turns: Floats,
-    places: Integers,
+    twiddles: Floats,
+    positions: Integers,
 ) -> Floats:
-    powers, points = new_sheet(len(places), width), new_sheet(len(window), LANES)
+    powers, points = new_sheet(len(positions), width), new_sheet(len(window), LANES)
     for first in range(0, count, LANES):
-        # Even samples as the real parts and odd ones as the imaginary: an FFT of half the size.
+        # Treat even samples as real parts and odd ones as imaginary, which halves the FFT.
         for at in range(0, len(window), LANES):
             columns = load_columns(samples, first * hop + at, hop, count - first)
             for i in range(LANES):
                 values = (columns[i] - np.float32(offset)) * window[np.uint64(at + i)]
                 store(points, (at + i) * LANES, values)
-        _fft(points, passes, turns)
-        for k in range(len(places)):
-            store(powers, k * width + first, _power(points, places[k, 0], places[k, 1], turns, k))
+        _fft(points, passes, twiddles)
+        for k in range(len(positions)):
+            power = _power(points, positions[k, 0], positions[k, 1], twiddles, k)
+            store(powers, k * width + first, power)
     return powers
 
 
 @kernel
-def _power(points: Floats, place: int, mirror: int, turns: Floats, k: int) -> Any:
-    """Bin k of the real signal, from bins k and -k of the half-size transform."""
-    (a, b), (c, d) = _get(points, place), _get(points, mirror)
-    odd = _turned(b + d, c - a, turns, k)
+def _power(points: Floats, place: int, mirror: int, twiddles: Floats, k: int) -> Any:
+    """Return the power of the real signal's bin k, from bins k and -k of the half-size FFT."""
+    (a, b), (c, d) = _load_point(points, place), _load_point(points, mirror)
+    odd = _rotate(b + d, c - a, twiddles, k)
     real, imaginary = a + c + odd[0], b - d + odd[1]
     return (real * real + imaginary * imaginary) * np.float32(0.25)
 
 
 @kernel
-def _fft(points: Floats, passes: Integers, turns: Floats) -> None:
+def _fft(points: Floats, passes: Integers, twiddles: Floats) -> None:
     for i in range(len(passes)):
-        start, apart, radix, turn = passes[i, 0], passes[i, 1], passes[i, 2], passes[i, 3]
-        for at in range(start, start + apart):
-            place = (at, apart, (at - start) * turn)
+        start, stride, radix, twiddle = passes[i, 0], passes[i, 1], passes[i, 2], passes[i, 3]
+        for at in range(start, start + stride):
+            place = (at, stride, (at - start) * twiddle)
             if radix == 4:
-                _write(points, _four(points, at, apart), place, turns)
+                _store_dft(points, _dft4(points, at, stride), place, twiddles)
             elif radix == 2:
-                _write(points, _two(points, at, apart), place, turns)
+                _store_dft(points, _dft2(points, at, stride), place, twiddles)
             elif radix == 3:
-                _write(points, _three(points, at, apart), place, turns)
+                _store_dft(points, _dft3(points, at, stride), place, twiddles)
             else:
-                _write(points, _five(points, at, apart), place, turns)
-
-
-# Transforms of a few points that lie `apart` from each other.
+                _store_dft(points, _dft5(points, at, stride), place, twiddles)
 
 
 @kernel
-def _two(points: Floats, at: int, apart: int) -> Any:
-    return _sum_and_difference(_get(points, at), _get(points, at + apart))
+def _dft2(points: Floats, at: int, stride: int) -> Any:
+    """Return the DFT of the 2 points at `at` and `at + stride`."""
+    return _sum_and_difference(_load_point(points, at), _load_point(points, at + stride))
 
 
 @kernel
-def _three(points: Floats, at: int, apart: int) -> Any:
-    first, (total, rest) = _get(points, at), _two(points, at + apart, apart)
-    one, two = _quarter_apart(_plus(first, total, -0.5), _times(rest, SIN_THIRD))
+def _dft3(points: Floats, at: int, stride: int) -> Any:
+    """Return the DFT of 3 points that start at `at` and are `stride` apart."""
+    first, (total, rest) = _load_point(points, at), _dft2(points, at + stride, stride)
+    one, two = _minus_plus_i(_plus(first, total, -0.5), _times(rest, SIN_THIRD))
     return _plus(first, total, 1), one, two
 
 
 @kernel
-def _four(points: Floats, at: int, apart: int) -> Any:
-    (a, b), (c, d) = _two(points, at, 2 * apart), _two(points, at + apart, 2 * apart)
-    (zero, two), (one, three) = _sum_and_difference(a, c), _quarter_apart(b, d)
+def _dft4(points: Floats, at: int, stride: int) -> Any:
+    """Return the DFT of 4 points that start at `at` and are `stride` apart."""
+    (a, b), (c, d) = _dft2(points, at, 2 * stride), _dft2(points, at + stride, 2 * stride)
+    (zero, two), (one, three) = _sum_and_difference(a, c), _minus_plus_i(b, d)
     return zero, one, two, three
 
 
 @kernel
-def _five(points: Floats, at: int, apart: int) -> Any:
-    first = _get(points, at)
-    (a, b), (c, d) = _two(points, at + apart, 3 * apart), _two(points, at + 2 * apart, apart)
-    one, four = _quarter_apart(
+def _dft5(points: Floats, at: int, stride: int) -> Any:
+    """Return the DFT of 5 points that start at `at` and are `stride` apart."""
+    first = _load_point(points, at)
+    (a, b), (c, d) = _dft2(points, at + stride, 3 * stride), _dft2(points, at + 2 * stride, stride)
+    one, four = _minus_plus_i(
         _plus(_plus(first, a, COS_FIFTH), c, COS_TWO_FIFTHS),
         _plus(_times(b, SIN_FIFTH), d, SIN_TWO_FIFTHS),
     )
-    two, three = _quarter_apart(
+    two, three = _minus_plus_i(
         _plus(_plus(first, a, COS_TWO_FIFTHS), c, COS_FIFTH),
         _plus(_times(b, SIN_TWO_FIFTHS), d, -SIN_FIFTH),
     )
@@ -161,12 +174,13 @@ def _five(points: Floats, at: int, apart: int) -> Any:
 
 
 @kernel
-def _write(points: Floats, values: Any, place: tuple[int, int, int], turns: Floats) -> None:
-    at, stride, turn = place
+def _store_dft(points: Floats, values: Any, place: tuple[int, int, int], twiddles: Floats) -> None:
+    """Multiply a small DFT's outputs by their twiddle factors, and store them in place."""
+    at, stride, twiddle = place
     for k in range(len(values)):
         real, imaginary = values[k]
-        if k and turn:
-            real, imaginary = _turned(real, imaginary, turns, k * turn)
+        if k and twiddle:
+            real, imaginary = _rotate(real, imaginary, twiddles, k * twiddle)
         store(points, (at + k * stride) * POINT, real)
         store(points, (at + k * stride) * POINT + LANES, imaginary)
 
@@ -177,13 +191,14 @@ def _sum_and_difference(a: Any, b: Any) -> Any:
 
 
 @kernel
-def _quarter_apart(a: Any, b: Any) -> Any:
-    """a - ib and a + ib."""
+def _minus_plus_i(a: Any, b: Any) -> Any:
+    """Return a - ib and a + ib, for two complex points."""
     return (a[0] + b[1], a[1] - b[0]), (a[0] - b[1], a[1] + b[0])
 
 
 @kernel
 def _plus(a: Any, b: Any, factor: float) -> Any:
+    """Return a + factor · b, for two complex points."""
     return a[0] + b[0] * np.float32(factor), a[1] + b[1] * np.float32(factor)
 
 
@@ -193,23 +208,20 @@ def _times(a: Any, factor: float) -> Any:
 
 
 @kernel
-def _get(points: Floats, index: int) -> Any:
+def _load_point(points: Floats, index: int) -> Any:
     return load(points, index * POINT), load(points, index * POINT + LANES)
 
 
 @kernel
-def _turned(real: Any, imaginary: Any, turns: Floats, index: int) -> Any:
-    cosine, sine = turns[np.uint64(index), 0], turns[np.uint64(index), 1]
+def _rotate(real: Any, imaginary: Any, twiddles: Floats, index: int) -> Any:
+    """Return a complex point multiplied by the twiddle factor with this index."""
+    cosine, sine = twiddles[np.uint64(index), 0], twiddles[np.uint64(index), 1]
     return real * cosine - imaginary * sine, real * sine + imaginary * cosine
-
-
-BINS = 512  # up to 4 kHz
-MARGIN = 8  # bins on each side of one, against which it is a peak or not
-FLOOR = np.float32(1e-8)  # of a window's power
 
 
 @kernel
 def add_floor(spectrum: Floats) -> None:
+    """Add FLOOR times each window's total power to all its bins, so that none is zero."""
     total = load(spectrum, 0)
     for at in range(LANES, spectrum.size, LANES):
         total = total + load(spectrum, at)
@@ -219,7 +231,7 @@ def add_floor(spectrum: Floats) -> None:
 
 @kernel
 def peak_heights(levels: Floats) -> Floats:
-    """How far each bin stands above the mean of those around it."""
+    """Return how far each bin's level is above the mean of the bins around it, or 0 if below."""
     heights = new_sheet(BINS, LANES)
     heights[:MARGIN] = 0
     around = load(levels, 0)
@@ -234,8 +246,8 @@ def peak_heights(levels: Floats) -> Floats:
 
 
 @kernel
-def turned(sheet: Floats) -> Floats:
-    """A row for each window, from a multiple of LANES bins."""
+def transpose_sheet(sheet: Floats) -> Floats:
+    """Return the transpose of a sheet that is LANES wide and has a multiple of LANES rows."""
     rows = new_sheet(LANES, len(sheet))
     for n in range(0, len(sheet), LANES):
         columns = load_columns(sheet, n * LANES, LANES, LANES)
