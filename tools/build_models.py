@@ -14,6 +14,8 @@ import track_model
 from genrestream.training.recipes import RECIPES
 
 FOLDER = Path(__file__).resolve().parent.parent / "models"
+# In the order of building: a later model may be fitted to the answers of an earlier one.
+NAMES = ("gate", "key", "light", "paper", "neural", "deep", "tracks", "certainty")
 TOOLS = {"key": key, "tracks": track_model, "certainty": certainty}
 
 
@@ -27,16 +29,7 @@ def build(name):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or (
-        "gate",
-        "key",
-        "light",
-        "paper",
-        "neural",
-        "deep",
-        "tracks",
-        "certainty",
-    ):
+    for name in sys.argv[1:] or NAMES:
         path = FOLDER / f"{name}.npz"
         build(name).save(path)
         print(f"{path.name}: {path.stat().st_size:,} bytes", flush=True)

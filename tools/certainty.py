@@ -1,6 +1,7 @@
 """Fits how a play's confidence grows with the time heard, and when the play is `sure`.
 
-It follows the whole `dev` songs with the models of `folds`, which have not heard their artists.
+It runs the whole `dev` songs through the models of `folds`, which were not trained on their
+artists.
 """
 
 from itertools import pairwise, product
@@ -16,8 +17,8 @@ from genrestream.tagging.analysis import Analysis
 from genrestream.tagging.live import SteadyChoice
 
 RECIPE = "deep"
-MISLABELLED_SHARE = 0.002  # for each other genre, so that a few wrong labels do not rule the fit
-# The answer should be right for as much of a song as these limits allow.
+MISLABELLED_SHARE = 0.002  # added to each probability, so that wrong labels cannot dominate
+# The fit maximises the share of a song with the right genre, within these limits.
 MOST_WRONG_SHARE, MOST_CHANGES = 0.115, 1.6
 DOUBTS_TO_BECOME, DOUBTS_TO_STAY, LEADS = np.arange(1, 1.5, 0.04), (1.8, 2.0, 2.2), (1.25, 1.5)
 
@@ -32,7 +33,7 @@ def readings(song, model_name):
 
 
 class Song:
-    """The mean evidence after each of its steps."""
+    """A song's genre, and the model's mean result after each step of the song."""
 
     def __init__(self, song):
         self.model = folds.model_of(RECIPE, folds.fold_of(song))
@@ -54,20 +55,20 @@ class Song:
 
 
 def fit_gain(songs, steps):
-    def surprise(gain):
+    """Return the gain that minimises the songs' log loss after this many steps."""
+
+    def log_loss(gain):
         last = steps - LEAST_STEPS
         right = [s.scores(min(last, len(s.means) - 1), gain)[0][s.genre] for s in songs]
         return -np.log(np.add(right, MISLABELLED_SHARE)).mean()
 
-    return scipy.optimize.minimize_scalar(surprise, bounds=(0.2, 5), method="bounded").x
+    return scipy.optimize.minimize_scalar(log_loss, bounds=(0.2, 5), method="bounded").x
 
 
-def outcome(song, confidences, certainty):
-    """Return the shares of the song with the right genre and a wrong one, and the changes."""
-    choice, limits = (
-        SteadyChoice(),
-        (*certainty.thresholds(song.model.threshold), certainty.lead.item()),
-    )
+def follow_song(song, confidences, certainty):
+    """Return the shares of a song shown with the right and a wrong genre, and the label changes."""
+    choice = SteadyChoice()
+    limits = (*certainty.thresholds(song.model.threshold), certainty.lead.item())
     answers = (choice.follow(song.model.genres, row, *limits) for row in confidences)
     labels = np.array([-1] * LEAST_STEPS + [genre if sure else -1 for genre, sure in answers])
     right, changes = np.mean(labels == song.genre), sum(a != b for a, b in pairwise(labels))
@@ -83,7 +84,7 @@ def train():
     confidences = [song.confidences(gains) for song in songs]
 
     def merit(certainty):
-        outcomes = [outcome(*pair, certainty) for pair in zip(songs, confidences, strict=True)]
+        outcomes = [follow_song(*pair, certainty) for pair in zip(songs, confidences, strict=True)]
         right, wrong, changes = np.mean(outcomes, axis=0)
         return wrong <= MOST_WRONG_SHARE and changes <= MOST_CHANGES, right
 

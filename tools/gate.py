@@ -18,18 +18,19 @@ from sklearn.neural_network import MLPClassifier
 RECENT = gate.RECENT_STEPS
 HIDDEN_UNITS = 64
 SYNTHETIC_NOISES = 500
-PART_S, INTRO_SHARE = 20, 0.4  # of each full recording
+PART_S, INTRO_SHARE = 20, 0.4  # the length of a part, and how often it is the intro
 CLASS_SHARES = [0.55, 0.25, 0.2]
 memory = joblib.Memory(cache_folder() / "gate", verbose=0)
 
 
 def over_a_bed(talk, bed, below_db):
+    """Mix talk with a music bed that is `below_db` quieter."""
     bed = np.resize(bed, len(talk))
     return talk + bed * np.float32(talk.std() / bed.std() * 10 ** (-below_db / 20))
 
 
 def synthetic_noise(rng, size=6 * SAMPLE_RATE_HZ):
-    """Return what a faulty line carries: tones, hum, hiss, sweeps and beeps."""
+    """Return a random sound of a faulty line: a tone, hum, hiss, a sweep or beeps."""
     time = np.arange(size) / SAMPLE_RATE_HZ
     hz = 40 * 150 ** rng.random()
     white = rng.standard_normal(len(time))
@@ -60,22 +61,22 @@ def any_condition(samples, rng):
 
 
 def part_of(recording, rng):
-    """Return a stretch from anywhere in it, and often its intro, which is hardest to tell."""
+    """Return 20 s from anywhere in a recording, often the intro, which is hardest to classify."""
     size = PART_S * SAMPLE_RATE_HZ
     start = 0 if rng.random() < INTRO_SHARE else rng.integers(max(len(recording) - size, 1))
     return recording[start : start + size]
 
 
-def takes(clip, rng):
-    """The clip as recorded, and as it might be met."""
+def versions_of(clip, rng):
+    """Yield a clip's audio as recorded, and then in altered forms that it may have on air."""
     samples = part_of(clip.read(), rng) if clip.is_full else clip.read()
     yield samples
     yield augmentation.in_a_room(samples, rng)
     yield (augmentation.on_the_air, augmentation.in_a_mix)[rng.integers(2)](samples, rng)
-    if not clip.is_music:  # or the codec of most of the music would pass for music
+    if not clip.is_music:  # otherwise the gate would take the music's usual codec for music
         yield augmentation.through_opus(samples, rng)
     if clip.label == "speech":
-        # From its own side of every split.
+        # Take the beds from the clip's own split, so that no split leaks into another.
         beds = [
             c for c in material.clips() if c.is_music and c.split == clip.split and not c.is_full
         ]
@@ -84,7 +85,7 @@ def takes(clip, rng):
             talk = samples[start : start + 12 * SAMPLE_RATE_HZ]
             mixed = over_a_bed(talk, beds[rng.integers(len(beds))].read(), rng.uniform(8, 18))
             yield any_condition(mixed, rng) if rng.random() < 0.4 else mixed
-    if clip.is_music:  # with a voice in the mix, not above it, it is still music
+    if clip.is_music:  # music with a voice at its own level is still music
         talk = [c for c in material.clips() if (c.label, c.split) == ("speech", clip.split)]
         if talk:
             voice = talk[rng.integers(len(talk))].read()[: 15 * SAMPLE_RATE_HZ]
@@ -95,7 +96,7 @@ def takes(clip, rng):
 
 
 def windows(samples, rng, every):
-    """Return the descriptors of a 3 s window at every so many steps."""
+    """Return the descriptors of a 3 s window once in `every` steps."""
     extractor, phase = Extractor(gate.FAMILIES), rng.integers(every)
     steps = extractor.sounding_steps([samples])
     return [extractor.texture.describe(RECENT) for count in steps if count % every == phase]
@@ -105,7 +106,9 @@ def windows(samples, rng, every):
 def clip_windows(clip, versions):
     rng = np.random.default_rng(zlib.crc32(clip.path.name.encode()))
     every = {"speech": 2, "noise": 2}.get(clip.label, 3 if clip.is_wide or clip.is_full else 8)
-    return [np.array(rows) for take in takes(clip, rng) if (rows := windows(take, rng, every))]
+    return [
+        np.array(rows) for take in versions_of(clip, rng) if (rows := windows(take, rng, every))
+    ]
 
 
 @memory.cache
@@ -120,12 +123,13 @@ def train(clips):
     described = joblib.Parallel(-1)(joblib.delayed(clip_windows)(c, versions) for c in clips)
     by_state = {state: [] for state in gate.STATES}
     by_state["noise"].append(synthetic_windows(versions))
-    for clip, own in zip(clips, described, strict=True):
-        by_state["music" if clip.is_music else clip.label] += own
+    for clip, rows in zip(clips, described, strict=True):
+        by_state["music" if clip.is_music else clip.label] += rows
     return gate.Gate(*fit_states([np.concatenate(v) for v in by_state.values()]))
 
 
 def fit_states(by_state, epochs=20, size=40_000):
+    """Fit the network to each state's descriptor vectors, and return its Metric and Layers."""
     everything = np.concatenate(by_state)
     mean, deviation = everything.mean(axis=0), everything.std(axis=0) + 1e-4
     rng = np.random.default_rng(0)

@@ -1,7 +1,7 @@
-"""Fits the key's templates, and measures them.
+"""Fits the key templates, and measures their accuracy.
 
 python tools/key.py          on GTZAN's `valid` clips and the `test` songs
-python tools/key.py --dev    by folds of the clips that are fitted to, and on the other songs
+python tools/key.py --dev    by cross-validation on the training clips, and on the `dev` songs
 """
 
 import sys
@@ -26,14 +26,14 @@ from study import percent
 
 SHARPS = ["C", "C#", "D", "D#", "E", "F", "F#", "G", "G#", "A", "A#", "B"]
 PENALTY = 0.2  # on the squared weights
-# MIREX's credit, by the answer's interval above the key and their modes: a fifth, the relative and
-# the parallel key.
+# MIREX's score for an answer, by (interval above the true key, true mode, answered mode). A fifth
+# above, the relative key and the parallel key get partial credit.
 CREDITS = {(7, 0, 0): 0.5, (7, 1, 1): 0.5, (9, 0, 1): 0.3, (3, 1, 0): 0.3}
 CREDITS |= {(0, 0, 0): 1, (0, 1, 1): 1, (0, 0, 1): 0.2, (0, 1, 0): 0.2}
 
 
-def annotated(split):
-    """Clips and their keys' numbers. No artist of `valid` is in `train`."""
+def clips_with_keys(split):
+    """Return a split's clips that have a key, and the keys' numbers. Splits share no artist."""
     keys = {
         material.folder() / row["path"]: row["key"].split() for row in material.rows("keys.csv")
     }
@@ -51,7 +51,7 @@ def mean_chroma(clip):
 
 
 def fit(chromas, keys):
-    """A logistic regression whose weights turn with the tonic."""
+    """Fit the templates by logistic regression, with the same weights for every tonic."""
     turned = np.stack([np.roll(chromas, -tonic, axis=2) for tonic in range(NOTES)], axis=1)
     turned = turned.reshape(len(keys), NOTES, -1)
 
@@ -70,12 +70,13 @@ def fit(chromas, keys):
 
 
 def train():
-    clips, keys = annotated("train")
+    clips, keys = clips_with_keys("train")
     return fit(np.array([*map(mean_chroma, clips)]), keys)
 
 
 def by_folds():
-    clips, keys = annotated("train")
+    """Return the true keys of the training clips, and the answers by cross-validation."""
+    clips, keys = clips_with_keys("train")
     chromas, said = np.array([*map(mean_chroma, clips)]), keys.copy()
     groups = joined_groups([lead_artist(clip.artist) for clip in clips], np.arange(len(clips)))
     folds = assign_folds(keys // NOTES, groups)
@@ -86,7 +87,8 @@ def by_folds():
 
 
 def held_out():
-    clips, keys = annotated("valid")
+    """Return the true keys of the `valid` clips, and the answers of `classify` and of a Tagger."""
+    clips, keys = clips_with_keys("valid")
     model = Model.load("light")
     return keys, {
         "`classify`": [classify([clip.read()], Analysis(model)).key for clip in clips],
@@ -102,6 +104,7 @@ def credit(key, answer):
 
 
 def steadiness(songs):
+    """Return the number of songs, the key changes per song, and the share of time with a key."""
     changes, shown = [], []
     for audio in songs:
         keys = [e.key for e in Tagger("light").feed(audio) if e.type == "prediction"]
@@ -114,7 +117,7 @@ if __name__ == "__main__":
     dev = "--dev" in sys.argv
     keys, answers = by_folds() if dev else held_out()
     credits = {how: np.array([*map(credit, keys, said)]) for how, said in answers.items()}
-    rows = [(how, percent(own == 1), f"{own.mean():.1%}") for how, own in credits.items()]
+    rows = [(how, percent(got == 1), f"{got.mean():.1%}") for how, got in credits.items()]
     material.table(("", "Exact", "By MIREX's weights"), rows)
     songs = [read_file(path) for path in material.whole_songs(dev=dev)]
     header = ("Songs", "Changes of key in each", "Time with a key")

@@ -1,4 +1,4 @@
-"""The research corpus, as the other tools need it. docs/development.md describes its layout."""
+"""Loads the research corpus for the other tools. docs/development.md describes its layout."""
 
 import csv
 import os
@@ -15,14 +15,16 @@ from genrestream.training.corpus import Track
 from genrestream.training.dataset import load_dataset
 from genrestream.training.grouping import lead_artist
 
-# Shares of the artists and speakers outside GTZAN, which has a partition of its own.
+# The proportions for splitting artists and speakers. GTZAN keeps its published split.
 SPLITS = ["test"] * 3 + ["valid"] * 2 + ["train"] * 5
 WHOLE_SONG_S = 100
-LEFT_OUT = ("folk",)  # in the folds, it was right under half the times that it was sure
+LEFT_OUT = ("folk",)  # in cross-validation, under half of its `sure` answers were right
 
 
 @dataclass(frozen=True)
 class Clip(Track):
+    """A track of the research corpus, with its collection and its split."""
+
     collection: str = ""
     split: str = ""
     bpm: float | None = None
@@ -38,7 +40,7 @@ class Clip(Track):
 
     @property
     def is_full(self):
-        """Whether it is in full.csv: as `new` music, or as the `original` of a wide clip."""
+        """Return whether the clip is in full.csv: `new` music, or the `original` of a wide clip."""
         return self.collection in ("new", "original")
 
     def read(self):
@@ -58,7 +60,7 @@ def rows(name):
 
 @cache
 def clips():
-    """Every clip. GTZAN's keep their published split; the others are split by artist.
+    """Return every clip. GTZAN's clips keep their published split, and others are split by artist.
 
     A quarter of the `dev` artists of wide.csv and full.csv are `valid`.
     """
@@ -87,7 +89,7 @@ def clips():
 
 
 def recordings():
-    """Return the music of full.csv, without the artists whose songs are kept for following."""
+    """Return the music of full.csv, without the `dev` artists who are in recent-songs.csv."""
     kept_apart = {lead_artist(row["artist"]) for row in rows("recent-songs.csv")}
     return [
         Clip(
@@ -112,7 +114,7 @@ def split_of(row):
 
 
 def music(*splits):
-    """Of the genres that the bundled models name."""
+    """Return the clips of these splits, or of all, whose genres the bundled models know."""
     named = [clip for clip in clips() if clip.is_music and clip.label not in LEFT_OUT]
     return [clip for clip in named if not splits or clip.split in splits]
 
@@ -122,9 +124,9 @@ def gtzan(*splits):
 
 
 def whole_songs(*, dev):
-    """Choices are made on the `dev` songs, and on Jamendo's."""
-    own = [row for row in rows("recent-songs.csv") if (row["split"] == "dev") == dev]
-    return [folder() / row["path"] for row in own + rows("songs.csv") * dev]
+    """Return the paths of the `test` songs or, with `dev`, of the `dev` songs and Jamendo's."""
+    recent = [row for row in rows("recent-songs.csv") if (row["split"] == "dev") == dev]
+    return [folder() / row["path"] for row in recent + rows("songs.csv") * dev]
 
 
 def full_songs(split):
@@ -133,7 +135,7 @@ def full_songs(split):
 
 
 def dataset(recipe, some):
-    """The recipe's descriptors of those clips, and the clips in the dataset's order."""
+    """Return the recipe's dataset of these clips, and the clips in the dataset's order."""
 
     def refuse(problem):
         if problem:

@@ -1,4 +1,4 @@
-"""A model's answers for single clips. Each measure yields rows of (what, result)."""
+"""Measures a model's answers for single clips. Each measure yields rows of (name, result)."""
 
 import subprocess
 import tempfile
@@ -10,6 +10,7 @@ import gate
 import material
 import numpy as np
 import scenes
+from folds import listener_of
 from genrestream.audio import SAMPLE_RATE_HZ
 from genrestream.audio.decoding import read_file
 from genrestream.model.classifiers import Placement
@@ -36,10 +37,10 @@ def mean_recall(labels, answers, least=1):
 
 
 def recalls(clips, genres):
-    """For all the wide clips, and for the recent ones.
+    """Yield one row for all the wide clips, and one for the recent clips.
 
-    The mean recall of the model's genres, of those with several clips, and of all, known or not;
-    then the accuracy.
+    A row has three mean recalls and the accuracy. The means are over the model's genres, over those
+    with at least LEAST_CLIPS clips, and over all genres including those that the model lacks.
     """
     for name, wanted in (("all", ("4q", "ishkur", "recent")), ("recent", ("recent",))):
         pairs = [(c.label, g) for c, g in zip(clips, genres, strict=True) if c.collection in wanted]
@@ -57,13 +58,14 @@ def style_recall(clips, styles):
 
 
 def trust(clips, genres, confidences, sure):
+    """Return, as text, the share of sure answers, their accuracy, and the calibration error."""
     right = np.array([clip.label for clip in clips]) == np.array(genres)
     error = calibration_error(np.array(confidences), right)
     return f"{np.mean(sure):.0%}; {right[np.array(sure)].mean():.1%}; {error:.3f}"
 
 
 def by_name(labels, answers, sure):
-    """For each: its recall, and how many of the sure answers with it are right."""
+    """Return, as text, each label's recall and how many sure answers with that label are right."""
     labels, answers, sure = map(np.array, (labels, answers, sure))
     return ", ".join(
         f"{name} {np.sum(said & meant)}/{meant.sum()} ({np.sum(said & sure & meant)}/"
@@ -85,7 +87,7 @@ def from_descriptors(clips, model, answers):
 
 
 def folds(study):
-    """The basis of every choice: five folds of the clips outside `test`, without the gate."""
+    """Cross-validate on the clips outside `test`, without the gate. Design choices rest on this."""
     data, clips = study.dev_data, study.dev_clips
     fold_of = assign_folds(data.labels, group_tracks(data.labels, data.artists, data.recordings)[0])
     order = np.argsort(np.argsort(fold_of, kind="stable"))
@@ -105,11 +107,11 @@ def folds(study):
 
 
 class Unmapped:
-    """The same metric, examples and neighbours, without the diffusion map between them."""
+    """The default classifier without its diffusion map, for comparison."""
 
     def __init__(self, data):
-        self.metric, points, counts = classifiers.learned_examples(data)
-        self.examples = classifiers.density_of(points, counts)
+        self.metric, points, counts = classifiers.fit_metric_and_examples(data)
+        self.examples = classifiers.fit_density(points, counts)
 
     def place(self, values):
         point = self.metric.project(values)
@@ -126,7 +128,7 @@ def the_map(study):
         model = recipe.train(study.data)
         for what, result in from_descriptors(clips, model, Answers.of(model, data)):
             yield f"Without the gate, {name}: {what}", result
-    diffusion = study.listener.model.classifier.map
+    diffusion = listener_of(study).model.classifier.map
     points = np.column_stack([diffusion.landmarks.T, np.ones(len(diffusion.embedding))])
     residual = diffusion.embedding - points @ np.linalg.lstsq(points, diffusion.embedding)[0]
     linear = 1 - residual.var(axis=0).sum() / diffusion.embedding.var(axis=0).sum()
@@ -134,7 +136,7 @@ def the_map(study):
 
 
 def wide(study):
-    listener, clips = study.listener, study.wide
+    listener, clips = listener_of(study), study.wide
 
     def hear(clip, rng):
         samples = clip.read()
@@ -150,7 +152,7 @@ def wide(study):
         named = [(c, a) for c, a in zip(clips, answers, strict=True) if a.genre]
         columns = zip(*((c, a.genre, a.confidence, a.sure) for c, a in named), strict=True)
         yield f"{name}: sure; right among those; calibration error", trust(*columns)
-    answers = [own[0] for own in heard]
+    answers = [answers_of_clip[0] for answers_of_clip in heard]
     genres, sure = [a.genre or "" for a in answers], [a.sure for a in answers]
     yield "Each genre: found (right when sure)", by_name([c.label for c in clips], genres, sure)
     styles = [answer.style or "" for answer in answers]
@@ -163,8 +165,8 @@ def wide(study):
 
 
 def full(study):
-    """`classify` of whole files. Here, music of a genre that the model lacks counts as wrong."""
-    listener = study.listener
+    """Measure `classify` on whole files. Music of a genre that the model lacks counts as wrong."""
+    listener = listener_of(study)
     clips = [clip for clip in study.full if clip.collection == "new" or clip.is_whole_song]
     answers = each(lambda clip, _: listener.answer(clip.read()), clips)
     pairs = list(zip(clips, answers, strict=True))
@@ -179,7 +181,7 @@ def full(study):
 
 
 def gtzan(study):
-    listener, clips = study.listener, study.gtzan
+    listener, clips = listener_of(study), study.gtzan
 
     def hear(clip, _):
         with tempfile.TemporaryDirectory() as folder:
@@ -196,7 +198,7 @@ def gtzan(study):
 
 
 def other_forms(study):
-    listener = study.listener
+    listener = listener_of(study)
 
     def agreement(clip, _):
         genre = listener.answer(clip.read()).genre
@@ -213,7 +215,7 @@ def other_forms(study):
 
 
 def states(study):
-    listener, music = study.listener, study.music
+    listener, music = listener_of(study), study.music
 
     def hear(clip, rng, bed=False):
         samples = gate.over_a_bed(clip.read(), rng.choice(music).read(), 10) if bed else clip.read()
@@ -232,5 +234,5 @@ def states(study):
         ("Noise is `noise`", "noise", hear, noise),
     ):
         whole, live = zip(*each(function, clips), strict=True)
-        share = np.mean([heard == state for own in live for heard in own])
+        share = np.mean([heard == state for clip_states in live for heard in clip_states])
         yield f"{name}: clips; live", f"{percent([s == state for s in whole])}; {share:.1%}"

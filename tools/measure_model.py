@@ -1,7 +1,10 @@
-"""Measures a recipe as the model cards state it.
+"""Measures recipes, giving the figures that the model cards state.
 
-python tools/measure_model.py [RECIPE ...]          report, on the `test` clips and songs
-python tools/measure_model.py [RECIPE ...] --dev    choose: nothing of `test` is scored or learned
+python tools/measure_model.py [RECIPE ...]          for reporting: score the `test` clips and songs
+python tools/measure_model.py [RECIPE ...] --dev    for design choices: use nothing of `test`
+
+Without --dev, the models come from the cache of `folds`. After changing a recipe, first rebuild its
+bundled model with tools/build_models.py.
 """
 
 import argparse

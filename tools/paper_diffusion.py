@@ -1,7 +1,8 @@
 """Repeats the diffusion-map paper's experiments on GTZAN, and adds the comparisons that it lacks.
 
-What the paper leaves open is chosen inside each training fold: the kernel's width, whether
-frames overlap, and whether flux compares normalised spectra. The figure goes to docs/.
+The paper leaves three settings open: the kernel's width, whether frames overlap, and whether flux
+compares normalised spectra. They are chosen inside each training fold. The figure is written to
+docs/.
 """
 
 import warnings
@@ -38,7 +39,7 @@ FLUX = slice(4, 6)
 
 
 def variants(clip):
-    """The 19 descriptors by (frames overlap by half, flux is of raw magnitudes)."""
+    """Return a clip's 19 descriptors, by (frames overlap by half, flux uses raw magnitudes)."""
     samples, found = clip.read(), []
     for shifted in (samples, samples[len(WINDOW) // 2 :]):
         extractor = Extractor(SETS["paper"])
@@ -72,7 +73,7 @@ def then_knn(*steps):
 
 
 def laplacian(known, labels, new, neighbours):
-    """It has no out-of-sample extension, so the new points join the graph, without labels."""
+    """Classify by Laplacian eigenmaps. They cannot place new points, so those join unlabelled."""
     points = StandardScaler().fit(known).transform(np.vstack([known, new]))
     embedded = SpectralEmbedding(10, n_neighbors=neighbours, random_state=0).fit_transform(points)
     return then_knn()(embedded[: len(known)], labels, embedded[len(known) :], None)
@@ -84,7 +85,7 @@ def lle(method, neighbours):
     )
 
 
-METHODS = {  # each with the settings that it chooses from
+METHODS = {  # each method, with the settings to choose from
     "Raw k-NN": (then_knn(), [None]),
     "PCA": (then_knn(PCA(10)), [None]),
     "Diffusion map": (diffusion, WIDTHS),
@@ -98,9 +99,8 @@ METHODS = {  # each with the settings that it chooses from
 
 def random_folds(labels, groups, count):
     folds = np.zeros(len(labels), int)
-    for fold, (_, new) in enumerate(
-        StratifiedKFold(count, shuffle=True, random_state=0).split(labels, labels)
-    ):
+    splitter = StratifiedKFold(count, shuffle=True, random_state=0)
+    for fold, (_, new) in enumerate(splitter.split(labels, labels)):
         folds[new] = fold
     return folds
 
@@ -118,7 +118,7 @@ def held_out(method, values, labels, folds, setting):
 
 
 def one_fold(tables, labels, groups, known, split):
-    """Each method's answers for the tracks that are not `known`."""
+    """Return each method's answers for the tracks outside `known`, and the map's best settings."""
     inner, answers = split(labels[known], groups[known], 3), {}
 
     def best(name, variants):
@@ -148,10 +148,12 @@ def experiment(tables, labels, groups, split):
         for f in np.unique(folds)
     )
     answers, choices = {name: np.zeros_like(labels) for name in METHODS}, []
-    for fold, (own, choice) in zip(np.unique(folds), joblib.Parallel(-1)(jobs), strict=True):
+    for fold, (fold_answers, choice) in zip(
+        np.unique(folds), joblib.Parallel(-1)(jobs), strict=True
+    ):
         choices.append(choice)
         for name in METHODS:
-            answers[name][folds == fold] = own[name]
+            answers[name][folds == fold] = fold_answers[name]
     return answers, choices
 
 
@@ -159,15 +161,15 @@ def main():
     data, clips = material.dataset(RECIPES["paper"], material.gtzan())
     groups, _ = group_tracks(data.labels, data.artists, data.recordings)
     described = joblib.Parallel(-1)(joblib.delayed(variants)(clip) for clip in clips)
-    tables = {key: np.array([own[key] for own in described]) for key in described[0]}
+    tables = {key: np.array([clip[key] for clip in described]) for key in described[0]}
     for title, split in (("Random 10-fold", random_folds), ("Artist-grouped 5-fold", artist_folds)):
         accuracies, chosen = {name: [] for name in METHODS}, Counter()
         for task, classes in TASKS.items():
             numbers = {genre: n for n, pair in enumerate(classes) for genre in pair.split("+")}
             used = np.array([clip.label in numbers for clip in clips])
             labels = np.array([numbers[clip.label] for clip in clips[used]])
-            own = {key: values[used] for key, values in tables.items()}
-            answers, choices = experiment(own, labels, groups[used], split)
+            task_tables = {key: values[used] for key, values in tables.items()}
+            answers, choices = experiment(task_tables, labels, groups[used], split)
             chosen.update(choices)
             for name in METHODS:
                 accuracies[name].append(f"{100 * np.mean(answers[name] == labels):.1f}")

@@ -7,8 +7,8 @@ from genrestream.audio.decoding import decode_file
 from genrestream.training.classifiers import (
     TOP_DESCRIPTORS,
     fit_ranges,
+    paper_threshold,
     rank_by_pulse_clarity,
-    threshold,
 )
 from genrestream.training.evaluation import cross_validate
 from genrestream.training.extraction import describe_file
@@ -24,7 +24,7 @@ def describe(path):
 
 
 def held_out_shares(data, choose):
-    """On held-out artists: under its own genre's thresholds, classified, and named rightly."""
+    """Return the shares of held-out tracks under their genre's thresholds, classified and right."""
     folds = assign_folds(data.labels, group_tracks(data.labels, data.artists, data.recordings)[0])
     outcomes = []
     for fold in np.unique(folds):
@@ -38,11 +38,10 @@ def held_out_shares(data, choose):
 
 
 def under_common_thresholds(data, names):
-    """The paper's measure: one threshold for each descriptor, from all of the very same files."""
+    """Return the paper's measure: the share of files under thresholds fitted to those files."""
     values = data.only(names).track_values()
-    return (
-        f"{(values <= threshold(values.max(axis=0), values.mean(axis=0))).all(axis=1).mean():.1%}"
-    )
+    thresholds = paper_threshold(values.max(axis=0), values.mean(axis=0))
+    return f"{(values <= thresholds).all(axis=1).mean():.1%}"
 
 
 def main():
@@ -50,27 +49,13 @@ def main():
     files = joblib.Parallel(-1)(joblib.delayed(describe)(p) for p in data.paths)
     columns = {name: np.array([file[name] for file in files]) for name in files[0]}
     ranking = rank_by_pulse_clarity(columns, data.labels)
-    material.table(
-        (
-            "Descriptor",
-            "Gain",
-            "Split information",
-            "Gain ratio",
-            "Highest in a genre",
-            "Mean in genres",
-            "Threshold",
-        ),
-        [
-            (
-                r.name,
-                *(
-                    f"{x:.3f}"
-                    for x in (*r.overall, max(r.by_genre), np.mean(r.by_genre), r.threshold)
-                ),
-            )
-            for r in ranking
-        ],
-    )
+    header = ("Descriptor", "Gain", "Split information", "Gain ratio")
+    header += ("Highest in a genre", "Mean in genres", "Threshold")
+    rows = []
+    for r in ranking:
+        figures = (*r.overall, max(r.by_genre), np.mean(r.by_genre), r.threshold)
+        rows.append((r.name, *(f"{x:.3f}" for x in figures)))
+    material.table(header, rows)
     material.table(
         ("Gain ratio", *data.genres), [(r.name, *(f"{x:.2f}" for x in r.by_genre)) for r in ranking]
     )

@@ -1,21 +1,21 @@
-"""A model and a gate that have heard nothing of the clips that they are scored on."""
+"""Splits the corpus into clips to train on and clips to score, with no artist in both."""
 
-from functools import cache, cached_property
-
-import gate
 import joblib
 import material
 import numpy as np
-from genrestream import Tagger
 from genrestream.audio.decoding import read_file
-from genrestream.tagging import classify
-from genrestream.tagging.analysis import Analysis
-from genrestream.tagging.whole_file import TooShortError
 from genrestream.training.grouping import group_tracks, lead_artist
-from replay import replay
 
 
 class Study:
+    """One recipe's training data, and the clips to score it on: `valid` if `dev`, else `test`.
+
+    Attributes:
+        data, known: The dataset to train on, and its clips.
+        dev_data, dev_clips: All the music that may be used for design choices, and its clips.
+        music, full, wide, gtzan, talk: The held-out clips to score, by sort.
+    """
+
     def __init__(self, recipe, *, dev):
         self.recipe, self.dev = recipe, dev
         self.split = "valid" if dev else "test"
@@ -28,7 +28,8 @@ class Study:
             return ~np.isin(groups, groups[tracks])
 
         splits = np.array([clip.split for clip in clips])
-        # Every choice is made on this part: no artist or recording of `test` or of a song is in it.
+        # Design choices use only this part, which shares no artist or recording with `test` or a
+        # song.
         usable = apart_from((splits == "test") | np.isin(everything.artists, singers))
         self.dev_data, self.dev_clips = everything.subset(usable), clips[usable]
         self._dev_groups = groups[usable]
@@ -45,49 +46,18 @@ class Study:
         self.other_talk = [c for c in material.clips() if (c.label, c.split) == ("speech", "train")]
 
     def apart_from(self, dev_tracks):
-        """Return which of the `dev` tracks share no artist or recording with those."""
+        """Return a mask of the `dev` tracks that share no artist or recording with `dev_tracks`."""
         return ~np.isin(self._dev_groups, self._dev_groups[dev_tracks])
 
-    @cached_property
-    def listener(self):
-        splits = ("train",) if self.dev else ("train", "valid")
-        others = [clip for clip in material.clips() if not clip.is_music and clip.split in splits]
-        return Listener(
-            self.recipe.train(self.data), trained_gate(frozenset([*self.known, *others]))
-        )
-
     def songs(self):
-        """Each one's genre and audio."""
+        """Return the genre and the audio of each whole song to score."""
         rows = material.rows("recent-songs.csv")
         rows = [row for row in rows if row["split"] == ("dev" if self.dev else "test")]
         return [(row["label"], read_file(material.folder() / row["path"])) for row in rows]
 
 
-@cache
-def trained_gate(clips):
-    """The studies of several recipes share one."""
-    return gate.train([clip for clip in material.clips() if clip in clips])
-
-
-class Listener:
-    """Small enough to send to other processes."""
-
-    def __init__(self, model, shared_gate):
-        self.model, self.gate = model, shared_gate
-
-    def answer(self, samples):
-        try:
-            return classify([samples], Analysis(self.model, self.gate))
-        except TooShortError:  # it took a short sound for music
-            return classify([np.tile(samples, 8)], Analysis(self.model, self.gate))
-
-    def live(self, samples):
-        """Predictions and segments."""
-        return replay(Tagger(self.model, gate=self.gate), samples)
-
-
 def each(function, items):
-    """Map on every core; each item gets a random generator of its own."""
+    """Return `function(item, rng)` for each item, using every core and a seeded `rng` per item."""
     call = joblib.delayed(function)
     return joblib.Parallel(-1)(call(x, np.random.default_rng(i)) for i, x in enumerate(items))
 

@@ -1,1 +1,1 @@
-"""Frozen models: descriptors in; a place on the map and a score for each genre out."""
+"""The trained models that turn descriptors into genres, states, keys and track boundaries."""

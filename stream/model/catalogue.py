@@ -1,4 +1,7 @@
-"""Where models are found. The service asks this too, so it loads no kernel."""
+"""Finds model files by name, and reads their headers.
+
+The service process imports this module, so it must not load any kernel.
+"""
 
 import json
 import os
@@ -23,41 +26,49 @@ BUNDLED = {
     "light": "the same genres, without a download and for the least CPU time",
     "paper": "the diffusion-map paper's 19 descriptors, for comparison",
 }
-# What `default` can stand for, best first, with the encoders that each needs.
+# The models that `default` can mean, best first, with the encoders that each one needs.
 DEFAULTS: dict[str, tuple[Encoder, ...]] = {
     "deep": (MUSICNN, WHISPER),
     "neural": (MUSICNN,),
     "light": (),
 }
 BEST = next(iter(DEFAULTS))
-LARGEST_BYTES = 64_000_000  # of a model, unpacked
+LARGEST_BYTES = 64_000_000  # the limit for a model file, both packed and unpacked
 TOO_LARGE = f"it is larger than a model can be ({LARGEST_BYTES:,} bytes)"
 
 
 def resolved(name: str) -> str:
-    """Return the model or the recipe that a name stands for here. Only `default` varies."""
+    """Replace `default` with the best model whose encoder weights are installed.
+
+    Any other model or recipe name is returned unchanged.
+    """
     if name != "default":
         return name
     return next(model for model, encoders in DEFAULTS.items() if all(map(is_at_hand, encoders)))
 
 
 def model_path(name: str | Path) -> Path:
+    """Return the file for a bundled model's name, or for a path that the user gave."""
     if name in BUNDLED:
         return bundled_path(resolved(str(name)))
     return Path(os.path.expanduser(name))
 
 
 def short_name(name: str | Path) -> str:
-    """Return the name that answers and rows give a model: a bundled one's, or its file's."""
+    """Return a model's name as shown in results: its bundled name, or its file name."""
     return printable(Path(resolved(name) if isinstance(name, str) else name).name)
 
 
 def bundled_path(name: str) -> Path:
+    """Return the path of the model file of this name that ships with the package."""
     return Path(str(resources.files("genrestream.models") / f"{name}.npz"))
 
 
 def model_content(name: str | Path) -> bytes:
-    """The file of a model. Raises GenrestreamError."""
+    """Return the bytes of a model file, given a bundled model's name or a path.
+
+    Raises GenrestreamError if the file is missing, unreadable or too large.
+    """
     path = model_path(name)
     if not os.path.exists(path):
         raise GenrestreamError(
@@ -74,22 +85,23 @@ def model_content(name: str | Path) -> bytes:
 
 
 def required_encoders(name: str) -> tuple[Encoder, ...]:
-    """Return the encoders that a model, a recipe or a set cannot do without."""
+    """Return the encoders needed by the model, recipe or descriptor set of this name."""
     if name not in BUNDLED and os.path.isfile(model_path(name)):
-        with suppress(Exception):  # loading explains
-            families = _header(model_path(name))["families"]
+        with suppress(Exception):  # a damaged file is reported later, when it is loaded
+            families = _read_header(model_path(name))["families"]
             return tuple(encoder for encoder in ENCODERS.values() if encoder.name in families)
     return DEFAULTS.get(name, ())
 
 
 @cache
 def bundled_labels() -> list[tuple[str, str | None]]:
-    """Each genre that the default models know, with each of its styles."""
-    header = _header(bundled_path("light"))
+    """Return the (genre, style) of each cluster of the default models. The style may be None."""
+    header = _read_header(bundled_path("light"))
     return [(header["genres"][genre], style) for genre, style, _ in header["clouds"]]
 
 
-def _header(path: Path) -> Any:
+def _read_header(path: Path) -> Any:
+    """Return the JSON header of a model file, without loading its arrays."""
     with zipfile.ZipFile(path) as archive:
         if archive.getinfo("header.npy").file_size > LARGEST_BYTES:
             raise GenrestreamError(TOO_LARGE)

@@ -1,4 +1,8 @@
-"""From evidence to probabilities, and how far to trust them."""
+"""Turns a classifier's evidence into probabilities, and estimates how far to trust them.
+
+*Strangeness* measures how far a window is from the cluster that it was assigned to. *Familiarity*
+maps strangeness to a factor between 0 and 1, which scales the confidence.
+"""
 
 import math
 from dataclasses import dataclass
@@ -11,45 +15,59 @@ from ..descriptors.dsp import place_of_highest
 from ..descriptors.texture import TEXTURE_STEPS
 from .storage import shaped
 
-DOUBT_SOFTNESS = 0.3  # in spreads of strangeness
+DOUBT_SOFTNESS = 0.3  # how gradually familiarity falls, as a multiple of `Calibration.spread`
 
 
 @dataclass(frozen=True, eq=False)
 class Extent:
-    """Where each cloud lies among the descriptors. Votes alone cannot tell far from near."""
+    """The centre and the scale of each cluster in descriptor space.
 
-    centres: Floats = shaped("clouds", "descriptors")
-    scales: Floats = shaped("clouds", "descriptors")  # 1 / standard deviation
+    A classifier only ranks the clusters. This data shows when a sound is far from all of them.
+    """
 
-    def strangeness(self, values: Floats, cloud: int) -> float:
-        """The logarithm of the mean squared standard score."""
-        return _strangeness(values, self.centres[cloud], self.scales[cloud])
+    centres: Floats = shaped("clusters", "descriptors")
+    scales: Floats = shaped("clusters", "descriptors")  # 1 / standard deviation
+
+    def strangeness(self, values: Floats, cluster: int) -> float:
+        """Return how far a descriptor vector is from a cluster: log(mean squared z-score)."""
+        return _strangeness(values, self.centres[cluster], self.scales[cluster])
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """Fitted to answers on held-out artists. Each line is (at 30 s, per log of window length)."""
+    """The parameters that turn evidence and strangeness into a confidence.
 
-    sharpness: Floats = shaped(2)  # the logarithm of the factor on evidence
-    doubt: Floats = shaped(2)  # the strangeness at which confidence halves
-    spread: Floats = shaped(1)  # of the strangeness of music that belongs
+    They are fitted to answers on held-out artists. `sharpness` and `doubt` depend on the window's
+    length, so each holds a value for 30 s and a slope per logarithm of that length.
+
+    Attributes:
+        sharpness: The logarithm of the factor that turns evidence into log odds.
+        doubt: The strangeness at which confidence is halved.
+        spread: The standard deviation of strangeness for music of the model's genres.
+    """
+
+    sharpness: Floats = shaped(2)
+    doubt: Floats = shaped(2)
+    spread: Floats = shaped(1)
 
     def log_odds(self, evidence: Floats, steps: int) -> Doubles:
+        """Convert evidence into log odds, for a window that is `steps` steps long."""
         at_30_s, slope = self.sharpness.tolist()
         factor = math.exp(at_30_s + slope * math.log(steps / TEXTURE_STEPS))
         return np.multiply(evidence, factor, dtype=np.float64)
 
     def familiarity(self, strangeness: float, steps: int) -> float:
-        """Near 1 for music like the training set's, and near 0 for a sound far from it all."""
+        """Return nearly 1 for music like the training set, and nearly 0 for a sound unlike it."""
         return _familiarity(strangeness, self.doubt, self.spread, steps)
 
 
 @kernel
 def softmax(logits: Floats | Doubles, factor: float) -> Doubles:
+    """Return probabilities in proportion to exp(factor * logits). None of them is exactly 0."""
     highest, total = logits[place_of_highest(logits)], 0.0
     shares = np.empty(len(logits))
     for i in range(len(logits)):
-        shares[i] = math.exp(max(factor * (logits[i] - highest), -50.0))  # never quite 0
+        shares[i] = math.exp(max(factor * (logits[i] - highest), -50.0))
         total += shares[i]
     for i in range(len(shares)):
         shares[i] /= total

@@ -1,14 +1,14 @@
-"""The inputs of the track model: what the sound around a step says about a boundary there.
+"""Computes the track model's inputs, called *cues*: signs that a track starts at a given step.
 
-Every step is compared with the last few minutes in several *views*, such as its timbre, its pulse
-and its title. After a real boundary, nothing resembles what came before. Within a song, a chorus
-that returns does. These similarities and a few plain measures are averaged over ranges of steps
-before and after each candidate, and a range is handed out as soon as it has been heard.
+A *view* is a vector that describes one aspect of a step, such as its timbre, pulse, notes or title.
+Each step's views are compared with *snapshots* of the views from the last few minutes. After a real
+boundary, nothing resembles what came before. Within a song, a returning chorus does. Pulse and
+notes have separate views because the genre descriptors ignore tempo and key, which the parts of one
+song share and two songs seldom do.
 
-Turns what was heard in each step into the views and measures that `Cues` compares.
-
-The genre descriptors are blind to tempo and key. But the parts of one song share them, and two
-songs seldom do, so pulse and notes have views of their own.
+Every recent step is a *candidate* for a boundary. The similarities, and a few plain *measures* such
+as loudness, are averaged over ranges of steps before and after each candidate. The mean of a range
+is available as soon as the range has ended.
 """
 
 import math
@@ -26,19 +26,97 @@ from ..descriptors.simd.periodicity import LAGS
 from ..descriptors.simd.spectrum import BINS
 from .diffusion import Metric
 
-# Where the ranges end, in steps from the candidate.
+# Where the ranges after and before a candidate end, in steps from the candidate.
 AFTER = np.array([1, 2, 3, 4, 6, 8, 11, 15, 20, 28, 40, 56, 80, 104])
 BEFORE = np.array([1, 2, 4, 6, 10, 16, 28, 60])
-SNAPSHOT_STEPS, SNAPSHOTS = 3, 100  # the views are kept every 1.5 s, for two and a half minutes
+SNAPSHOT_STEPS, SNAPSHOTS = 3, 100  # one snapshot every 1.5 s, kept for two and a half minutes
 NEAR_SNAPSHOTS, FAR_SNAPSHOTS = 6, 40
-OVERLAP_STEPS = 6  # a view that is younger than this shares audio with the newest
-STEP_CUES, PAIR_CUES = 3, 4  # for each view
-UNIT = 127  # the length of a view in a snapshot. Bytes are precise enough, and quick to compare
+OVERLAP_STEPS = 6  # a view that is newer than this shares audio with the newest view
+STEP_CUES, PAIR_CUES = 3, 4  # how many cues of each sort one view gives
+UNIT = 127  # a view's norm in a snapshot. Bytes are precise enough, and quick to compare
+
+PULSE_WIDTH = LAGS - SHORTEST_LAG
+# A title is a one-hot view, which differs from those of the 15 titles before it.
+TITLE_WIDTH = 16
+# The views after the timbre view: onset pulse, timbre pulse, notes, spectral peaks and title.
+WIDTHS = (PULSE_WIDTH, PULSE_WIDTH, REGISTERS * NOTES, BINS, TITLE_WIDTH)
+MEASURES = 10
+VIEW_MEMORY = np.float32(0.7)  # decay per step, so that a view covers about the latest 3 s
+LEVEL_MEMORY = 0.98  # decay per step, so that the mean level covers about half a minute
+PEAK_REACH = 8  # a spectral peak is measured against this many bins on each side
 
 Bytes = NDArray[np.int8]
 
 
+class StepSound(NamedTuple):
+    """The features of one step of audio that the track model needs.
+
+    Attributes:
+        descriptors: The descriptor vector of the latest 3 s.
+        chances: The gate's probabilities of music, speech and noise for those 3 s.
+        rhythm: The rhythm family's sums for the step.
+        salience: The strength of the spectral peak in each frequency bin.
+    """
+
+    level_db: float
+    descriptors: Floats
+    chances: Doubles
+    rhythm: Floats
+    chroma: Floats
+    salience: Floats
+
+
+class TitleCues(NamedTuple):
+    """What a source's stream titles say, at one step, about the start of a track.
+
+    Attributes:
+        number: A serial number for the current title, or 0 if there is no title.
+        is_new: Whether the title has just arrived, and had not been shown recently.
+        has_changed: Whether the title differs from that of the previous step.
+        known_s: The time since the title was first shown.
+        since_new_s: The time since any new title arrived, or 0 if none has.
+        recent_count: How many new titles arrived recently. A station that sends many titles
+            probably sends one for every track.
+    """
+
+    number: int = 0
+    is_new: bool = False
+    has_changed: bool = False
+    known_s: float = 0.0
+    since_new_s: float = 0.0
+    recent_count: float = 0.0
+
+
+class Views:
+    """The running state that builds each step's views and measures, and passes them to `cues`.
+
+    The metric `timbre` projects descriptors on the directions that best tell songs apart.
+    """
+
+    def __init__(self, timbre: Metric) -> None:
+        self._timbre = timbre
+        self._views = np.zeros(len(timbre.projection) + sum(WIDTHS), np.float32)
+        self._measures = np.zeros(MEASURES, np.float32)
+        self._levels = np.zeros(3)  # the previous level, and the mean level's sum and weight
+        self.cues = Cues([len(timbre.projection), *WIDTHS], MEASURES)
+
+    def add(self, sound: StepSound, title: TitleCues) -> None:
+        """Add one step, and update `cues`."""
+        timbre = self._timbre.project(sound.descriptors[: len(self._timbre.mean)])
+        _update_views(timbre, sound.rhythm, sound.chroma, sound.salience, title.number, self._views)
+        _update_measures(sound.level_db, sound.chances, *title[1:], self._levels, self._measures)
+        self.cues.add(self._views, self._measures)
+
+
 class Cues:
+    """The running state that turns each step's views and measures into mean cues over ranges.
+
+    Attributes:
+        before: Row n holds the mean cues of range n before the newest step.
+        after: Row n holds the mean cues of the range that has just ended, for the candidate that is
+            AFTER[n] steps old.
+    """
+
     def __init__(self, view_widths: list[int], measures: int) -> None:
         views = len(view_widths)
         step_width = measures + 1 + views * STEP_CUES
@@ -46,18 +124,79 @@ class Cues:
         self._count = 0
         self._previous = np.zeros(sum(view_widths), np.float32)
         self._snapshots = np.zeros((SNAPSHOTS, sum(view_widths)), np.int8)
-        self._totals = np.zeros((BEFORE[-1] + 2, step_width))  # of the step cues, up to each step
-        self._sums = np.zeros((AFTER[-1], views * PAIR_CUES), np.float32)  # of each candidate
-        # The ranges before the newest step.
+        self._totals = np.zeros((BEFORE[-1] + 2, step_width))  # running totals of the step cues
+        self._pair_sums = np.zeros((AFTER[-1], views * PAIR_CUES), np.float32)  # per candidate
         self.before = np.zeros((len(BEFORE), step_width), np.float32)
-        # Row n is the range that has just ended for the candidate that is AFTER[n] steps old.
         self.after = np.zeros((len(AFTER), step_width + views * PAIR_CUES), np.float32)
 
     def add(self, views: Floats, measures: Floats) -> None:
-        """Take in a step, and update `before` and `after`."""
-        state = self._previous, self._snapshots, self._totals, self._sums
+        """Add one step's concatenated views and its measures, and update `before` and `after`."""
+        state = self._previous, self._snapshots, self._totals, self._pair_sums
         _add(views, measures, self._edges, self._count, *state, self.before, self.after)
         self._count += 1
+
+
+@kernel
+def _update_views(
+    timbre: Floats, rhythm: Floats, chroma: Floats, salience: Floats, title: int, views: Floats
+) -> None:
+    """Update the concatenated `views` in place with the features of one step."""
+    for i in range(len(timbre)):
+        views[i] = timbre[i]
+    rest = _smooth(views[len(timbre) :], rhythm[SHORTEST_LAG:LAGS])
+    rest = _smooth(rest, rhythm[len(rhythm) - PULSE_WIDTH :])
+    rest = _smooth(rest, chroma.ravel())
+    rest = _smooth(rest, _peaks(salience))
+    rest[:] = 0
+    rest[title % TITLE_WIDTH] = title > 0
+
+
+@kernel
+def _smooth(views: Floats, values: Floats) -> Floats:
+    """Decay the start of `views` and add `values` to it. Return the rest of `views`."""
+    for i in range(len(values)):
+        views[i] = VIEW_MEMORY * views[i] + values[i]
+    return views[len(values) :]
+
+
+@kernel
+def _peaks(salience: Floats) -> Floats:
+    """Return how far the square root of each bin stands above the mean of its neighbourhood."""
+    width = 2 * PEAK_REACH + 1
+    padded, peaks = np.zeros(BINS + width, np.float32), np.empty(BINS, np.float32)
+    for i in range(BINS):
+        peaks[i] = padded[PEAK_REACH + i] = math.sqrt(salience[i])
+    for offset in range(width):
+        around = padded[offset:]
+        for i in range(BINS):
+            peaks[i] -= around[i] * np.float32(1 / width)
+    return peaks
+
+
+@kernel
+def _update_measures(
+    level_db: float,
+    chances: Doubles,
+    is_new: bool,
+    has_changed: bool,
+    known_s: float,
+    since_new_s: float,
+    recent_count: float,
+    levels: Doubles,
+    measures: Floats,
+) -> None:
+    """Write one step's loudness, gate and title measures into `measures`, and update `levels`."""
+    rise_db = level_db - levels[0] if levels[2] else 0.0
+    levels[0] = level_db
+    levels[1] = LEVEL_MEMORY * levels[1] + level_db
+    levels[2] = LEVEL_MEMORY * levels[2] + 1
+    measures[0] = math.asinh((level_db - levels[1] / levels[2]) / 6)
+    measures[1] = math.asinh(max(rise_db, 0) / 6)
+    for state in range(3):
+        measures[2 + state] = math.log(chances[state] + 1e-4)
+    measures[5], measures[6] = is_new, has_changed
+    measures[7], measures[8] = math.log1p(known_s / 10), math.log1p(since_new_s / 10)
+    measures[9] = math.log1p(recent_count)
 
 
 @kernel
@@ -73,6 +212,7 @@ def _add(
     before: Floats,
     after: Floats,
 ) -> None:
+    """Add step number `count` to the state arrays of a Cues, and fill `before` and `after`."""
     changes = _normalise(views, edges, previous)
     snapshot = np.empty(len(previous), np.int8)
     for i in range(len(previous)):
@@ -103,7 +243,7 @@ def _add(
 
 @kernel
 def _normalise(views: Floats, edges: Integers, previous: Floats) -> Floats:
-    """Replace `previous` by the views at unit length. Return how far each has turned."""
+    """Store the views in `previous`, scaled to unit length. Return how much each view changed."""
     changes = np.empty(len(edges) - 1, np.float32)
     for view in range(len(changes)):
         new, old = views[edges[view] : edges[view + 1]], previous[edges[view] : edges[view + 1]]
@@ -116,7 +256,7 @@ def _normalise(views: Floats, edges: Integers, previous: Floats) -> Floats:
 
 @kernel
 def _similarities(views: Bytes, edges: Integers, snapshots: Bytes, count: int) -> Floats:
-    """Return the cosine of each view with each snapshot, newest first."""
+    """Return each view's cosine similarity to each snapshot, with the newest snapshot first."""
     newest = count // SNAPSHOT_STEPS
     cosines = np.empty((min(newest + 1, SNAPSHOTS), len(edges) - 1), np.float32)
     for age in range(len(cosines)):
@@ -131,10 +271,11 @@ def _similarities(views: Bytes, edges: Integers, snapshots: Bytes, count: int) -
 
 @kernel
 def _pair_cues(cosines: Floats) -> Floats:
-    """Row n is for a candidate that has n snapshots after it.
+    """Summarise the newest step's similarities to the snapshots around each candidate.
 
-    For each view, it holds the mean similarity to the 9 s and the 60 s before the candidate, the
-    highest to anything before it, and the mean to what came after it.
+    Row n is for a candidate that has n snapshots after it. For each view, the row holds four
+    values: the mean similarity to the 9 s before the candidate, the mean to the 60 s before it, the
+    highest to any snapshot before it, and the mean to the snapshots after it.
     """
     known, views = cosines.shape
     pairs = np.zeros((AFTER[-1] // SNAPSHOT_STEPS + 2, views * PAIR_CUES), np.float32)
@@ -158,23 +299,22 @@ def _pair_cues(cosines: Floats) -> Floats:
 
 @kernel
 def _snapshots_within(steps: int, count: int) -> int:
+    """Return how many snapshots were taken in the latest `steps` steps, up to step `count`."""
     return (steps - count % SNAPSHOT_STEPS + SNAPSHOT_STEPS - 1) // SNAPSHOT_STEPS
 
 
 @kernel
 def _average(totals: Doubles, earlier: int, later: int, means: Floats) -> None:
-    """Write the mean cues of the steps after the `earlier` one, up to the `later` one."""
-    first, last, share = (
-        totals[earlier % len(totals)],
-        totals[later % len(totals)],
-        1 / (later - earlier),
-    )
+    """Write into `means` the mean cues of the steps from `earlier` + 1 to `later`."""
+    first, last = totals[earlier % len(totals)], totals[later % len(totals)]
+    share = 1 / (later - earlier)
     for i in range(len(first)):
         means[i] = share * (last[i] - first[i])
 
 
 @kernel
 def _average_pairs(pairs: Floats, count: int, sums: Floats, after: Floats) -> None:
+    """Add the pair cues to each candidate's sums, and write each ended range's mean to `after`."""
     n, candidate, width = 0, count % len(sums), sums.shape[1]
     for age in range(1, len(sums) + 1):
         total, pair = sums[candidate], pairs[_snapshots_within(age, count)]
@@ -186,110 +326,3 @@ def _average_pairs(pairs: Floats, count: int, sums: Floats, after: Floats) -> No
                 means[i], total[i] = share * total[i], 0
             n += 1
         candidate = candidate - 1 if candidate else len(sums) - 1
-
-
-PULSE_WIDTH = LAGS - SHORTEST_LAG
-# A name, such as a title, is a view too: a unit vector that is its own among the latest 16.
-NAME_WIDTH = 16
-# The views after the timbre: the onsets' pulse, the timbre's pulse, notes, spectral peaks, title.
-WIDTHS = (PULSE_WIDTH, PULSE_WIDTH, REGISTERS * NOTES, BINS, NAME_WIDTH)
-MEASURES = 10
-VIEW_MEMORY = np.float32(0.7)  # each step, so that a view rests on about the latest 3 s
-LEVEL_MEMORY = 0.98  # each step, for the usual level of the latest half minute
-PEAK_REACH = 8  # bins on each side, against which a peak stands out
-
-
-class StepSound(NamedTuple):
-    """What the analysis knows of one step."""
-
-    level_db: float
-    descriptors: Floats  # of the latest 3 s
-    chances: Doubles  # of the gate's states in those 3 s
-    rhythm: Floats  # the rhythm family's sums
-    chroma: Floats
-    salience: Floats  # of the spectrum's peaks
-
-
-class TitleCues(NamedTuple):
-    number: int = 0  # of the title that is shown, counting different ones; 0 for none
-    is_new: bool = False  # it has just come, and had not been shown of late
-    has_changed: bool = False
-    known_s: float = 0.0  # since it was first shown
-    since_new_s: float = 0.0  # since any new title came; 0 if none has
-    recent_count: float = 0.0  # of new titles. A station that sends many is likely to send all
-
-
-class Views:
-    def __init__(self, timbre: Metric) -> None:
-        """`timbre` projects descriptors on the directions that best tell songs apart."""
-        self._timbre = timbre
-        self._views = np.zeros(len(timbre.projection) + sum(WIDTHS), np.float32)
-        self._measures = np.zeros(MEASURES, np.float32)
-        self._levels = np.zeros(3)  # the last one, and the sum and the weight of the usual one
-        self.cues = Cues([len(timbre.projection), *WIDTHS], MEASURES)
-
-    def add(self, sound: StepSound, title: TitleCues) -> None:
-        timbre = self._timbre.project(sound.descriptors[: len(self._timbre.mean)])
-        _update(timbre, sound.rhythm, sound.chroma, sound.salience, title.number, self._views)
-        _measure(sound.level_db, sound.chances, *title[1:], self._levels, self._measures)
-        self.cues.add(self._views, self._measures)
-
-
-@kernel
-def _update(
-    timbre: Floats, rhythm: Floats, chroma: Floats, salience: Floats, title: int, views: Floats
-) -> None:
-    for i in range(len(timbre)):
-        views[i] = timbre[i]
-    rest = _smooth(views[len(timbre) :], rhythm[SHORTEST_LAG:LAGS])
-    rest = _smooth(rest, rhythm[len(rhythm) - PULSE_WIDTH :])
-    rest = _smooth(rest, chroma.ravel())
-    rest = _smooth(rest, _peaks(salience))
-    rest[:] = 0
-    rest[title % NAME_WIDTH] = title > 0
-
-
-@kernel
-def _smooth(views: Floats, values: Floats) -> Floats:
-    """Add the values to the first of the views, and return the others."""
-    for i in range(len(values)):
-        views[i] = VIEW_MEMORY * views[i] + values[i]
-    return views[len(values) :]
-
-
-@kernel
-def _peaks(salience: Floats) -> Floats:
-    width = 2 * PEAK_REACH + 1
-    padded, peaks = np.zeros(BINS + width, np.float32), np.empty(BINS, np.float32)
-    for i in range(BINS):
-        peaks[i] = padded[PEAK_REACH + i] = math.sqrt(salience[i])
-    for offset in range(width):
-        around = padded[offset:]
-        for i in range(BINS):
-            peaks[i] -= around[i] * np.float32(1 / width)
-    return peaks
-
-
-@kernel
-def _measure(
-    level_db: float,
-    chances: Doubles,
-    is_new: bool,
-    has_changed: bool,
-    known_s: float,
-    since_new_s: float,
-    recent_count: float,
-    levels: Doubles,
-    measures: Floats,
-) -> None:
-    rise_db = level_db - levels[0] if levels[2] else 0.0
-    levels[0] = level_db
-    levels[1] = LEVEL_MEMORY * levels[1] + level_db
-    levels[2] = LEVEL_MEMORY * levels[2] + 1
-    measures[0] = math.asinh((level_db - levels[1] / levels[2]) / 6)
-    measures[1] = math.asinh(max(rise_db, 0) / 6)
-    for state in range(3):
-        measures[2 + state] = math.log(chances[state] + 1e-4)
-    measures[5], measures[6] = is_new, has_changed
-    measures[7], measures[8] = math.log1p(known_s / 10), math.log1p(since_new_s / 10)
-    measures[9] = math.log1p(recent_count)

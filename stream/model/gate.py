@@ -1,32 +1,26 @@
-"""The gate, a small network that tells music, speech and noise apart for every model."""
+"""The gate: a small network that tells music, speech and noise apart, for every genre model."""
 
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
-from typing import Self
 
 import numpy as np
 
 from ..audio import Doubles, Floats
-from ..common.files import replacing
 from ..common.jit import kernel
-from ..descriptors import SETS, qualified_names
+from ..descriptors import SETS
 from ..descriptors.dsp import dot
 from ..events import State
-from . import storage
-from .catalogue import bundled_path, model_content
 from .confidence import softmax
 from .diffusion import Metric
-from .storage import shaped
+from .storage import AuxiliaryModel, shaped
 
 STATES: tuple[State, ...] = ("music", "speech", "noise")
 FAMILIES = SETS["light"]
-RECENT_STEPS = 6  # the gate hears the latest 3 s
+RECENT_STEPS = 6  # the gate's window is the latest 3 s
 
 
 @dataclass(frozen=True, eq=False)
 class Layers:
-    """With a Metric as its first layer, a network with one hidden layer."""
+    """The gate's hidden bias and output layer. The gate's Metric supplies the hidden weights."""
 
     hidden_bias: Floats = shaped("axes")
     weights: Floats = shaped(len(STATES), "axes")
@@ -34,31 +28,26 @@ class Layers:
 
 
 @dataclass(frozen=True, eq=False)
-class Gate:
-    """Reads descriptor vectors that begin with those of FAMILIES."""
+class Gate(AuxiliaryModel):
+    """A network with one hidden layer that classifies a short window as music, speech or noise."""
 
     metric: Metric
     layers: Layers
 
+    kind = "gate"
+    families = FAMILIES
+
     def chances(self, recent: Floats) -> Doubles:
-        """The probability of each of STATES."""
+        """Return the probabilities of music, speech and noise, in the order of STATES.
+
+        `recent` is the descriptor vector of the latest 3 s. It must start with the descriptors of
+        FAMILIES, and any further values are ignored.
+        """
         hidden = self.metric.project(recent[: len(self.metric.mean)])
         return _chances(hidden, self.layers.hidden_bias, self.layers.weights, self.layers.bias)
 
-    def save(self, path: Path) -> None:
-        with replacing(path) as file:
-            storage.write(file, {"kind": "gate"}, FAMILIES, **vars(self))
 
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        with storage.reading(model_content(path), str(path)) as reader:
-            reader.sizes["descriptors"] = len(qualified_names(FAMILIES))
-            return cls(reader.part("metric", Metric), reader.part("layers", Layers))
-
-
-@cache
-def bundled_gate() -> Gate:
-    return Gate.load(bundled_path("gate"))
+bundled_gate = Gate.bundled
 
 
 @kernel

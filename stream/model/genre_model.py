@@ -1,9 +1,4 @@
-"""A genre model: frozen once trained, and shared by every source that uses it.
-
-What a model keeps of its training, so that another can start from it. Listening needs none.
-
-Loads the model that a Python program asks for.
-"""
+"""The genre model: how it classifies a window, and how it is saved and loaded."""
 
 import math
 import warnings
@@ -25,33 +20,47 @@ from .classifiers import KINDS, Classifier, MapClassifier
 from .confidence import Calibration, Extent, softmax
 from .storage import shaped
 
-LEVELS = 16  # of an example's descriptor, to a standard deviation
+LEVELS = 16  # `TrainingStats.levels` has this many integer levels per standard deviation
+
+SHOWN_COORDINATES = 10  # or the number of genres minus one, if that is more
+FALLBACK_PREFIX = "fallback."  # starts the stored name of each part of the fallback model
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingStats:
-    """All but the mean and the deviation is in standard scores."""
+    """Statistics of a model's training data, from which another model can start its training.
 
-    tracks: Integers = shaped(1, dtype=np.int64)  # how many it rests on
+    Classifying does not use them. All arrays except `mean` and `deviation` are in z-scores.
+
+    Attributes:
+        tracks: The number of tracks that the statistics come from.
+        nuisance: The upper triangle of the covariance that says nothing about the genre.
+        within_clouds: Each descriptor's variance within clusters. Model files store this name.
+        within_tracks: Each descriptor's variance between the windows of one track.
+        levels: The descriptors of the map's examples, quantised to LEVELS per standard deviation.
+    """
+
+    tracks: Integers = shaped(1, dtype=np.int64)
     mean: Floats = shaped("descriptors")
     deviation: Floats = shaped("descriptors")
-    # The upper half of the scatter that a metric should ignore.
     nuisance: np.ndarray = shaped("descriptors", "descriptors", dtype=np.float16)
-    within_clouds: Floats = shaped("descriptors")  # variances
+    within_clouds: Floats = shaped("descriptors")
     within_tracks: Floats = shaped("descriptors")
-    levels: np.ndarray = shaped("examples", "descriptors", dtype=np.int8)  # of the map's examples
+    levels: np.ndarray = shaped("examples", "descriptors", dtype=np.int8)
 
     @property
     def examples(self) -> Floats:
-        """A row of descriptors for each track on the map, cloud after cloud."""
+        """Return a descriptor vector for each example track on the map, sorted by cluster."""
         return np.asarray(self.mean + self.levels * self.deviation / LEVELS, np.float32)
 
     @property
     def whole_nuisance(self) -> Doubles:
+        """Return the full symmetric matrix, of which `nuisance` stores the upper triangle."""
         half = self.nuisance.astype(np.float64)
         return half + np.triu(half, 1).T
 
     def only(self, columns: list[int]) -> Self:
+        """Return the statistics of only the descriptors at these indices."""
         return type(self)(
             self.tracks,
             self.mean[columns],
@@ -63,12 +72,11 @@ class TrainingStats:
         )
 
 
-SHOWN_COORDINATES = 10  # or one fewer than the genres, if that is more
-FALLBACK = "fallback."  # before the names of its parts in a file
-
-
 class Cluster(NamedTuple):
-    """Training music that lies together on the map: a genre, or one of its styles or eras."""
+    """A group of similar training tracks: a whole genre, or one style or era of a genre.
+
+    `genre` is an index into the model's genres.
+    """
 
     genre: int
     style: str | None = None
@@ -76,26 +84,43 @@ class Cluster(NamedTuple):
 
 
 class Likelihood(NamedTuple):
-    """Of one window, or of several together."""
+    """A model's result for one window, or the mean for several, before the priors are applied.
 
-    log_odds: Doubles  # for each cloud, before its prior
+    Attributes:
+        log_odds: The log odds of each cluster.
+        familiarity: Nearly 1 for music like the training set, and nearly 0 for a sound unlike it.
+        embedding: The window's coordinates on the diffusion map.
+    """
+
+    log_odds: Doubles
     familiarity: float
     embedding: Floats
 
 
 class Posterior(NamedTuple):
-    scores: Doubles  # for each genre; they sum to 1
-    familiarity: float  # a genre's confidence is its score times this
+    """The probabilities of the genres and clusters, after the priors are applied.
+
+    Attributes:
+        scores: The probability of each genre. They sum to 1.
+        familiarity: The factor, from 0 to 1, that turns a genre's score into its confidence.
+        embedding: The window's coordinates on the diffusion map.
+        clusters: The probability of each cluster. They sum to 1.
+    """
+
+    scores: Doubles
+    familiarity: float
     embedding: Floats
-    clouds: Doubles  # the scores, in more detail
+    clusters: Doubles
 
     @property
     def tempered(self) -> Doubles:
-        """The scores to show: evened out as far as the sound is unfamiliar."""
+        """Return the genre scores to display, which are more equal for a less familiar sound."""
         return self.familiarity * self.scores + (1 - self.familiarity) / len(self.scores)
 
 
 class Choice(NamedTuple):
+    """The likeliest genre (as an index) and style, and whether the model is sure of each."""
+
     genre: int
     confidence: float
     sure: bool
@@ -105,27 +130,42 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A trained genre model. It never changes, so many sources can share one instance.
+
+    Attributes:
+        recipe: The name of the recipe that trained the model.
+        clusters: The clusters, sorted by genre.
+        descriptors: The names of the descriptors that the model reads from `families`, in order.
+        threshold: The confidence that an answer needs to be `sure`.
+        training_stats: The training statistics, if the model can be extended.
+        fallback: A model without the costly encoder's descriptors, for windows that lack them.
+        name: The bundled name or the file name. It is empty unless `load` made the instance.
+    """
+
     recipe: str
     genres: tuple[str, ...]
-    clouds: tuple[Cluster, ...]  # genre after genre
+    clusters: tuple[Cluster, ...]
     families: Families
-    descriptors: tuple[str, ...]  # those of the families that it reads, in order
-    threshold: float  # of confidence, for `sure`
+    descriptors: tuple[str, ...]
+    threshold: float
     classifier: Classifier
     extent: Extent
     calibration: Calibration
-    heritage: TrainingStats | None = None
-    # It answers for windows that a costly encoder has not heard, from the other descriptors.
+    training_stats: TrainingStats | None = None
     fallback: "Model | None" = None
-    name: str = ""  # a bundled model's, or its file's; empty unless it was loaded by `load`
+    name: str = ""
 
     def __post_init__(self) -> None:
-        numbers = [cloud.genre for cloud in self.clouds]
+        numbers = [cluster.genre for cluster in self.clusters]
         if numbers != sorted(numbers) or set(numbers) != set(range(len(self.genres))):
-            raise ValueError("the clouds do not match the genres")
+            raise ValueError("the clusters do not match the genres")
 
     def read(self, values: Floats, steps: int) -> Likelihood:
-        """Read the `descriptors` of a window of that many steps."""
+        """Return the likelihood of each cluster, for a window that is `steps` steps long.
+
+        `values` holds the model's descriptors in order. If the costly ones are NaN, the fallback
+        model answers.
+        """
         if self.fallback and math.isnan(values[-1]):
             likelihood = self.fallback.read(values[: len(self.fallback.descriptors)], steps)
             return likelihood._replace(embedding=likelihood.embedding @ self._from_fallback_map)
@@ -135,30 +175,42 @@ class Model:
         return Likelihood(self.calibration.log_odds(evidence, steps), familiarity, embedding)
 
     def conclude(self, likelihood: Likelihood) -> Posterior:
-        clouds = softmax(likelihood.log_odds + self._log_priors, 1.0)
-        scores = np.add.reduceat(clouds, self._first_clouds)
-        return Posterior(scores, likelihood.familiarity, likelihood.embedding, clouds)
+        """Apply the clusters' priors to a likelihood, and return the resulting probabilities."""
+        clusters = softmax(likelihood.log_odds + self._log_priors, 1.0)
+        scores = np.add.reduceat(clusters, self._first_clusters)
+        return Posterior(scores, likelihood.familiarity, likelihood.embedding, clusters)
 
     def judge(self, values: Floats, steps: int) -> Posterior:
+        """Return the genre probabilities for the descriptors of one window of `steps` steps."""
         return self.conclude(self.read(values, steps))
 
     def styles(self, posterior: Posterior, genre: int) -> tuple[list[str], list[float]]:
-        """The styles of a genre, and the chance of each if the genre is right.
+        """Return a genre's style names, and the probability of each if that genre is right.
 
-        What they leave is the chance of the genre's music that was given no style.
+        The probabilities can sum to less than 1. The rest belongs to music without a style.
         """
         styles = self._styles[genre]
-        clouds = posterior.clouds.tolist() if styles else []
+        clusters = posterior.clusters.tolist() if styles else []
         total = posterior.scores[genre].item()
-        return list(styles), [sum(clouds[n] for n in own) / total for own in styles.values()]
+        return list(styles), [
+            sum(clusters[n] for n in members) / total for members in styles.values()
+        ]
+
+    @property
+    def heritage(self) -> TrainingStats | None:
+        return self.training_stats
 
     @property
     def style_names(self) -> dict[str, list[str]]:
-        """By genre."""
-        return {genre: [*own] for genre, own in zip(self.genres, self._styles, strict=True) if own}
+        """Return the style names of each genre that has styles."""
+        by_genre = zip(self.genres, self._styles, strict=True)
+        return {genre: list(styles) for genre, styles in by_genre if styles}
 
     def choose(self, posterior: Posterior, threshold: float | None = None) -> Choice:
-        """`threshold` replaces the model's own for the genre."""
+        """Pick the likeliest genre and style, and decide whether each is `sure`.
+
+        If `threshold` is given, the genre must reach it instead of the model's threshold.
+        """
         genre = int(posterior.scores.argmax())
         confidence = float(posterior.scores[genre] * posterior.familiarity)
         styles, shares = self.styles(posterior, genre)
@@ -167,15 +219,15 @@ class Model:
         return Choice(genre, confidence, sure, style, sure and share >= self.threshold)
 
     def shown_part(self, embedding: Floats) -> Floats:
-        """The leading coordinates. The others would only swell every event."""
+        """Return the first coordinates of an embedding. Events omit the rest, to stay small."""
         return embedding[: max(SHOWN_COORDINATES, len(self.genres) - 1)]
 
     def examples(self) -> list[Floats]:
-        """Each genre's training music on the map, shaped (examples, coordinates)."""
+        """Return each genre's training examples on the map, shaped (examples, coordinates)."""
         if not isinstance(self.classifier, MapClassifier):
             return [np.zeros((0, 0), np.float32)] * len(self.genres)
         examples = self.classifier.examples
-        ends = np.add.reduceat(examples.counts, self._first_clouds).cumsum()
+        ends = np.add.reduceat(examples.counts, self._first_clusters).cumsum()
         return np.split(examples.points.T, ends[:-1])
 
     def save(self, path: Path) -> None:
@@ -183,28 +235,38 @@ class Model:
             self.write(file)
 
     def write(self, file: BinaryIO) -> None:
+        """Write the model to an open file.
+
+        The file format calls the clusters `clouds`, and the training statistics `heritage`.
+        """
         header = {
             "kind": self.classifier.kind,
             "recipe": self.recipe,
             "genres": self.genres,
-            "clouds": self.clouds,
+            "clouds": self.clusters,
             "descriptors": self.descriptors,
             "threshold": self.threshold,
         }
-        parts = self._parts | ({"heritage": self.heritage} if self.heritage else {})
+        parts = self._parts | ({"heritage": self.training_stats} if self.training_stats else {})
         if self.fallback:
-            parts |= {FALLBACK + name: part for name, part in self.fallback._parts.items()}
+            parts |= {FALLBACK_PREFIX + name: part for name, part in self.fallback._parts.items()}
         storage.write(file, header, self.families, **parts)
 
     @classmethod
     def load(cls, name: str | Path) -> Self:
-        """Load a bundled model by name, or a model file. Raises GenrestreamError."""
+        """Load a bundled model by name, or a model file by path.
+
+        Raises GenrestreamError if the model is missing, damaged or made for another release.
+        """
         model = cls.parse(model_content(name), str(model_path(name)))
         return replace(model, name=short_name(name))
 
     @classmethod
     def parse(cls, content: bytes, origin: str) -> Self:
-        """`origin` names the file in errors."""
+        """Load a model from the bytes of a model file. `origin` names the file in errors.
+
+        Raises GenrestreamError if the file is damaged or made for another release.
+        """
         with storage.reading(content, origin) as reader:
             descriptors = msgspec.convert(reader.header["descriptors"], tuple[str, ...])
             model = cls._read_from(reader, reader.families, descriptors)
@@ -213,23 +275,26 @@ class Model:
             if cheap != descriptors[: len(cheap)]:
                 raise ValueError("the costly descriptors do not come last")
             families = tuple(family for family in reader.families if not family.is_costly)
-            return replace(model, fallback=cls._read_from(reader.within(FALLBACK), families, cheap))
+            return replace(
+                model, fallback=cls._read_from(reader.within(FALLBACK_PREFIX), families, cheap)
+            )
 
     @classmethod
     def _read_from(
         cls, reader: storage.Reader, families: Families, descriptors: tuple[str, ...]
     ) -> Self:
+        """Read one model, either the main one or its fallback, from an open model file."""
         header = reader.header
         genres = msgspec.convert(header["genres"], tuple[str, ...])
-        if header["format"] == 1:  # each genre was one cloud
+        if header["format"] == 1:  # each genre was one cluster
             header["clouds"] = [[number] for number in range(len(genres))]
-        clouds = msgspec.convert(header["clouds"], tuple[Cluster, ...])
-        storage.columns_of(descriptors, families)
-        reader.sizes.update(clouds=len(clouds), descriptors=len(descriptors))
+        clusters = msgspec.convert(header["clouds"], tuple[Cluster, ...])
+        storage.columns_of(descriptors, families)  # raises KeyError for an unknown descriptor
+        reader.sizes.update(clusters=len(clusters), descriptors=len(descriptors))
         return cls(
             str(header["recipe"]),
             distinct_names(genres),
-            clouds,
+            clusters,
             families,
             descriptors,
             float(header["threshold"]),
@@ -245,31 +310,41 @@ class Model:
 
     @cached_property
     def _from_fallback_map(self) -> Floats:
-        """The matrix that best takes the fallback's map to ours. Both hold the same examples."""
+        """Return the matrix that converts the fallback's map coordinates to this model's.
+
+        Both maps hold the same examples, so the matrix is fitted to those by least squares.
+        """
         assert self.fallback
-        theirs, ours = (np.concatenate(model.examples()) for model in (self.fallback, self))
-        return np.asarray(np.linalg.lstsq(theirs, ours)[0], np.float32)
+        source, target = (np.concatenate(model.examples()) for model in (self.fallback, self))
+        return np.asarray(np.linalg.lstsq(source, target)[0], np.float32)
 
     @cached_property
     def _log_priors(self) -> Doubles:
-        return np.array([cloud.log_prior for cloud in self.clouds])
+        return np.array([cluster.log_prior for cluster in self.clusters])
 
     @cached_property
-    def _first_clouds(self) -> Integers:
-        return np.searchsorted([cloud.genre for cloud in self.clouds], range(len(self.genres)))
+    def _first_clusters(self) -> Integers:
+        """Return the index of each genre's first cluster."""
+        return np.searchsorted(
+            [cluster.genre for cluster in self.clusters], range(len(self.genres))
+        )
 
     @cached_property
     def _styles(self) -> list[dict[str, list[int]]]:
-        """For each genre: the clouds of each style."""
+        """Return, for each genre, the cluster indices of each of its styles."""
         styles: list[dict[str, list[int]]] = [{} for _ in self.genres]
-        for number, cloud in enumerate(self.clouds):
-            if cloud.style:
-                styles[cloud.genre].setdefault(cloud.style, []).append(number)
+        for number, cluster in enumerate(self.clusters):
+            if cluster.style:
+                styles[cluster.genre].setdefault(cluster.style, []).append(number)
         return styles
 
 
 def load_model(model: str | Path | Model) -> Model:
-    """Warn, once, if `default` has to stand for a lesser model. Raises GenrestreamError."""
+    """Return the Model for a name, a path or a Model that a Python program passed in.
+
+    Warns once if `default` means a less accurate model because encoder weights are missing. Raises
+    GenrestreamError if the model cannot be loaded.
+    """
     if isinstance(model, Model):
         return model
     loaded = Model.load(model)

@@ -1,49 +1,39 @@
-"""Names the key of a chroma, by one learned template for major and one for minor."""
+"""Estimates the musical key from a chroma, with one learned template for each mode."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
-from pathlib import Path
-from typing import Self
+from functools import cached_property
 
 import numpy as np
 
 from ..audio import Floats
-from ..common.files import replacing
 from ..descriptors.chroma import NOTES, REGISTERS
 from ..descriptors.families.tonal import Tonal
-from . import storage
-from .catalogue import bundled_path
-from .storage import shaped
+from .storage import AuxiliaryModel, shaped
 
 
 @dataclass(frozen=True, eq=False)
-class KeyTemplates:
-    weights: Floats = shaped(2, REGISTERS, NOTES)  # for C major and C minor
+class KeyTemplates(AuxiliaryModel):
+    """Chroma templates for C major and C minor, which are transposed to score all 24 keys."""
+
+    weights: Floats = shaped(2, REGISTERS, NOTES)
     bias: Floats = shaped(2)
 
+    kind = "key"
+    families = (Tonal,)
+    part_name = "templates"
+
     def log_odds(self, chroma: Floats) -> Floats:
-        """Of each of `keys.KEYS`, for a mean chroma."""
-        return np.asarray(self._turned @ chroma.ravel() + self._biases)
-
-    def save(self, path: Path) -> None:
-        with replacing(path) as file:
-            storage.write(file, {"kind": "key"}, (Tonal,), templates=self)
-
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        with storage.reading(path.read_bytes(), str(path)) as reader:
-            return reader.part("templates", cls)
+        """Return the log odds of each key in `events.KEYS`, given the mean chroma of some music."""
+        return np.asarray(self._transposed @ chroma.ravel() + self._biases)
 
     @cached_property
-    def _turned(self) -> Floats:
-        turns = [np.roll(mode, tonic, axis=1) for mode in self.weights for tonic in range(NOTES)]
-        return np.reshape(turns, (2 * NOTES, -1))
+    def _transposed(self) -> Floats:
+        rows = [np.roll(mode, tonic, axis=1) for mode in self.weights for tonic in range(NOTES)]
+        return np.reshape(rows, (2 * NOTES, -1))
 
     @cached_property
     def _biases(self) -> Floats:
         return self.bias.repeat(NOTES)
 
 
-@cache
-def bundled_templates() -> KeyTemplates:
-    return KeyTemplates.load(bundled_path("key"))
+bundled_templates = KeyTemplates.bundled

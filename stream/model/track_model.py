@@ -1,53 +1,242 @@
-"""The track model, which divides a stream into items of music, speech and noise.
+"""The track model, which divides a stream into *items*: songs, spots, speech and noise.
 
-A small network scores each step: does an item start here, and what kind does the step belong to?
-It scores the step again whenever another range after it has been heard, up to 52 s later. With the
-usual lengths and order of items, these scores make the semi-Markov model of `sequence`.
-`tools/track_model.py` fits all of it together, on assembled radio.
+A small network gives each step two scores for each kind of item: whether such an item starts at the
+step, and whether the step fits that kind. A step is scored again whenever another range of cues
+after it ends, up to 52 s later. Together with the usual lengths and order of items, these scores
+define a semi-Markov model. `tools/track_model.py` fits all of it on assembled radio shows.
 
-Divides a run of steps into items of several kinds, as a semi-Markov model.
-
-The weight of a division is the product of these factors:
+The weight of one way to divide a run of steps into items is the product of these factors:
 
     starts[step, kind]         an item of that kind starts at that step
     fits[step, kind]           that step belongs to an item of that kind
-    lengths[kind, steps]       an item ends after so many steps; the last column is for any more
+    lengths[kind, steps]       an item ends after that many steps (the last column: or more)
     transitions[kind, next]    one kind follows another
 
-The last item has not ended, so it has no factor for its length. The first one may have begun
-`age` steps before the run, and `opening` holds the weight of each kind for it.
+The last item has not ended, so it has no factor for its length. The first item may have started
+`age` steps before the run, and `opening` holds the weight of each kind for that item.
 """
 
 import math
 from bisect import bisect
 from dataclasses import dataclass
-from functools import cache, cached_property
-from pathlib import Path
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ..audio import Doubles, Floats, Integers
-from ..common.files import replacing
 from ..common.jit import kernel
 from ..events import State
-from . import storage
-from .catalogue import bundled_path
 from .cues import AFTER, BEFORE, StepSound, TitleCues, Views
 from .diffusion import Metric
 from .gate import FAMILIES, STATES
-from .storage import shaped
+from .storage import AuxiliaryModel, shaped
+
+# The kinds of item. A spot is music that is not a song, such as a jingle or an advert.
+SONG, SPOT, SPEECH, NOISE = range(KINDS := 4)
+KIND_STATES = np.array([STATES.index(state) for state in ("music", "music", "speech", "noise")])
+OPEN_STEPS = 120  # how far back a boundary can be placed
+SETTLED_STEPS = int(AFTER[-1])  # a boundary this old is final
+LEAST_ITEM_STEPS = 4
+# The item lengths, in steps, that have a fitted weight. Other weights are interpolated.
+LENGTH_KNOTS = np.array([LEAST_ITEM_STEPS, 8, 14, 24, 40, 70, 120, 200, 300, 420, 600])
+MAX_LATE_STEPS, MAX_EARLY_STEPS = 56, 16  # how far a title can be from the start of its track
+CALM_CHANCE, CALM_STEPS = 0.99, 4  # while a single item is this likely, divide only every 4 steps
+HINT_SHARE = 0.3  # a step stands out if it has this share of the start weight near a title
+# Limits on the network's scores, so that no product of their weights can overflow.
+MOST_START, MOST_FIT = 20.0, 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """The weights of the network that scores each step from its cues.
+
+    The first layer has weights for each range of cues, and sums over the ranges that have ended.
+    Every layer has a separate bias for each number of ended ranges after the step.
+    """
+
+    before: Floats = shaped(len(BEFORE), "step cues", "units")
+    after: Floats = shaped(len(AFTER), "cues", "units")
+    first_bias: Floats = shaped(len(AFTER), "units")
+    second: Floats = shaped("units", "second units")
+    second_bias: Floats = shaped(len(AFTER), "second units")
+    last: Floats = shaped("second units", 2 * KINDS)  # the start scores, then the fit scores
+    last_bias: Floats = shaped(len(AFTER), 2 * KINDS)
+
+
+@dataclass(frozen=True, eq=False)
+class Order:
+    """The log weights for the length of each kind of item, and for which kind follows which."""
+
+    lengths: Floats = shaped(KINDS, len(LENGTH_KNOTS))
+    transitions: Floats = shaped(KINDS, KINDS)
+
+    @cached_property
+    def length_weights(self) -> Doubles:
+        """Return the weight of each length for each kind of item, shaped (kinds, steps)."""
+        steps = np.arange(LENGTH_KNOTS[-1] + 1)
+        logs = [np.interp(steps, LENGTH_KNOTS, row) for row in self.lengths]
+        return np.exp(logs) * (steps >= LEAST_ITEM_STEPS)
+
+    @cached_property
+    def transition_weights(self) -> Doubles:
+        """Return the weight of each kind following each other kind, shaped (kind, next kind).
+
+        Speech cannot follow speech, nor noise follow noise: talk is not divided by speaker.
+        """
+        is_possible = ~np.diag([kind in (SPEECH, NOISE) for kind in range(KINDS)])
+        return np.exp(self.transitions, dtype=np.float64) * is_possible
+
+
+@dataclass(frozen=True, eq=False)
+class TrackModel(AuxiliaryModel):
+    """The fitted parameters for finding track boundaries, which a TrackFilter applies."""
+
+    timbre: Metric
+    network: Network
+    order: Order
+
+    kind = "tracks"
+    families = FAMILIES
+
+
+bundled_track_model = TrackModel.bundled
+
+
+class Item(NamedTuple):
+    """One song, spot, or stretch of speech or noise. `start` is the number of its first step."""
+
+    kind: int
+    start: int
+
+    @property
+    def state(self) -> State:
+        """Return `music`, `speech` or `noise`, according to the item's kind."""
+        return STATES[int(KIND_STATES[self.kind])]
+
+
+class TrackFilter:
+    """The running division of one unbroken run of sound into items, updated at each step.
+
+    Attributes:
+        items: The open items, whose ends are not final yet. Any item except the first may still
+            move or disappear.
+        start: The step at which the first open item starts. At first, that is the run's first step.
+        chance: The probability that the last open item is right.
+    """
+
+    def __init__(self, model: TrackModel, start: int) -> None:
+        self._model, self._views = model, Views(model.timbre)
+        self._units = np.zeros((SETTLED_STEPS, len(model.network.second)), np.float32)
+        self._starts, self._fits = np.ones((2, OPEN_STEPS, KINDS))  # oldest first
+        self.start = self._count = start  # `_count` is the number of the next step
+        self._opening = np.ones(KINDS)  # the first item's kind weights, from before the open steps
+        self._last_reported = -OPEN_STEPS  # the step of the latest `require_start`
+        self._required = start  # the latest boundary that a title has made final
+        self._ruled_out = range(0)  # steps at which music cannot follow music
+        self.items: list[Item] = []
+        self.chance = 0.0
+
+    def add(self, sound: StepSound, title: TitleCues) -> None:
+        """Add one step, and update `items` and `chance`."""
+        self._views.add(sound, title)
+        age = self._count - self.start
+        is_calm = len(self.items) == 1 and self.chance > CALM_CHANCE
+        if age >= OPEN_STEPS and not is_calm:
+            self._opening *= self._fits[0] / (self._opening @ self._fits[0])
+        cues, net = self._views.cues, self._model.network
+        first_layer = net.before, net.after, net.first_bias
+        later_layers = net.second, net.second_bias, net.last, net.last_bias
+        state = self._units, self._starts, self._fits
+        _score(cues.before, cues.after, self._count, *first_layer, *later_layers, *state)
+        self._count += 1
+        if is_calm and self._count % CALM_STEPS:
+            return
+        steps, order = min(age + 1, OPEN_STEPS), self._model.order
+        items, self.chance = divide(
+            self._starts[-steps:],
+            self._fits[-steps:],
+            order.length_weights,
+            order.transition_weights,
+            age + 1 - steps,
+            self._opening,
+            KIND_STATES,
+        )
+        first = self._count - steps
+        self.items = [Item(kind, first + at if at else self.start) for kind, at in items.tolist()]
+        self._join_ruled_out()
+
+    @property
+    def first_is_settled(self) -> bool:
+        """Return whether the end of the first item can be made final."""
+        settled = max(self._count - SETTLED_STEPS, self._required)
+        return len(self.items) > 1 and self.items[1].start <= settled
+
+    def close_first(self) -> None:
+        """Make the end of the first item final, and remove that item from `items`."""
+        del self.items[0]
+        self.start, self._opening = self.items[0].start, np.eye(KINDS)[self.items[0].kind]
+
+    def require_start(self, steps_ago: int) -> None:
+        """Force a final boundary about `steps_ago` steps ago, as when a new title has arrived.
+
+        An existing boundary near that step is used if there is one. Otherwise an item is split.
+        """
+        reported = self._count - steps_ago
+        # A boundary that is nearer to the previous reported start belongs to that start.
+        first = max(reported - MAX_LATE_STEPS, (self._last_reported + reported) // 2)
+        last = min(reported + MAX_EARLY_STEPS, self._count - LEAST_ITEM_STEPS)
+        index = max(bisect([item.start for item in self.items], last) - 1, 0)
+        if (item := self.items[index]).start < min(first, reported - LEAST_ITEM_STEPS):
+            item, index = (
+                item._replace(start=self._likeliest_start(first, reported) or reported),
+                index + 1,
+            )
+            self.items.insert(index, item)
+        if index and abs(item.start - reported) <= 1:  # the reported step is the more exact
+            self.items[index] = item._replace(start=reported)
+        self._last_reported, self._required = (
+            max(reported, self._last_reported),
+            self.items[index].start,
+        )
+
+    def rule_out_start(self, steps_ago: int, track_steps_ago: int) -> None:
+        """Forbid a track boundary about `steps_ago` steps ago.
+
+        Call this when the track that started `track_steps_ago` steps ago is known to continue.
+        """
+        reported, track_start = self._count - steps_ago, self._count - track_steps_ago
+        first = max(reported - MAX_LATE_STEPS, track_start + MAX_EARLY_STEPS)
+        self._ruled_out = range(first, reported + MAX_EARLY_STEPS)
+        self._join_ruled_out()
+
+    def _join_ruled_out(self) -> None:
+        """Merge neighbouring items of the same state whose boundary has been ruled out."""
+        for index in range(len(self.items) - 1, 0, -1):
+            before, item = self.items[index - 1 : index + 1]
+            if item.start in self._ruled_out and before.state == item.state:
+                self.items[index - 1 : index + 1] = [before._replace(kind=SONG)]
+
+    def _likeliest_start(self, first: int, last: int) -> int | None:
+        """Return the step in `first` to `last` where a song likeliest starts, if any stands out."""
+        steps = np.arange(max(first, self._count - OPEN_STEPS + 1), last + 1)
+        weights = self._starts[steps - self._count, SONG]
+        stands_out = weights.max() >= HINT_SHARE * weights.sum()
+        return int(steps[weights.argmax()]) if stands_out else None
 
 
 @kernel
 def backward(
     starts: Doubles, fits: Doubles, lengths: Doubles, transitions: Doubles, unfinished: Doubles
 ) -> tuple[Doubles, Doubles, Doubles]:
-    """Sum over all that can follow each step. Each result is shaped (kinds, steps + 1).
+    """Run the backward pass: sum the weights of all the divisions that can follow each step.
 
-    Returns the product of the fits before each step; that times the weight of all that follows an
-    item which ends there; and the weight of all that follows the start of an item there.
-    `unfinished` holds the weight of each kind for being the last.
+    `unfinished` holds the weight of each kind for the last item. The three results are shaped
+    (kinds, steps + 1):
+
+        products: The product of the fits before each step.
+        endings: `products` times the weight of all that can follow an item that ends at the step.
+        onwards: The weight of an item that starts at the step, with all that can follow it.
     """
     steps, kinds = fits.shape
     products, endings, onwards = np.zeros((3, kinds, steps + 1))
@@ -74,7 +263,11 @@ def backward(
 def end_chances(
     start: int, age: int, opening: Doubles, lengths: Doubles, products: Doubles, endings: Doubles
 ) -> Doubles:
-    """Return the chance of each kind and end of one item. The last column is for no end yet."""
+    """Return the probability of each kind and end step, for the item that starts at `start`.
+
+    The result is shaped (kinds, steps + 1). Its last column means that the item has not ended yet.
+    `products` and `endings` come from `backward`.
+    """
     kinds, steps = len(endings), endings.shape[1] - 1
     chances, total = np.zeros((kinds, steps + 1)), 0.0
     for kind in range(kinds):
@@ -100,12 +293,13 @@ def divide(
     opening: Doubles,
     groups: Integers,
 ) -> tuple[Integers, float]:
-    """Return a row of (kind, start) for each item, and the chance that the last one is right.
+    """Divide a run of steps into items.
 
-    Kinds with the same number in `groups` pool their chances against the others.
+    Returns a (kind, start) row for each item, and the probability that the last item is right.
+    Kinds with the same number in `groups` add up their probabilities when a kind is chosen.
 
-    Each item ends at the median of its possible ends. Unlike the single likeliest division, that
-    also finds a boundary that is certain but could be anywhere in a long crossfade.
+    Each item ends at the median of its possible ends. Unlike the single likeliest division, the
+    median also finds a boundary that certainly exists but could be anywhere in a long crossfade.
     """
     steps, kinds = fits.shape
     products, endings, _ = backward(starts, fits, lengths, transitions, np.ones(kinds))
@@ -123,10 +317,8 @@ def divide(
             pooled[groups[other]] += chances[other, end]
             goes_on += chances[other, steps]
         for other in range(kinds):
-            if (pooled[groups[other]], chances[other, end]) > (
-                pooled[groups[kind]],
-                chances[kind, end],
-            ):
+            best = pooled[groups[kind]], chances[kind, end]
+            if (pooled[groups[other]], chances[other, end]) > best:
                 kind = other
         items[count, 0], items[count, 1] = kind, start
         count += 1
@@ -135,174 +327,6 @@ def divide(
         for other in range(kinds):
             opening[other] = transitions[kind, other] * starts[end, other]
         start, age, has_started = end, 0, 1 - goes_on
-
-
-# The kinds of item. A spot is music that is no song, such as a jingle or an advert.
-SONG, SPOT, SPEECH, NOISE = range(KINDS := 4)
-KIND_STATES = np.array([STATES.index(state) for state in ("music", "music", "speech", "noise")])
-OPEN_STEPS = 120  # how far back a boundary can be placed
-SETTLED_STEPS = int(AFTER[-1])  # a boundary this old is final
-LEAST_ITEM_STEPS = 4
-# The weights of lengths are fitted at these, and interpolated between them.
-LENGTH_KNOTS = np.array([LEAST_ITEM_STEPS, 8, 14, 24, 40, 70, 120, 200, 300, 420, 600])
-LATEST_PROOF_STEPS, EARLIEST_PROOF_STEPS = 56, 16  # by which a title can miss its track's start
-CALM_CHANCE, CALM_STEPS = 0.99, 4  # while one item is this likely, the steps are divided less often
-HINT_SHARE = 0.3  # of the weight of all starts near a title
-# The network's scores stay within these, so that no product of their weights can overflow.
-MOST_START, MOST_FIT = 20.0, 1.5
-
-
-@dataclass(frozen=True, eq=False)
-class Network:
-    """The first layer sums over the ranges that have been heard. Others have a bias for each."""
-
-    before: Floats = shaped(len(BEFORE), "step cues", "units")
-    after: Floats = shaped(len(AFTER), "cues", "units")
-    first_bias: Floats = shaped(len(AFTER), "units")
-    second: Floats = shaped("units", "second units")
-    second_bias: Floats = shaped(len(AFTER), "second units")
-    last: Floats = shaped("second units", 2 * KINDS)  # the starts, and then the fits
-    last_bias: Floats = shaped(len(AFTER), 2 * KINDS)
-
-
-@dataclass(frozen=True, eq=False)
-class Order:
-    """Logarithms of weights."""
-
-    lengths: Floats = shaped(KINDS, len(LENGTH_KNOTS))
-    transitions: Floats = shaped(KINDS, KINDS)
-
-    @cached_property
-    def length_weights(self) -> Doubles:
-        steps = np.arange(LENGTH_KNOTS[-1] + 1)
-        logs = [np.interp(steps, LENGTH_KNOTS, row) for row in self.lengths]
-        return np.exp(logs) * (steps >= LEAST_ITEM_STEPS)
-
-    @cached_property
-    def transition_weights(self) -> Doubles:
-        """Only music can follow its own kind: talk is not divided by speaker."""
-        is_possible = ~np.diag([kind in (SPEECH, NOISE) for kind in range(KINDS)])
-        return np.exp(self.transitions, dtype=np.float64) * is_possible
-
-
-@dataclass(frozen=True, eq=False)
-class TrackModel:
-    timbre: Metric
-    network: Network
-    order: Order
-
-    def save(self, path: Path) -> None:
-        with replacing(path) as file:
-            storage.write(file, {"kind": "tracks"}, FAMILIES, **vars(self))
-
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        with storage.reading(path.read_bytes(), str(path)) as reader:
-            timbre, network = reader.part("timbre", Metric), reader.part("network", Network)
-            return cls(timbre, network, reader.part("order", Order))
-
-
-@cache
-def bundled_track_model() -> TrackModel:
-    return TrackModel.load(bundled_path("tracks"))
-
-
-class Item(NamedTuple):
-    kind: int
-    start: int  # as a count of the steps before it
-
-    @property
-    def state(self) -> State:
-        return STATES[int(KIND_STATES[self.kind])]
-
-
-class TrackFilter:
-    """Follows one unbroken run of sound, whose first step has the number `start`."""
-
-    def __init__(self, model: TrackModel, start: int) -> None:
-        self._model, self._views = model, Views(model.timbre)
-        self._units = np.zeros((SETTLED_STEPS, len(model.network.second)), np.float32)
-        self._starts, self._fits = np.ones((2, OPEN_STEPS, KINDS))  # oldest first
-        self.start = self._count = start  # of the first open item, and of all steps
-        self._opening = np.ones(KINDS)  # the weights of its kinds, from before the open steps
-        self._proof = -OPEN_STEPS  # the step of the latest proof of a start
-        self._required = start  # the latest boundary that a title has made final
-        self._ruled_out = range(0)  # steps at which music cannot follow music
-        self.items: list[Item] = []  # the open ones. Any but the first may yet move or vanish
-        self.chance = 0.0  # that the last of them is right
-
-    def add(self, sound: StepSound, title: TitleCues) -> None:
-        self._views.add(sound, title)
-        age = self._count - self.start
-        is_calm = len(self.items) == 1 and self.chance > CALM_CHANCE
-        if age >= OPEN_STEPS and not is_calm:
-            self._opening *= self._fits[0] / (self._opening @ self._fits[0])
-        cues, n = self._views.cues, self._model.network
-        first_layer = n.before, n.after, n.first_bias
-        later_layers = n.second, n.second_bias, n.last, n.last_bias
-        state = self._units, self._starts, self._fits
-        _score(cues.before, cues.after, self._count, *first_layer, *later_layers, *state)
-        self._count += 1
-        if is_calm and self._count % CALM_STEPS:
-            return
-        steps, order = min(age + 1, OPEN_STEPS), self._model.order
-        items, self.chance = divide(
-            self._starts[-steps:],
-            self._fits[-steps:],
-            order.length_weights,
-            order.transition_weights,
-            age + 1 - steps,
-            self._opening,
-            KIND_STATES,
-        )
-        first = self._count - steps
-        self.items = [Item(kind, first + at if at else self.start) for kind, at in items.tolist()]
-        self._join_ruled_out()
-
-    @property
-    def first_is_settled(self) -> bool:
-        """Whether the end of the first item is old enough to be final."""
-        settled = max(self._count - SETTLED_STEPS, self._required)
-        return len(self.items) > 1 and self.items[1].start <= settled
-
-    def close_first(self) -> None:
-        """Make the end of the first item final."""
-        del self.items[0]
-        self.start, self._opening = self.items[0].start, np.eye(KINDS)[self.items[0].kind]
-
-    def require_start(self, steps_ago: int) -> None:
-        """Make an item start for good about then, because a title or the like has proved it."""
-        proof = self._count - steps_ago
-        # A boundary that is nearer to the proof before this one belongs to that.
-        first = max(proof - LATEST_PROOF_STEPS, (self._proof + proof) // 2)
-        last = min(proof + EARLIEST_PROOF_STEPS, self._count - LEAST_ITEM_STEPS)
-        index = max(bisect([item.start for item in self.items], last) - 1, 0)
-        if (item := self.items[index]).start < min(first, proof - LEAST_ITEM_STEPS):
-            item, index = item._replace(start=self._hint(first, proof) or proof), index + 1
-            self.items.insert(index, item)
-        if index and abs(item.start - proof) <= 1:  # the proof is exact, and the sound is not
-            self.items[index] = item._replace(start=proof)
-        self._proof, self._required = max(proof, self._proof), self.items[index].start
-
-    def rule_out_start(self, steps_ago: int, track_steps_ago: int) -> None:
-        """Let no track start about then, because one that began earlier has proved to go on."""
-        proof, track_proof = self._count - steps_ago, self._count - track_steps_ago
-        first = max(proof - LATEST_PROOF_STEPS, track_proof + EARLIEST_PROOF_STEPS)
-        self._ruled_out = range(first, proof + EARLIEST_PROOF_STEPS)
-        self._join_ruled_out()
-
-    def _join_ruled_out(self) -> None:
-        for index in range(len(self.items) - 1, 0, -1):
-            before, item = self.items[index - 1 : index + 1]
-            if item.start in self._ruled_out and before.state == item.state:
-                self.items[index - 1 : index + 1] = [before._replace(kind=SONG)]
-
-    def _hint(self, first: int, last: int) -> int | None:
-        """Return the step among those at which the sound hints at a start, if one stands out."""
-        steps = np.arange(max(first, self._count - OPEN_STEPS + 1), last + 1)
-        weights = self._starts[steps - self._count, SONG]
-        stands_out = weights.max() >= HINT_SHARE * weights.sum()
-        return int(steps[weights.argmax()]) if stands_out else None
 
 
 @kernel
@@ -321,7 +345,7 @@ def _score(
     starts: Doubles,
     fits: Doubles,
 ) -> None:
-    """Make room for the newest step, and score each step for which a range has just ended."""
+    """Shift `starts` and `fits` by one step, and score each step whose range has just ended."""
     for step in range(OPEN_STEPS - 1):
         for kind in range(KINDS):
             starts[step, kind], fits[step, kind] = starts[step + 1, kind], fits[step + 1, kind]
@@ -344,7 +368,7 @@ def _score(
 
 @kernel
 def _add_product(inputs: Floats, weights: Floats, floor: float, out: Floats) -> None:
-    """Inputs count as `floor` at least, so a floor of 0 makes them rectified units."""
+    """Add `maximum(inputs, floor) @ weights` to `out`. A floor of 0 gives a ReLU activation."""
     for i in range(len(inputs)):
         value, row = max(inputs[i], np.float32(floor)), weights[i]
         for j in range(len(out)):

@@ -1,1 +1,1 @@
-"""From labelled audio to a model, and how good that model is. Never imported to listen."""
+"""Trains genre models from labelled audio, and evaluates them. Live analysis never imports this."""

@@ -1,4 +1,7 @@
-"""The process in which a daemon has its corrections learned: a Task in, a Result out."""
+"""The subprocess that trains a model on the user's corrections, for a running daemon.
+
+It reads one Task from standard input and writes one Result to standard output, both as msgpack.
+"""
 
 import os
 import signal
@@ -21,5 +24,5 @@ def main() -> None:
 
 signal.signal(signal.SIGINT, signal.SIG_DFL)
 if sys.platform != "win32":
-    os.nice(19)  # before the imports, which take seconds: live analysis always comes first
+    os.nice(19)  # live analysis comes first, even during the slow imports in `main`
 main()

@@ -1,8 +1,8 @@
-"""Fits the classifiers that have a diffusion map.
+"""Fits each kind of classifier to a dataset.
 
-Learns the metric: the directions that part clouds, and are blind to how a sound travelled.
-
-The gain-ratio paper: ranking descriptors (its section 5) and genres as ranges (6.2).
+`fit_learned` is the default: a learned metric, a diffusion map and cluster densities. `fit_paper`
+is the diffusion-map paper's method. `fit_ranges` is the gain-ratio paper's method (its section
+6.2), which uses the descriptor ranking of that paper's section 5.
 """
 
 from typing import NamedTuple
@@ -12,32 +12,12 @@ import numpy as np
 from ..audio import Floats, Integers
 from ..model.classifiers import Density, MapClassifier, RangeClassifier, Votes
 from ..model.diffusion import DiffusionMap, Metric, RoundMetric
-from .clusters import BOUND_DEVIATIONS, Scatter, scatter_of
+from .clusters import BOUND_DEVIATIONS, Scatter, measure_scatter
 from .dataset import Dataset
 
-LEAST_AXES = 3  # two genres need only one, but a line makes a poor map
-SHRINKAGE = 25.0  # over the root of the count of tracks: few cannot be trusted with correlations
-SOFTNESS = 0.5  # in typical distances from the centre
-
-
-def fit_metric(scatter: Scatter) -> RoundMetric:
-    """Shrinkage LDA."""
-    mean, deviation, size = scatter.mean, scatter.deviation, len(scatter.mean)
-    shrinkage = SHRINKAGE / np.sqrt(scatter.rests_on) * np.diag(scatter.within_clouds + 1e-3)
-    nuisance = scatter.nuisance + shrinkage
-    axes = np.linalg.solve(nuisance, scatter.centres.T).T[:-1]
-    if (spare := min(LEAST_AXES, size) - len(axes)) > 0:
-        widest = np.linalg.eigh(nuisance).eigenvectors[:, -spare:]
-        axes = np.vstack([axes, widest.T])
-    # Whitening makes every cloud about a ball; axes beyond the descriptors' rank fall away.
-    spreads, turns = np.linalg.eigh(axes @ nuisance @ axes.T)
-    kept = spreads > 1e-10 * spreads.max()
-    axes = (turns[:, kept] / np.sqrt(spreads[kept])).T @ axes
-    softness = SOFTNESS * np.median(np.linalg.norm(scatter.tracks @ axes.T, axis=1))
-    reach = BOUND_DEVIATIONS * deviation
-    linear = Metric(mean - reach, mean + reach, mean, (axes / deviation).astype(np.float32))
-    return RoundMetric(**vars(linear), softness=np.array([softness], np.float32))
-
+LEAST_AXES = 3  # two genres need only one axis, but a line makes a poor map
+SHRINKAGE = 25.0  # divided by √tracks, because few tracks give unreliable correlations
+SOFTNESS = 0.5  # of the RoundMetric, in median distances from the centre
 
 PAPER_LANDMARKS = 400
 PAPER_WIDTH = 4.0  # of the kernel, in median squared distances
@@ -48,26 +28,52 @@ PAPER_MOST_EXAMPLES = 5_000
 LANDMARKS = 512
 WIDTH = 0.7
 DIFFUSION_TIME = 0.4
-SPARE_COORDINATES = 10  # beyond the metric's axes: these hold the map's curvature
-EXAMPLES_PER_CLOUD = 128
-# By the count of examples: σ² of the neighbours' kernel, in a cloud's mean squared radii. A small
-# library needs a wider kernel.
+SPARE_COORDINATES = 10  # in addition to the metric's axes, to hold the map's curvature
+EXAMPLES_PER_CLUSTER = 128
+# σ² of the density kernel in mean squared cluster radii, by the number of examples. A small library
+# needs a wider kernel.
 NEIGHBOURHOODS = {1_000: 0.45, 2_000: 0.3}
+
+PULSE_CLARITY = "acoustic.pulse_clarity"
+TOP_DESCRIPTORS = 3
+
+
+def _fit_metric(scatter: Scatter) -> RoundMetric:
+    """Fit the metric that best separates the clusters, by LDA with shrinkage."""
+    mean, deviation, size = scatter.mean, scatter.deviation, len(scatter.mean)
+    shrinkage = SHRINKAGE / np.sqrt(scatter.track_count) * np.diag(scatter.within_clusters + 1e-3)
+    nuisance = scatter.nuisance + shrinkage
+    axes = np.linalg.solve(nuisance, scatter.centres.T).T[:-1]
+    if (spare := min(LEAST_AXES, size) - len(axes)) > 0:
+        widest = np.linalg.eigh(nuisance).eigenvectors[:, -spare:]
+        axes = np.vstack([axes, widest.T])
+    # Whiten, so that each cluster is roughly a sphere. Drop axes beyond the descriptors' rank.
+    spreads, turns = np.linalg.eigh(axes @ nuisance @ axes.T)
+    kept = spreads > 1e-10 * spreads.max()
+    axes = (turns[:, kept] / np.sqrt(spreads[kept])).T @ axes
+    softness = SOFTNESS * np.median(np.linalg.norm(scatter.tracks @ axes.T, axis=1))
+    reach = BOUND_DEVIATIONS * deviation
+    linear = Metric(mean - reach, mean + reach, mean, (axes / deviation).astype(np.float32))
+    return RoundMetric(**vars(linear), softness=np.array([softness], np.float32))
 
 
 def fit_paper(data: Dataset) -> MapClassifier:
-    """The paper's method, on whole windows: a scale for each descriptor, the map, 5-NN."""
+    """Fit the diffusion-map paper's classifier to a sample of each genre's whole windows."""
     windows = np.flatnonzero(data.whole)
     labels = data.labels[data.tracks]
     rng = np.random.default_rng(0)
     most = PAPER_MOST_EXAMPLES // len(data.genres)
-    chosen = [
-        rng.permutation(windows[labels[windows] == g])[:most] for g in range(len(data.genres))
-    ]
-    return paper_classifier([data.values[data.rows[some]] for some in chosen], PAPER_WIDTH)
+    by_genre = (windows[labels[windows] == genre] for genre in range(len(data.genres)))
+    samples = [data.values[data.rows[rng.permutation(members)[:most]]] for members in by_genre]
+    return paper_classifier(samples, PAPER_WIDTH)
 
 
 def paper_classifier(by_genre: list[Floats], relative_width: float) -> MapClassifier:
+    """Fit standardisation, a diffusion map and 5-nearest-neighbours, as the paper does.
+
+    `by_genre` holds each genre's descriptor vectors. `relative_width` is σ² of the map's kernel, in
+    median squared distances.
+    """
     values = np.concatenate(by_genre)
     mean, deviation = values.mean(axis=0), values.std(axis=0) + 1e-12
     reach = 1000 * deviation  # in effect no bound: the paper has none
@@ -80,14 +86,13 @@ def paper_classifier(by_genre: list[Floats], relative_width: float) -> MapClassi
     )
     extended = np.array([diffusion.extend(point) for point in points])
     counts, neighbours = np.array([*map(len, by_genre)]), min(PAPER_NEIGHBOURS, len(points))
-    return MapClassifier(
-        metric, diffusion, Votes(extended.T.copy(), counts, np.array([neighbours]))
-    )
+    votes = Votes(extended.T.copy(), counts, np.array([neighbours]))
+    return MapClassifier(metric, diffusion, votes)
 
 
 def fit_learned(data: Dataset) -> MapClassifier:
-    """A learned metric, the map, and the density of each cloud's tracks on it."""
-    metric, points, counts = learned_examples(data)
+    """Fit a learned metric, a diffusion map, and the density of each cluster on that map."""
+    metric, points, counts = fit_metric_and_examples(data)
     diffusion = DiffusionMap.fit(
         _landmarks(points, LANDMARKS),
         coordinates=points.shape[1] + SPARE_COORDINATES,
@@ -95,28 +100,32 @@ def fit_learned(data: Dataset) -> MapClassifier:
         time=DIFFUSION_TIME,
     )
     extended = np.array([diffusion.extend(point) for point in points])
-    return MapClassifier(metric, diffusion, density_of(extended, counts))
+    return MapClassifier(metric, diffusion, fit_density(extended, counts))
 
 
-def learned_examples(data: Dataset) -> tuple[Metric, Floats, list[int]]:
-    """The metric, each cloud's examples as it places them, and how many each has."""
-    scatter, chosen = scatter_of(data), example_tracks(data)
-    metric, tracks = fit_metric(scatter), scatter.mean + scatter.tracks[chosen] * scatter.deviation
+def fit_metric_and_examples(data: Dataset) -> tuple[Metric, Floats, list[int]]:
+    """Return a fitted metric, the example tracks projected by it, and their count per cluster."""
+    scatter, chosen = measure_scatter(data), example_tracks(data)
+    metric, tracks = _fit_metric(scatter), scatter.mean + scatter.tracks[chosen] * scatter.deviation
     points = np.array([metric.project(values) for values in tracks])
     return metric, points, np.bincount(data.labels[chosen]).tolist()
 
 
 def example_tracks(data: Dataset) -> Integers:
-    """Those that stand on the map, cloud after cloud. The user's own come before inherited ones."""
+    """Return the indices of the tracks to store as examples on the map, sorted by cluster.
+
+    If a cluster has too many tracks, the user's tracks are preferred to inherited ones.
+    """
     shuffled = np.random.default_rng(0).permutation
-    clouds = (shuffled(np.flatnonzero(data.labels == n)) for n in range(len(data.genres)))
-    ranked = (own[np.argsort(data.inherited[own], kind="stable")] for own in clouds)
-    return np.concatenate([own[:EXAMPLES_PER_CLOUD] for own in ranked])
+    clusters = (shuffled(np.flatnonzero(data.labels == n)) for n in range(len(data.genres)))
+    ranked = (tracks[np.argsort(data.inherited[tracks], kind="stable")] for tracks in clusters)
+    return np.concatenate([tracks[:EXAMPLES_PER_CLUSTER] for tracks in ranked])
 
 
-def density_of(points: Floats, counts: list[int]) -> Density:
-    clouds = np.split(points, np.cumsum(counts)[:-1])
-    spread = sum(len(cloud) * cloud.var(axis=0).sum() for cloud in clouds) / len(points)
+def fit_density(points: Floats, counts: list[int]) -> Density:
+    """Return a Density for points sorted by cluster, with a kernel width to suit their spread."""
+    clusters = np.split(points, np.cumsum(counts)[:-1])
+    spread = sum(len(cluster) * cluster.var(axis=0).sum() for cluster in clusters) / len(points)
     neighbourhood = np.interp(len(points), [*NEIGHBOURHOODS], [*NEIGHBOURHOODS.values()])
     width = np.array([neighbourhood * spread + 1e-9], np.float32)
     return Density(points.T.copy(), np.array(counts), width)
@@ -126,18 +135,19 @@ def _landmarks(points: Floats, count: int) -> Floats:
     return np.random.default_rng(0).permutation(points)[:count]
 
 
-PULSE_CLARITY = "acoustic.pulse_clarity"
-TOP_DESCRIPTORS = 3
-
-
 class Gain(NamedTuple):
+    """How much one variable tells about another: two amounts in bits, and their ratio."""
+
     gain: float
     split_information: float
     ratio: float
 
 
 def information_gain(partition: Integers, classes: Integers) -> Gain:
-    """How much a partition tells about the classes, in bits. A constant scores 0."""
+    """Return how much a partition of the samples tells about their classes.
+
+    Both arguments hold one integer for each sample. A constant partition scores 0.
+    """
     counts = np.zeros((partition.max() + 1, classes.max() + 1))
     np.add.at(counts, (partition, classes), 1)
     counts = counts[counts.any(axis=1)]
@@ -149,37 +159,48 @@ def information_gain(partition: Integers, classes: Integers) -> Gain:
 
 
 def _entropy(counts: np.ndarray) -> np.ndarray:
-    """In bits, along the last axis."""
+    """Return the entropy in bits of the counts along the last axis."""
     shares = counts / counts.sum(axis=-1, keepdims=True)
     return np.asarray((shares * np.log2(1 / np.where(shares > 0, shares, 1))).sum(axis=-1))
 
 
 def thirds_of_range(values: np.ndarray) -> Integers:
-    """Low, medium or high, as the paper bins them."""
+    """Label each value 0, 1 or 2, by cutting the range into equal thirds as the paper does."""
     return np.digitize(values, np.linspace(values.min(), values.max(), 4)[1:3], right=True)
 
 
-def thirds_by_count(values: np.ndarray) -> Integers:
-    """Low, medium or high, equally filled: one stray track cannot squeeze the rest together."""
+def _thirds_by_count(values: np.ndarray) -> Integers:
+    """Label each value 0, 1 or 2, in equally full bins, so that an outlier has little effect."""
     return np.digitize(values, np.quantile(values, [1 / 3, 2 / 3]), right=True)
 
 
-def threshold(extreme: np.ndarray, average: np.ndarray) -> np.ndarray:
-    """The paper's formula: three quarters of the way from the average to the maximum."""
+def paper_threshold(extreme: np.ndarray, average: np.ndarray) -> np.ndarray:
+    """Return the gain-ratio paper's threshold: 3/4 of the way from the average to the extreme."""
     return np.asarray((extreme + average) / 2 + (extreme - average) / 4)
 
 
-class Ranked(NamedTuple):
-    """One descriptor against pulse clarity."""
+class RankedDescriptor(NamedTuple):
+    """How well one descriptor predicts pulse clarity.
+
+    Attributes:
+        overall: The gain over all tracks.
+        by_genre: The gain ratio within each genre.
+        threshold: The paper's threshold of those ratios, by which descriptors are ranked.
+    """
 
     name: str
     overall: Gain
-    by_genre: list[float]  # gain ratios
-    threshold: float  # of those
+    by_genre: list[float]
+    threshold: float
 
 
-def rank_by_pulse_clarity(columns: dict[str, np.ndarray], labels: Integers) -> list[Ranked]:
-    """Every column but pulse clarity, with the highest threshold first."""
+def rank_by_pulse_clarity(
+    columns: dict[str, np.ndarray], labels: Integers
+) -> list[RankedDescriptor]:
+    """Rank the other descriptors by how well they predict pulse clarity, best first.
+
+    `columns` holds each descriptor's value for each track, and `labels` each track's genre.
+    """
 
     def gain(name: str, tracks: np.ndarray) -> Gain:
         clarity = thirds_of_range(columns[PULSE_CLARITY][tracks])
@@ -188,31 +209,32 @@ def rank_by_pulse_clarity(columns: dict[str, np.ndarray], labels: Integers) -> l
     ranking = []
     for name in sorted(columns.keys() - {PULSE_CLARITY}):
         ratios = np.array([gain(name, labels == genre).ratio for genre in np.unique(labels)])
-        score = float(threshold(ratios.max(), ratios.mean()))
-        ranking.append(Ranked(name, gain(name, labels >= 0), ratios.tolist(), score))
+        score = float(paper_threshold(ratios.max(), ratios.mean()))
+        ranking.append(RankedDescriptor(name, gain(name, labels >= 0), ratios.tolist(), score))
     return sorted(ranking, key=lambda ranked: -ranked.threshold)
 
 
 def top_by_pulse_clarity(data: Dataset) -> dict[str, float]:
+    """Return the three descriptors that best predict pulse clarity, with their scores."""
     columns = dict(zip(data.descriptors, data.track_values().T, strict=True))
     ranking = rank_by_pulse_clarity(columns, data.labels)[:TOP_DESCRIPTORS]
     return {ranked.name: ranked.threshold for ranked in ranking}
 
 
 def top_by_genre(data: Dataset, count: int) -> dict[str, float]:
-    """The descriptors with the highest gain ratio against the genre, and those ratios."""
+    """Return the `count` descriptors that best predict the genre, with their gain ratios."""
     ratios = {
-        name: information_gain(thirds_by_count(column), data.labels).ratio
+        name: information_gain(_thirds_by_count(column), data.labels).ratio
         for name, column in zip(data.descriptors, data.track_values().T, strict=True)
     }
     return dict(sorted(ratios.items(), key=lambda item: -item[1])[:count])
 
 
 def fit_ranges(data: Dataset) -> RangeClassifier:
-    """Each genre's range runs from the threshold below its average to the one above."""
+    """Fit each genre's range of each descriptor, between the paper's lower and upper thresholds."""
     values = data.track_values()
     by_genre: list[Floats] = [values[data.labels == genre] for genre in range(len(data.genres))]
     lowest, mean, highest = (
-        np.array([reduce(own, axis=0) for own in by_genre]) for reduce in (np.min, np.mean, np.max)
+        np.array([stat(rows, axis=0) for rows in by_genre]) for stat in (np.min, np.mean, np.max)
     )
-    return RangeClassifier(threshold(lowest, mean), mean, threshold(highest, mean))
+    return RangeClassifier(paper_threshold(lowest, mean), mean, paper_threshold(highest, mean))

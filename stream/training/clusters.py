@@ -1,6 +1,6 @@
-"""Parts each genre into the clouds that it really is: its styles, or else its eras.
+"""Divides a dataset's genres into clusters, and measures the variation within and between them.
 
-How a dataset's descriptors vary: between clouds, between tracks, and within them.
+A dataset is *labelled by cluster* when its `genres` and `labels` name clusters instead of genres.
 """
 
 from collections import Counter
@@ -15,18 +15,29 @@ from ..model.genre_model import Cluster
 from .corpus import LEAST_TRACKS
 from .dataset import Dataset
 
-# Before it is heard, a cloud is as likely as its count of tracks to this power. The genres' totals
-# are then evened out to the second power: 0 would make them equal, however little each knows.
-CLOUD_POWER, GENRE_POWER = 0.5, 0.75
-OWN_ODDS = 3.5  # against inherited clouds: people add the music that they play
+# A cluster's prior is its number of tracks to CLUSTER_POWER. Each genre's total is then raised to
+# GENRE_POWER, where 0 would make all genres equally likely, however few tracks they have.
+CLUSTER_POWER, GENRE_POWER = 0.5, 0.75
+USER_ODDS = 3.5  # a factor on the prior of a user's clusters: people add the music that they play
+
+BOUND_DEVIATIONS = 4  # z-scores are clipped to this
+BATCH_WINDOWS = 4_000
+# A metric should ignore three kinds of variation: between windows of one track (weight 1), between
+# tracks of one cluster, and between a window and its copy through a room or a codec.
+BETWEEN_TRACKS, BETWEEN_COPIES = 1.2, 1.0
+BORROWED_TRACKS = 150  # a base model's statistics count as at most this many of the user's tracks
 
 
-def one_cloud_each(data: Dataset) -> tuple[tuple[Cluster, ...], Dataset]:
+def one_cluster_per_genre(data: Dataset) -> tuple[tuple[Cluster, ...], Dataset]:
+    """Return one cluster for each genre, and the dataset unchanged."""
     return tuple(map(Cluster, range(len(data.genres)))), data
 
 
-def styles_and_eras(data: Dataset) -> tuple[tuple[Cluster, ...], Dataset]:
-    """The clouds, and the data with them in place of its genres."""
+def split_by_style_and_era(data: Dataset) -> tuple[tuple[Cluster, ...], Dataset]:
+    """Split each genre into clusters by style, or by era for tracks without a common style.
+
+    Returns the clusters, and the dataset labelled by cluster.
+    """
     tracks = list(zip(data.labels.tolist(), data.styles, data.eras, strict=True))
     styles = Counter((genre, style) for genre, style, _ in tracks)
     keys = [
@@ -36,136 +47,142 @@ def styles_and_eras(data: Dataset) -> tuple[tuple[Cluster, ...], Dataset]:
     sizes = Counter(keys)
     keys = [key if sizes[key] >= LEAST_TRACKS else (key[0], "", "") for key in keys]
     sizes = Counter(keys)
-    # The few tracks that a genre's clouds leave over would make a poor one of their own.
+    # Drop a genre's leftover tracks if they are too few to make a cluster.
     parts = Counter(genre for genre, _, _ in sizes)
     kept = sorted(key for key, size in sizes.items() if size >= LEAST_TRACKS or parts[key[0]] == 1)
     numbers = np.array([kept.index(key) if key in kept else -1 for key in keys])
 
     genres = np.array([genre for genre, _, _ in kept])
-    priors = np.array([sizes[key] for key in kept]) ** CLOUD_POWER
+    priors = np.array([sizes[key] for key in kept]) ** CLUSTER_POWER
     priors *= np.bincount(genres, priors)[genres] ** (GENRE_POWER - 1)
-    parted = replace(data, genres=tuple(map(str, kept)), labels=numbers).subset(numbers >= 0)
-    priors *= OWN_ODDS ** (
-        np.bincount(parted.labels, ~parted.inherited) / np.bincount(parted.labels)
+    clustered = replace(data, genres=tuple(map(str, kept)), labels=numbers).subset(numbers >= 0)
+    priors *= USER_ODDS ** (
+        np.bincount(clustered.labels, ~clustered.inherited) / np.bincount(clustered.labels)
     )
     logs = np.log(priors / priors.sum()).round(4).tolist()
-    clouds = tuple(
+    clusters = tuple(
         Cluster(key[0], key[1] or None, log) for key, log in zip(kept, logs, strict=True)
     )
-    return clouds, parted
-
-
-BOUND_DEVIATIONS = 4
-BATCH_WINDOWS = 4_000
-# What a direction should not measure, beside how the windows of one track differ: how the tracks
-# of one cloud differ, and how a window differs from its copy through a room or a codec.
-BETWEEN_TRACKS, BLINDNESS = 1.2, 1.0
-BORROWED_TRACKS = 150  # other music's scatter is worth this many tracks of one's own, at most
+    return clusters, clustered
 
 
 class Scatter(NamedTuple):
-    """All but the mean and the deviation is in standard scores."""
+    """How the descriptors of a dataset vary. All but `mean` and `deviation` is in z-scores.
 
-    rests_on: int  # tracks
+    Attributes:
+        track_count: The number of tracks behind the statistics, including a base model's.
+        nuisance: The covariance that says nothing about the genre, which a metric should ignore.
+        within_clusters: Each descriptor's variance within clusters.
+        within_tracks: Each descriptor's variance between the windows of one track.
+        centres: Each cluster's mean, relative to the mean of all clusters.
+        tracks: Each track's mean.
+    """
+
+    track_count: int
     mean: Floats
     deviation: Floats
     nuisance: Doubles
-    within_clouds: Doubles  # variances
+    within_clusters: Doubles
     within_tracks: Doubles
-    centres: Doubles  # of the clouds, from their common one
-    tracks: Floats  # each one's mean
+    centres: Doubles
+    tracks: Floats
 
 
-def cloud_moments(data: Dataset) -> tuple[Doubles, Doubles]:
-    """Each cloud's mean and variance of each descriptor."""
+def cluster_moments(data: Dataset) -> tuple[Doubles, Doubles]:
+    """Return the mean and the variance of each descriptor in each cluster."""
     weights, labels = data.weights().astype(np.float32), data.labels[data.tracks]
-    origin = data.values[data.rows[0]]  # measured from here, squares keep their precision
+    origin = data.values[data.rows[0]]  # subtracted so that the squares keep their precision
     sums = np.zeros((2, len(data.genres), len(data.descriptors)))
-    for some in _batches(len(data.rows)):
-        values = data.values[data.rows[some]] - origin
-        by_cloud = (labels[some] == np.arange(len(data.genres))[:, None]) * weights[some]
-        sums += by_cloud @ values, by_cloud @ values**2
+    for chunk in _batches(len(data.rows)):
+        values = data.values[data.rows[chunk]] - origin
+        by_cluster = (labels[chunk] == np.arange(len(data.genres))[:, None]) * weights[chunk]
+        sums += by_cluster @ values, by_cluster @ values**2
     shares = np.bincount(labels, weights)[:, None]
     means, squares = sums / shares
     variances = np.maximum(squares - means**2, 0)
-    if heritage := data.heritage:  # of an inherited track, only the mean is left
+    if base := data.base_stats:  # an inherited track is only a mean, so add its variance
         inherited = np.bincount(labels, weights * data.inherited[data.tracks])[:, None] / shares
-        variances += inherited * heritage.within_tracks * heritage.deviation**2
+        variances += inherited * base.within_tracks * base.deviation**2
     return means + origin, variances
 
 
-def scatter_of(data: Dataset) -> Scatter:
-    """That of its own tracks, with what it borrows or inherits."""
-    means, variances = cloud_moments(data)
+def measure_scatter(data: Dataset) -> Scatter:
+    """Return the Scatter of a dataset labelled by cluster, mixed with any base model's."""
+    means, variances = cluster_moments(data)
     shares = np.bincount(data.labels[data.tracks], data.weights())
     mean = (shares @ means).astype(np.float32)
-    variance, heritage = shares @ (variances + (means - mean) ** 2), data.heritage
-    count, theirs = int((~data.inherited).sum()), int(heritage.tracks[0]) if heritage else 0
-    ours = count / (count + (theirs if data.inherited.any() else min(theirs, BORROWED_TRACKS)))
-    if heritage:  # a descriptor may stand still in a few tracks, and move in others
-        variance = ours * variance + (1 - ours) * heritage.deviation**2
+    variance, base = shares @ (variances + (means - mean) ** 2), data.base_stats
+    count, base_count = int((~data.inherited).sum()), int(base.tracks[0]) if base else 0
+    base_weight = base_count if data.inherited.any() else min(base_count, BORROWED_TRACKS)
+    share = count / (count + base_weight)
+    if base:  # a descriptor may be constant in the user's few tracks, but vary in other music
+        variance = share * variance + (1 - share) * base.deviation**2
     deviation = (np.sqrt(variance) + 1e-6).astype(np.float32)
-    within_tracks, between_tracks, centres, tracks = _parts(data, mean, deviation)
+    within_tracks, between_tracks, centres, tracks = _track_scatter(data, mean, deviation)
     within = within_tracks + BETWEEN_TRACKS * between_tracks
-    nuisance = within + BLINDNESS * _scatter_of_copies(data, mean, deviation)
+    nuisance = within + BETWEEN_COPIES * _scatter_of_copies(data, mean, deviation)
     diagonals = np.array([np.diag(within), np.diag(within_tracks)])
-    if heritage:
-        scales = heritage.deviation / deviation
-        nuisance = ours * nuisance + (1 - ours) * heritage.whole_nuisance * np.outer(scales, scales)
-        borrowed = np.array([heritage.within_clouds, heritage.within_tracks]) * scales**2
-        diagonals = ours * diagonals + (1 - ours) * borrowed
+    if base:
+        scales = base.deviation / deviation
+        nuisance = share * nuisance + (1 - share) * base.whole_nuisance * np.outer(scales, scales)
+        borrowed = np.array([base.within_clouds, base.within_tracks]) * scales**2
+        diagonals = share * diagonals + (1 - share) * borrowed
     centres -= shares @ centres
-    return Scatter(
-        count + theirs, mean, deviation, nuisance, diagonals[0], diagonals[1], centres, tracks
-    )
+    in_clusters, in_tracks = diagonals
+    track_count = count + base_count
+    return Scatter(track_count, mean, deviation, nuisance, in_clusters, in_tracks, centres, tracks)
 
 
-def _parts(
+def _track_scatter(
     data: Dataset, mean: Floats, deviation: Floats
 ) -> tuple[Doubles, Doubles, Doubles, Floats]:
-    """The scatter within and between its own tracks, each cloud's centre, and each track's."""
+    """Return the covariance within tracks and between tracks, the cluster means and track means.
+
+    All are in z-scores. The two covariances leave out inherited tracks.
+    """
     weights = data.weights().astype(np.float32)
     total = np.zeros((len(mean), len(mean)))
     tracks = np.zeros((len(data.labels), len(mean)), np.float32)  # weighted sums, at first
-    for some in _batches(len(data.rows)):
-        roots = np.sqrt(weights[some, None])
-        scores = roots * _standard(data.values[data.rows[some]], mean, deviation)
-        mine = scores[~data.inherited[data.tracks[some]]]
-        total += mine.T @ mine
-        present, firsts = np.unique(data.tracks[some], return_index=True)
+    for chunk in _batches(len(data.rows)):
+        roots = np.sqrt(weights[chunk, None])
+        scores = roots * _z_scores(data.values[data.rows[chunk]], mean, deviation)
+        added_scores = scores[~data.inherited[data.tracks[chunk]]]
+        total += added_scores.T @ added_scores
+        present, firsts = np.unique(data.tracks[chunk], return_index=True)
         tracks[present] += np.add.reduceat(roots * scores, firsts)
-    of_tracks = np.bincount(data.tracks, weights).astype(np.float32)[:, None]
-    of_clouds = np.bincount(data.labels, of_tracks[:, 0])[:, None]
+    track_weights = np.bincount(data.tracks, weights).astype(np.float32)[:, None]
+    cluster_weights = np.bincount(data.labels, track_weights[:, 0])[:, None]
     centres = np.array([tracks[data.labels == c].sum(axis=0) for c in range(len(data.genres))])
-    centres = centres / of_clouds
-    tracks /= of_tracks
-    between, own = np.zeros_like(total), np.flatnonzero(~data.inherited)
-    for ours in (own[some] for some in _batches(len(own))):
-        roots = np.sqrt(of_tracks[ours])
-        scores, apart = roots * tracks[ours], roots * (tracks[ours] - centres[data.labels[ours]])
+    centres = centres / cluster_weights
+    tracks /= track_weights
+    between, added = np.zeros_like(total), np.flatnonzero(~data.inherited)
+    for batch in (added[chunk] for chunk in _batches(len(added))):
+        roots = np.sqrt(track_weights[batch])
+        scores, apart = roots * tracks[batch], roots * (tracks[batch] - centres[data.labels[batch]])
         total -= scores.T @ scores
         between += apart.T @ apart
-    share = of_tracks[own].sum() + 1e-12
+    share = track_weights[added].sum() + 1e-12
     return total / share, between / share, centres, tracks
 
 
 def _scatter_of_copies(data: Dataset, mean: Floats, deviation: Floats) -> Doubles:
+    """Return the covariance of the differences between augmented windows and their originals."""
     paired = data.twins >= 0
     copies, twins = data.rows[paired], data.twins[paired]
     roots = np.sqrt(data.emphasis[paired, None], dtype=np.float32)
     total, differing = np.zeros((len(mean), len(mean))), np.zeros(len(mean))
-    for some in _batches(len(copies)):
-        ours, theirs = (_standard(data.values[r[some]], mean, deviation) for r in (copies, twins))
-        moved = roots[some] * (ours - theirs)
+    for chunk in _batches(len(copies)):
+        copy, twin = (_z_scores(data.values[r[chunk]], mean, deviation) for r in (copies, twins))
+        moved = roots[chunk] * (copy - twin)
         total += moved.T @ moved
         differing += np.count_nonzero(moved, axis=0)
-    # A costly encoder hears only some of the copies, and those stand for all.
+    # A costly encoder runs on only some of the copies, so its descriptors average over those.
     differing[: len(data.cheap_descriptors)] = len(copies)
     scales = np.maximum(differing, 1) ** -0.5
     return np.asarray(total * np.outer(scales, scales))
 
 
-def _standard(values: Floats, mean: Floats, deviation: Floats) -> Floats:
+def _z_scores(values: Floats, mean: Floats, deviation: Floats) -> Floats:
     return ((values - mean) / deviation).clip(-BOUND_DEVIATIONS, BOUND_DEVIATIONS)
 
 

@@ -1,6 +1,6 @@
-"""The labelled tracks of some libraries, and an account of all that is left out.
+"""Reads libraries into one list of labelled tracks, and records which tracks are left out and why.
 
-Merges the spellings of one genre, unless the user says otherwise.
+Different spellings of one genre are merged, unless a `--rename` rule keeps them apart.
 """
 
 import os
@@ -25,15 +25,15 @@ from .libraries.library import (
     OnProblem,
     check_count,
     exact_name,
-    moved_paths,
-    tagged,
+    find_moved_files,
     tidy,
+    with_file_tags,
 )
 from .libraries.library import Track as Track
 
-# What programs and people write for no genre at all, as `gist` gives it.
+# Labels that mean "no genre", in normalised spelling.
 BLANKS = {"-", "?", "na", "none", "unknown", "unknowngenre", "genre", "nogenre"}
-# What libraries file the rest under. ID3v1 has `Other`, and 255 for no genre.
+# Labels for miscellaneous music. ID3v1 has `Other`, and uses 255 for no genre.
 CATCH_ALLS = (
     *("Other", "Others", "Other Genre", "Misc", "Miscellaneous", "Various", "General", "Default"),
     *("Undefined", "Unspecified", "Unclassified", "Unclassifiable", "Uncategorized", "Unsorted"),
@@ -43,9 +43,9 @@ CATCH_ALLS = (
     *("Género desconocido", "Desconhecido", "Altro", "Sconosciuto", "Genere sconosciuto"),
     *("Overige", "Onbekend", "Другое", "Неизвестный жанр", "その他", "其他", "未知", "기타"),
 )
-# Download sites put their address in the tag.
+# Download sites put their web address in the genre tag.
 WEB_ADDRESS = re.compile(r"https?://|\bwww\.|\w\.(?:com|net|org|info|ru)\b", re.IGNORECASE)
-SAME = {
+SYNONYMS = {
     "drumandbass": ("dnb", "dandb", "drumbass", "drumnbass", "drumsandbass"),
     "rnb": ("randb", "rhythmandblues", "rhythmnblues", "randbsoul", "rb"),
     "hiphop": ("rap", "hiphoprap", "raphiphop", "rapandhiphop", "hiphopandrap"),
@@ -54,11 +54,17 @@ SAME = {
     "psytrance": ("psychedelictrance",),
     "breakbeat": ("breaks", "breakbeats"),
 }
-GISTS = {other: usual for usual, others in SAME.items() for other in others}
+CANONICAL = {other: usual for usual, others in SYNONYMS.items() for other in others}
+
+MOST_TRACKS = 20_000
+MOST_GENRES = 50
+LEAST_TRACKS = 5  # in a genre, and in any cluster
 
 
 class Name(NamedTuple):
-    genre: str  # empty for tracks to leave out
+    """A genre and an optional style. An empty genre marks tracks to leave out."""
+
+    genre: str
     style: str = ""
 
     def __str__(self) -> str:
@@ -66,11 +72,14 @@ class Name(NamedTuple):
 
 
 class Rename(NamedTuple):
-    pattern: str  # in which * stands for anything
+    """A `--rename OLD=NEW` rule, which gives a new name to the labels that match a pattern."""
+
+    pattern: str  # `*` matches any text
     name: Name
 
     @classmethod
     def parse(cls, text: str) -> "Rename":
+        """Parse `OLD=GENRE` or `OLD=GENRE:STYLE`. Raises GenrestreamError for any other form."""
         old, equals, new = text.partition("=")
         if not (equals and old.strip()):
             raise GenrestreamError("--rename takes OLD=NEW, such as 'Deep House=House'")
@@ -79,10 +88,11 @@ class Rename(NamedTuple):
 
     @property
     def keeps_apart(self) -> bool:
-        """`X=X` is that very spelling, and none that would be merged with it."""
+        """Return whether the rule is `X=X`, which stops the spelling X from being merged."""
         return self.name == Name(self.pattern)
 
     def fits(self, spellings: list[str]) -> bool:
+        """Return whether the pattern matches any of these spellings."""
         if "*" not in self.pattern:
             return gist(self.pattern) in map(gist, spellings)
         literal = re.sub(r"([\[?])", r"[\1]", self.pattern.casefold())
@@ -91,35 +101,43 @@ class Rename(NamedTuple):
 
 @cache
 def gist(spelling: str) -> str:
-    """The same for `Drum & Bass`, `DnB` and `drum'n'bass`."""
+    """Return a normalised spelling, the same for `Drum & Bass`, `DnB` and `drum'n'bass`."""
     letters = unicodedata.normalize("NFKD", spelling.casefold())
     letters = re.sub(r"(?<=[a-z])[\u0300-\u036f]+", "", letters)
     letters = re.sub(r"[&+]|(?<=\w)\W+n\W+(?=\w)", "and", letters)
     kept = "".join(c for c in letters if unicodedata.category(c)[0] in "LMN") or letters
-    return GISTS.get(kept, kept)
+    return CANONICAL.get(kept, kept)
 
 
 def usual_spellings(spellings: Iterable[str], known: Iterable[str] = ()) -> dict[str, str]:
-    """For each, a known name of the same gist, or else the commonest. Blanks become empty."""
+    """Map each spelling to the preferred spelling of the same name.
+
+    A spelling in `known` is preferred, and otherwise the most common one. Labels that mean "no
+    genre" map to the empty string.
+    """
     counts, usual = Counter(spellings), {gist(name): name for name in known}
     for spelling, _ in counts.most_common():
         usual.setdefault(gist(spelling), "" if gist(spelling) in BLANKS else spelling)
     return {spelling: usual[gist(spelling)] for spelling in counts}
 
 
-def is_no_genre(spelling: str) -> bool:
-    """Whether tracks with this label have nothing in common that a model could learn."""
+def _is_catch_all(spelling: str) -> bool:
+    """Return whether a label, such as `Other` or a web address, says nothing about the music."""
     return gist(spelling) in map(gist, CATCH_ALLS) or bool(WEB_ADDRESS.search(spelling))
 
 
 def names_of(
     spellings: Sequence[str], renames: Sequence[Rename], known: Iterable[Name]
 ) -> dict[str, Name]:
-    """What each spelling is called. One that is a known genre's style becomes that style."""
+    """Map each label to its genre and style, by merging spellings and applying `renames`.
+
+    A label that names a style in `known` becomes that style of its genre. Raises GenrestreamError
+    if a rename rule matches no label.
+    """
     by_word = {name.style or name.genre: name for name in sorted(known, key=lambda n: not n.style)}
     usual = usual_spellings(spellings, by_word)
     usual = {
-        spelling: "" if is_no_genre(word) and word not in by_word else word
+        spelling: "" if _is_catch_all(word) and word not in by_word else word
         for spelling, word in usual.items()
     }
     exact = {word.casefold(): Name(word) for word in usual.values()}
@@ -143,34 +161,52 @@ def names_of(
     return {spelling: name_of(spelling) for spelling in usual}
 
 
-MOST_TRACKS = 20_000
-MOST_GENRES = 50
-LEAST_TRACKS = 5  # of a genre, and of any cloud
-
-
 @dataclass(frozen=True)
 class Choices:
+    """The user's options for reading libraries.
+
+    Attributes:
+        labels: Where the labels come from, or None to decide for each library.
+        folder: The folder to search for files that are no longer where a library says.
+        known: The genres and styles of the model that is being extended or scored.
+    """
+
     labels: Labels | None = None
     renames: Sequence[Rename] = ()
-    folder: Path | None = None  # where the music has moved to
-    known: Sequence[Name] = ()  # to the model that is extended or scored
+    folder: Path | None = None
+    known: Sequence[Name] = ()
 
 
 @dataclass
 class Corpus:
+    """The labelled tracks to train on, with a record of what was left out.
+
+    Attributes:
+        labels: Where the labels came from.
+        spellings: For each name, the original labels that were merged into it, with their counts.
+        missing: The files that do not exist.
+        unlabelled: The files without a genre.
+        disputed: The files that are listed under several genres, with those genres.
+        too_few: The genres with fewer than LEAST_TRACKS tracks, with their track counts.
+        too_many: The smallest genres beyond MOST_GENRES, with their track counts.
+        surplus: How many tracks were dropped from the largest genres to stay within MOST_TRACKS.
+    """
+
     tracks: list[Track] = field(default_factory=list)
-    labels: set[Labels] = field(default_factory=set)  # where they came from
+    labels: set[Labels] = field(default_factory=set)
     spellings: dict[Name, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    # What is left out:
     missing: list[Path] = field(default_factory=list)
     unlabelled: list[Path] = field(default_factory=list)
-    disputed: dict[Path, list[str]] = field(default_factory=dict)  # each with its genres
-    too_few: dict[str, int] = field(default_factory=dict)  # genres and their tracks
-    too_many: dict[str, int] = field(default_factory=dict)  # the smallest, beyond MOST_GENRES
-    surplus: int = 0  # tracks of the largest genres, beyond MOST_TRACKS
+    disputed: dict[Path, list[str]] = field(default_factory=dict)
+    too_few: dict[str, int] = field(default_factory=dict)
+    too_many: dict[str, int] = field(default_factory=dict)
+    surplus: int = 0
 
     def trim(self, known: Iterable[str]) -> None:
-        """Down to what a model can take. A known genre takes any count of tracks."""
+        """Drop genres and tracks until the corpus is within a model's limits, and record which.
+
+        A genre in `known` is kept however few tracks it has.
+        """
         counts, known = Counter(track.label for track in self.tracks), set(known)
         new = [(genre, count) for genre, count in counts.most_common() if genre not in known]
         room = max(MOST_GENRES - len(known), 0)
@@ -186,19 +222,22 @@ class Corpus:
 
 
 def read_corpora(paths: Iterable[Path], choices: Choices, on_problem: OnProblem = print) -> Corpus:
-    """Each file once, with one name for each genre. Raises GenrestreamError."""
+    """Read the libraries into a Corpus that lists each file once and spells each genre one way.
+
+    Raises GenrestreamError if a library cannot be read.
+    """
     corpus, listed = Corpus(), list[Track]()
     libraries, everything = dict[Path, Library](), list[Path]()
     for path in dict.fromkeys(paths):
         libraries[path] = read_library(path, choices.labels, on_problem)
         everything += (track.path for track in libraries[path].tracks)
         check_count(len(everything))
-    moved = moved_paths(everything, choices.folder, on_problem)
+    moved = find_moved_files(everything, choices.folder, on_problem)
     for path, library in libraries.items():
-        labels, tracks = _labelled(path, _after_moving(library, moved), choices.labels)
+        labels, tracks = _label_tracks(path, _with_moved_paths(library, moved), choices.labels)
         corpus.labels.add(labels)
         listed += tracks
-    listed = _named(listed, choices, corpus.spellings)
+    listed = _unify_names(listed, choices, corpus.spellings)
     files: dict[str, list[Track]] = defaultdict(list)
     for track in listed:
         if os.path.exists(track.path):
@@ -217,40 +256,47 @@ def read_corpora(paths: Iterable[Path], choices: Choices, on_problem: OnProblem 
     return corpus
 
 
-def _after_moving(library: Library, moved: dict[Path, Path]) -> Library:
-    def found(tracks: list[Track]) -> list[Track]:
+def _with_moved_paths(library: Library, moved: dict[Path, Path]) -> Library:
+    def updated(tracks: list[Track]) -> list[Track]:
         return [replace(t, path=moved[t.path]) if t.path in moved else t for t in tracks]
 
-    playlists = [own._replace(tracks=found(own.tracks)) for own in library.playlists]
-    return library._replace(tracks=found(library.tracks), playlists=playlists)
+    playlists = [p._replace(tracks=updated(p.tracks)) for p in library.playlists]
+    return library._replace(tracks=updated(library.tracks), playlists=playlists)
 
 
-def _labelled(path: Path, library: Library, labels: Labels | None) -> tuple[Labels, list[Track]]:
-    """By default the tags count, but untagged files take their playlist's or folder's name."""
+def _label_tracks(
+    path: Path, library: Library, labels: Labels | None
+) -> tuple[Labels, list[Track]]:
+    """Return where a library's labels come from, and its tracks with those labels.
+
+    By default the labels are the genre tags. If most of the files have no tag, each takes the name
+    of its playlist or folder instead.
+    """
     tracks = library.tracks
     if not tracks:
         raise GenrestreamError(f"{path} lists no tracks: export it again")
     if labels == "folders" and library.labels != "folders":
         return labels, [replace(t, label=tidy(t.path.absolute().parent.name)) for t in tracks]
     if labels != "playlists":
-        tracks = [*map(tagged, tracks)] if library.unread else tracks
+        tracks = [*map(with_file_tags, tracks)] if library.unread else tracks
         untagged = library.unread and 2 * sum(not track.label for track in tracks) > len(tracks)
         if labels or not (untagged and library.playlists):
             return library.labels, tracks
     if not library.playlists:
         raise GenrestreamError(f"{path} has no playlists: leave out --labels")
-    check_count(sum(len(own.tracks) for own in library.playlists))
-    folders = Counter(name for name, _ in {(own.name, own.folder) for own in library.playlists})
+    check_count(sum(len(playlist.tracks) for playlist in library.playlists))
+    folders = Counter(name for name, _ in {(p.name, p.folder) for p in library.playlists})
     return "playlists", [
         replace(track, label=f"{folder}/{name}" if folders[name] > 1 and folder else name)
-        for name, own, folder in library.playlists
-        for track in own
+        for name, members, folder in library.playlists
+        for track in members
     ]
 
 
-def _named(
+def _unify_names(
     tracks: list[Track], choices: Choices, spellings: dict[Name, Counter[str]]
 ) -> list[Track]:
+    """Return the tracks with one spelling of each genre, style and era, and fill `spellings`."""
     labels = [track.label for track in tracks if track.label]
     names = names_of(labels, choices.renames, choices.known)
     genres = sorted({name.genre for name in names.values()})
@@ -262,13 +308,8 @@ def _named(
     known = (name.style for name in choices.known if name.style)
     styles = usual_spellings((track.style or name.style for track, name in named), known)
     eras = usual_spellings(track.era for track in tracks)
-    return [
-        Track(
-            t.path,
-            name.genre,
-            t.artist[:LONGEST_TAG_CHARACTERS],
-            styles[t.style or name.style],
-            eras[t.era],
-        )
-        for t, name in named
-    ]
+    unified = []
+    for track, name in named:
+        artist, style = track.artist[:LONGEST_TAG_CHARACTERS], styles[track.style or name.style]
+        unified.append(Track(track.path, name.genre, artist, style, eras[track.era]))
+    return unified

@@ -1,8 +1,8 @@
-"""A track's descriptors for training: a few excerpts, under several conditions, cached.
+"""Computes the descriptors of audio files, and caches those that training uses.
 
-Knows a track by its audio, whatever its name, its place or its tags.
-
-One value of each descriptor for a whole file.
+For training, a track is cut into a few *excerpts* of 30 s, and each excerpt into windows. Short
+augmented *copies* are made under several conditions. The cache is keyed by a hash of the audio, so
+moving, renaming or retagging a file costs no new analysis.
 """
 
 import hashlib
@@ -27,10 +27,27 @@ from .augmentation import EMPHASIS, Condition
 SAMPLED_BYTES = 65_536
 DIGEST_BYTES = 32
 
+VERSION = 4  # part of the cache key: raise it if decoding, excerpts, conditions or windows change
+EXCERPT_SAMPLES = 30 * SAMPLE_RATE_HZ
+MOST_EXCERPTS = 4
+# Live analysis starts each track with an empty window, so training includes short windows too. Each
+# key is a step of an excerpt, and its value gives the lengths of the windows that end there.
+WINDOWS = {10: (10,), 24: (6, 24), 38: (10,), 52: (10, 24)}
+KEPT_SILENCE_SAMPLES = 2_000  # a silent lead-in up to this long is not cut
+# Copies are short, because a few seconds are enough to show the effect of a room or a codec.
+COPY_SAMPLES, COPY_STEPS = 14 * SAMPLE_RATE_HZ, 24
+# A cached table has a row per window, with five facts before the descriptors: the share of the file
+# that is present, the take (0 for the original, then each condition), the excerpt, the window's
+# last step, and its length.
+FACTS = 5
+
 
 def audio_digest(path: Path) -> str:
-    """Reading a whole library on each run would be slow, so it is remembered for each file."""
-    note = cache_file(_look(path), "audio")
+    """Return a hash of a file's audio in hex, which does not depend on the file's name or tags.
+
+    The hash is cached, because reading a whole library on every run would be slow.
+    """
+    note = _cache_file(_change_key(path), "audio")
     with suppress(OSError):
         if len(digest := note.read_bytes()) == DIGEST_BYTES:
             return digest.hex()
@@ -40,13 +57,13 @@ def audio_digest(path: Path) -> str:
     return digest.hex()
 
 
-def cache_file(key: str, ending: str) -> Path:
+def _cache_file(key: str, ending: str) -> Path:
     name = hashlib.sha256(key.encode()).hexdigest()[:32]
     return cache_folder() / name[:2] / f"{name}-{ending}"
 
 
-def _look(path: Path) -> str:
-    """It changes when the file does."""
+def _change_key(path: Path) -> str:
+    """Return a string that changes when the file does, without reading the whole file."""
     status, samples = path.stat(), hashlib.sha256()
     with path.open("rb") as file:
         for quarter in range(4):
@@ -59,40 +76,41 @@ def _digest_of_packets(path: Path) -> bytes:
     with open_file(path) as container:
         stream = container.streams.audio[0]
         digest = hashlib.sha256(str(stream.codec_context and stream.rate).encode())
-        with suppress(av.FFmpegError):  # decoding explains any damage
+        with suppress(av.FFmpegError):  # any damage is reported later, when the file is decoded
             for packet in container.demux(stream):
                 digest.update(bytes(packet))
     return digest.digest()
 
 
-VERSION = 4  # raise it whenever decoding, excerpts, conditions or windows change: it keys the cache
-EXCERPT_SAMPLES = 30 * SAMPLE_RATE_HZ
-MOST_EXCERPTS = 4
-# Listening starts from nothing and starts again at each track, so short windows are learned too.
-# After this many steps of an excerpt: windows of these lengths.
-WINDOWS = {10: (10,), 24: (6, 24), 38: (10,), 52: (10, 24)}
-BRIEF_SAMPLES = 2_000
-# A copy is short, since how a sound travels shows in any few seconds of it.
-COPY_SAMPLES, COPY_STEPS = 14 * SAMPLE_RATE_HZ, 24
-# A cached table has a row for each window. Before its descriptors stand: how much of the file is
-# there, its take (0 as recorded, then each condition), its excerpt, its last step and its length.
-FACTS = 5
-
-
 @dataclass(frozen=True)
-class Description:
-    digest: str  # of the audio, so that names, tags and order change nothing
+class TrackWindows:
+    """The training windows of one track. Each array has one entry for each window.
+
+    Attributes:
+        digest: The hash of the track's audio.
+        steps: The window's length.
+        whole: Whether the window covers a whole excerpt of the original audio.
+        emphasis: The weight of the window's augmentation, or 0 for original audio.
+        twins: For an augmented window, the index of the same window in the original. Otherwise -1.
+        values: The descriptors by family name, each shaped (windows, descriptors).
+        share_present: How much of the length that the file declares could be decoded.
+    """
+
+    digest: str
     tagged_artist: str
-    steps: Integers  # of each window
-    whole: np.ndarray  # whether it is all of an excerpt, as recorded
-    emphasis: Doubles  # of its condition
-    twins: Integers  # of a copy's window: the same one as recorded. Otherwise -1
-    values: dict[str, Floats]  # by family, shaped (windows, descriptors)
-    share_present: float = 1.0  # of what the file says that it holds
+    steps: Integers
+    whole: np.ndarray
+    emphasis: Doubles
+    twins: Integers
+    values: dict[str, Floats]
+    share_present: float = 1.0
 
 
-def describe_track(path: Path, families: Families, conditions: Sequence[Condition]) -> Description:
-    """Raises GenrestreamError for a file that cannot be used."""
+def describe_track(path: Path, families: Families, conditions: Sequence[Condition]) -> TrackWindows:
+    """Return the training windows of a file, both original and under each condition.
+
+    Raises GenrestreamError if the file cannot be read, is silent or is too short.
+    """
     artist = tagged_artist(path)
     digest = audio_digest(path)
     tables = tables_of(path, digest, families, conditions)
@@ -103,18 +121,21 @@ def describe_track(path: Path, families: Families, conditions: Sequence[Conditio
     last_of_excerpts = {place[0]: window for place, window in recorded.items()}
     whole = np.isin(np.arange(len(facts)), list(last_of_excerpts.values()))
     values = {
-        family.name: _for_every_window(table, facts, twins)
+        family.name: _fill_costly_rows(table, facts, twins)
         if family.is_costly
         else table[:, FACTS:]
         for family, table in tables.items()
     }
     steps = facts[:, -1].astype(np.int64)
     emphasis = np.array([0, *(EMPHASIS.get(c, 1) for c in conditions)])[takes.astype(int)]
-    return Description(digest, artist, steps, whole, emphasis, twins, values, float(facts[0, 0]))
+    return TrackWindows(digest, artist, steps, whole, emphasis, twins, values, float(facts[0, 0]))
 
 
-def _for_every_window(table: Floats, facts: Floats, twins: Integers) -> Floats:
-    """Spread a costly family's rows over all windows. A copy it has not heard takes its twin's."""
+def _fill_costly_rows(table: Floats, facts: Floats, twins: Integers) -> Floats:
+    """Return a costly family's descriptors for every window.
+
+    A copy that the encoder skipped gets its original's values. Other missing windows get NaN.
+    """
     rows = {tuple(row[1:FACTS]): row[FACTS:] for row in table}
     unheard = np.full(table.shape[1] - FACTS, np.nan, np.float32)
     values = np.array([rows.get(tuple(window[1:]), unheard) for window in facts])
@@ -126,14 +147,14 @@ def _for_every_window(table: Floats, facts: Floats, twins: Integers) -> Floats:
 def tables_of(
     path: Path, digest: str, families: Families, conditions: Sequence[Condition]
 ) -> dict[type[Family], Floats]:
-    """From the cache, or else into it."""
+    """Return each family's table of windows for a file, computing and caching any missing table."""
     files = {family: table_file(digest, family, conditions) for family in families}
     tables = {}
     for family, file in files.items():
         with suppress(OSError, ValueError, EOFError):
             tables[family] = np.load(file)
     if missing := tuple(family for family in families if family not in tables):
-        tables |= _measure(path, missing, conditions, int(digest, 16))
+        tables |= _compute_tables(path, missing, conditions, int(digest, 16))
         for family in missing:
             with (
                 suppress(GenrestreamError),  # without a cache, training is only slower
@@ -144,15 +165,16 @@ def tables_of(
 
 
 def table_file(digest: str, family: type[Family], conditions: Sequence[Condition]) -> Path:
+    """Return the cache path of one family's table, for the audio with this digest."""
     key = f"{digest} {VERSION} {[condition.__name__ for condition in conditions]}"
-    return cache_file(key, f"{family.name}-{family.version}.npy")
+    return _cache_file(key, f"{family.name}-{family.version}.npy")
 
 
-def excerpts(blocks: Iterable[Floats]) -> list[Floats]:
-    """Return up to four stretches of 30 s, one from the middle of each quarter of a track."""
+def pick_excerpts(blocks: Iterable[Floats]) -> list[Floats]:
+    """Return up to four excerpts of 30 s, one from the middle of each quarter of a track."""
     kept: list[Floats] = []
     stride = 1
-    for index, stretch in enumerate(_stretches(_from_first_sound(blocks))):
+    for index, stretch in enumerate(_split_30_s(_from_first_sound(blocks))):
         long_enough = not kept or len(stretch) >= EXCERPT_SAMPLES // 2
         if index % stride == 0 and long_enough and stretch.var() > 10 ** (defaults.SILENCE_DB / 10):
             kept.append(stretch)
@@ -164,16 +186,17 @@ def excerpts(blocks: Iterable[Floats]) -> list[Floats]:
 
 
 def _from_first_sound(blocks: Iterable[Floats]) -> Iterator[Floats]:
-    """Without any lead-in of silence, so that copies with and without one are alike."""
+    """Yield the audio without leading silence, so that a lead-in does not shift the excerpts."""
     blocks = iter(blocks)
     for block in blocks:
         if len(sounding := np.flatnonzero(np.abs(block) > 10 ** (defaults.SILENCE_DB / 20))):
-            yield block[sounding[0] :] if sounding[0] > BRIEF_SAMPLES else block
+            yield block[sounding[0] :] if sounding[0] > KEPT_SILENCE_SAMPLES else block
             break
     yield from blocks
 
 
-def _stretches(blocks: Iterable[Floats]) -> Iterator[Floats]:
+def _split_30_s(blocks: Iterable[Floats]) -> Iterator[Floats]:
+    """Yield the audio in consecutive pieces of 30 s. The last piece may be shorter."""
     waiting: list[Floats] = []
     size = 0
     for block in blocks:
@@ -187,19 +210,19 @@ def _stretches(blocks: Iterable[Floats]) -> Iterator[Floats]:
         yield np.concatenate(waiting)
 
 
-def _measure(
+def _compute_tables(
     path: Path, families: Families, conditions: Sequence[Condition], seed: int
 ) -> dict[type[Family], Floats]:
-    """Return each family's table. A costly family hears only one of a track's copies."""
+    """Analyse a file, and return each family's table. A costly family runs on only one copy."""
     shares: list[float] = []
-    recorded = excerpts(decode_file(path, shares.append))
+    recorded = pick_excerpts(decode_file(path, shares.append))
     rows: dict[type[Family], list[Doubles]] = {family: [] for family in families}
 
-    def add(take: int, number: int, samples: Floats, hearing: Families, most_steps: int) -> None:
-        edges = np.cumsum([2, *(len(family.names) for family in hearing[:-1])])
-        for window in _windows(samples, hearing, most_steps):
+    def add(take: int, number: int, samples: Floats, active: Families, most_steps: int) -> None:
+        edges = np.cumsum([2, *(len(family.names) for family in active[:-1])])
+        for window in _windows(samples, active, most_steps):
             place, *parts = np.split(window, edges)
-            for family, values in zip(hearing, parts, strict=True):
+            for family, values in zip(active, parts, strict=True):
                 rows[family].append(np.r_[shares[0], take, number, place, values])
 
     for number, excerpt in enumerate(recorded):
@@ -208,15 +231,18 @@ def _measure(
         raise GenrestreamError(f"{path} is silent or too short: a track needs 3 s of sound")
     for take, condition in enumerate(conditions, 1):
         is_chosen = take == 1 + seed % len(conditions)
-        if hearing := tuple(family for family in families if is_chosen or not family.is_costly):
+        if active := tuple(family for family in families if is_chosen or not family.is_costly):
             number = take % len(recorded)
             copy = condition(recorded[number][:COPY_SAMPLES], np.random.default_rng([seed, take]))
-            add(take, number, copy, hearing, COPY_STEPS)
-    return {family: np.array(own, np.float32) for family, own in rows.items()}
+            add(take, number, copy, active, COPY_STEPS)
+    return {family: np.array(table, np.float32) for family, table in rows.items()}
 
 
 def _windows(samples: Floats, families: Families, most_steps: int) -> Iterator[Floats]:
-    """Each one's last step, its length and its descriptors. The last holds all that was heard."""
+    """Yield a row for each training window: its last step, its length and its descriptors.
+
+    The final window covers all the steps that were analysed.
+    """
     extractor, count = Extractor(families), 0
     for count in islice(extractor.sounding_steps([samples]), most_steps):
         for steps in WINDOWS.get(count, ()):
@@ -226,7 +252,10 @@ def _windows(samples: Floats, families: Families, most_steps: int) -> Iterator[F
 
 
 def describe_file(path: Path, blocks: Iterable[Floats], families: Families) -> dict[str, float]:
-    """The mean over its 30 s windows of sound, after its sampling rate and length."""
+    """Return a file's sampling rate, its length, and each descriptor's mean over 30 s windows.
+
+    `blocks` is the file's decoded audio. Raises GenrestreamError if it is silent or too short.
+    """
     with open_file(path) as container:
         rate = container.streams.audio[0].rate
     extractor = Extractor(families)
@@ -235,7 +264,7 @@ def describe_file(path: Path, blocks: Iterable[Floats], families: Families) -> d
 
     def close_window() -> None:
         values = texture.describe()
-        is_heard = ~np.isnan(values)  # a short last window may hold no patch of a costly encoder
+        is_heard = ~np.isnan(values)  # a short last window may lack a costly encoder's output
         totals[is_heard] += texture.steps * values[is_heard]
         steps[is_heard] += texture.steps
         texture.resize(0)
@@ -250,8 +279,7 @@ def describe_file(path: Path, blocks: Iterable[Floats], families: Families) -> d
         raise GenrestreamError(
             f"{path} is silent or too short: describing takes {seconds} s of sound"
         )
-    values = {
-        name: float(f"{v:.6g}") for name, v in zip(texture.names, totals / steps, strict=True)
-    }
+    means = zip(texture.names, totals / steps, strict=True)
+    values = {name: float(f"{mean:.6g}") for name, mean in means}
     length = round(extractor.step.received / SAMPLE_RATE_HZ, 3)
     return {"sampling_rate": rate, "length": length, **values}

@@ -1,4 +1,4 @@
-"""Folds that keep each artist, and each recording, on one side."""
+"""Splits tracks into cross-validation folds, so that no artist or recording is in two folds."""
 
 import re
 import unicodedata
@@ -15,9 +15,9 @@ from ..model import gate
 from ..model.storage import columns_of
 
 FOLDS = 5
-LEAST_ARTISTS = 3  # in a genre, for its folds to go by artist
-FINGERPRINT: Families = (Timbre, Tonal)
-SAME_RECORDING = 0.06 / 16  # mean squared difference; other takes by one artist lie just beyond
+LEAST_ARTISTS = 3  # a genre with fewer artists is split by track instead
+FINGERPRINT: Families = (Timbre, Tonal)  # the descriptors that identify copies of a recording
+SAME_RECORDING = 0.06 / 16  # mean squared difference. An artist's other takes differ just more
 AFTER_THE_LEAD = re.compile(
     r"(?<=.)(?:[,;&+]|\s[(\[/]|\s(?:and|with|x|vs|feat|ft|featuring|trio|quartet|quintet|band)\b)"
 )
@@ -25,9 +25,9 @@ NOBODY = {"unknown", "unknown artist", "various", "various artists", "va", "v a"
 
 
 def lead_artist(credit: str) -> str:
-    """The first name in a credit, in one spelling; empty if nobody is named.
+    """Return the first artist in a credit, normalised, or an empty string if none is named.
 
-    It errs towards taking two artists for one, which can only make an evaluation stricter.
+    Two artists may get the same name. That is safe, because it only makes an evaluation stricter.
     """
     letters = unicodedata.normalize("NFKD", credit.casefold().strip())
     lead = AFTER_THE_LEAD.split("".join(c for c in letters if not unicodedata.combining(c)))[0]
@@ -35,13 +35,14 @@ def lead_artist(credit: str) -> str:
     return "" if name in NOBODY else name
 
 
-def same_recordings(fingerprints: Floats) -> Integers:
-    """A number for each track, shared by copies of one recording in any format."""
-    # The gate's bounds are a scale that does not depend on how varied this library is.
-    metric, columns = (
-        gate.bundled_gate().metric,
-        columns_of(qualified_names(FINGERPRINT), gate.FAMILIES),
-    )
+def number_recordings(fingerprints: Floats) -> Integers:
+    """Return a number for each track, which is the same for copies of one recording.
+
+    `fingerprints` has a row of FINGERPRINT descriptors for each track. Copies may differ in format.
+    """
+    # Scale by the gate's bounds, which do not depend on how varied this library is.
+    metric = gate.bundled_gate().metric
+    columns = columns_of(qualified_names(FINGERPRINT), gate.FAMILIES)
     points = (fingerprints - metric.mean[columns]) / (metric.highest - metric.mean)[columns]
     norms = (points**2).sum(axis=1)
     links = []
@@ -49,7 +50,7 @@ def same_recordings(fingerprints: Floats) -> Integers:
         stop = start + 500
         squared = norms[start:stop, None] + norms[:stop] - 2 * points[start:stop] @ points[:stop].T
         for track, near in enumerate(squared < SAME_RECORDING * points.shape[1], start):
-            # A few links join a crowd as well as all.
+            # A few links per track are enough to connect any number of copies.
             links += [(track, other) for other in np.flatnonzero(near)[:8].tolist()]
     return _components(len(points), links)
 
@@ -57,7 +58,11 @@ def same_recordings(fingerprints: Floats) -> Integers:
 def group_tracks(
     labels: Integers, artists: Sequence[str] | np.ndarray, recordings: Integers
 ) -> tuple[Integers, list[int]]:
-    """A group for each track, and the genres that had too few artists to be grouped by them."""
+    """Group the tracks that must stay in one fold, because they share an artist or a recording.
+
+    Returns each track's group number, and the genres that have too few artists. The tracks of those
+    genres are grouped by recording only.
+    """
     groups = joined_groups(artists, recordings)
     crowded = [g for g in np.unique(labels).tolist() if len({*groups[labels == g]}) < LEAST_ARTISTS]
     if crowded:
@@ -66,16 +71,14 @@ def group_tracks(
 
 
 def assign_folds(labels: Integers, groups: Integers, *, seed: int = 0) -> Integers:
-    """A fold for each track, with the genres spread as evenly as the groups allow."""
+    """Return a fold number for each track, keeping groups together and spreading genres evenly."""
     names, members = np.unique(groups, return_inverse=True)
-    shares = np.zeros((len(names), labels.max() + 1))  # that each group has of each genre
+    shares = np.zeros((len(names), labels.max() + 1))  # each group's share of each genre
     np.add.at(shares, (members, labels), 1 / np.bincount(labels)[labels])
     held = np.zeros((min(FOLDS, len(names), int(np.bincount(labels).max())), shares.shape[1]))
-    folds, shuffled = (
-        np.zeros(len(names), np.int64),
-        np.random.default_rng(seed).permutation(len(names)),
-    )
-    # The largest first, each to the fold that has least of its genres, and then least of all.
+    folds = np.zeros(len(names), np.int64)
+    shuffled = np.random.default_rng(seed).permutation(len(names))
+    # Largest group first, into the fold with least of its genres. Ties go to the smallest fold.
     for group in shuffled[np.argsort(-np.bincount(members)[shuffled], kind="stable")]:
         folds[group] = np.argmin(held @ (shares[group] + 1e-9))
         held[folds[group]] += shares[group]
@@ -83,6 +86,7 @@ def assign_folds(labels: Integers, groups: Integers, *, seed: int = 0) -> Intege
 
 
 def joined_groups(artists: Sequence[str] | np.ndarray, recordings: Integers) -> Integers:
+    """Return a group number for each track. Tracks that share an artist or recording share it."""
     members = defaultdict(list)
     for track, (artist, recording) in enumerate(zip(artists, recordings.tolist(), strict=True)):
         members[recording].append(track)
@@ -93,7 +97,7 @@ def joined_groups(artists: Sequence[str] | np.ndarray, recordings: Integers) -> 
 
 
 def _components(count: int, links: Iterable[tuple[int, int]]) -> Integers:
-    """For each of `count` things, the lowest one that links join it to."""
+    """Return, for each of `count` graph nodes, the lowest node in its connected component."""
     parents = list(range(count))
 
     def root(node: int) -> int:

@@ -1,4 +1,4 @@
-"""Recipes: which descriptors, heard under which conditions, make which classifier."""
+"""Recipes, which say how to train a model: its descriptors, augmentations and classifier."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -20,45 +20,58 @@ from .augmentation import (
 )
 from .calibration import calibrate, fit_extent
 from .classifiers import fit_learned, fit_paper, fit_ranges, top_by_genre, top_by_pulse_clarity
-from .clusters import one_cloud_each, styles_and_eras
+from .clusters import one_cluster_per_genre, split_by_style_and_era
 from .corpus import LEAST_TRACKS, MOST_GENRES, Name
-from .dataset import Dataset, with_estimates
-from .inheritance import borrowing, extending, required_stats, training_stats_of
+from .dataset import Dataset, fill_costly_descriptors
+from .inheritance import required_stats, training_stats_of, with_base_examples, with_base_stats
 
-LEAST_THRESHOLD = 0.66  # of the answers at least this confident, over 85% prove right
+LEAST_THRESHOLD = 0.66  # for `sure`. Over 85% of the answers this confident are right
+# The augmentation conditions of the default recipes.
 IN_USE = (through_opus, in_a_room, on_the_air, through_aac_or_mp3, in_a_mix, in_a_room)
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """A method of training a model.
+
+    Attributes:
+        name: The recipe's name, which is also the name of its descriptor set.
+        fit: Fits the classifier to a dataset that is labelled by cluster.
+        conditions: The augmentations under which each track is also analysed.
+        choose_descriptors: Returns the descriptors to use, with their scores. None means all.
+        split: Divides the genres into clusters.
+        base: The model whose training statistics are the starting point, if any.
+        extends: Whether the new model also keeps the genres and examples of `base`.
+    """
+
     name: str
     fit: Callable[[Dataset], Classifier]
     conditions: tuple[Condition, ...] = ()
-    choose: Callable[[Dataset], dict[str, float]] | None = None  # its own choice of descriptors
-    part: Callable[[Dataset], tuple[tuple[Cluster, ...], Dataset]] = one_cloud_each
-    base: Model | None = None  # whose heritage it borrows
-    extends: bool = False  # the base, whose genres and examples it then keeps
+    choose_descriptors: Callable[[Dataset], dict[str, float]] | None = None
+    split: Callable[[Dataset], tuple[tuple[Cluster, ...], Dataset]] = one_cluster_per_genre
+    base: Model | None = None
+    extends: bool = False
 
     @property
     def inherits(self) -> bool:
-        """Whether its models take a heritage, and leave one."""
+        """Return whether the recipe can start from training statistics, and stores new ones."""
         return self.fit is fit_learned
 
     @property
     def known(self) -> list[Name]:
-        """The genres and styles that its models have in any case."""
+        """Return the genres and styles that the new model keeps from the model that it extends."""
         return names_in(self.base) if self.base and self.extends else []
 
-    def genres(self, own: Iterable[str]) -> tuple[str, ...]:
-        """Of the model that it makes from tracks of those genres."""
-        return tuple(sorted({*own, *(name.genre for name in self.known)}))
+    def genres(self, labels: Iterable[str]) -> tuple[str, ...]:
+        """Return the sorted genres of a model trained on these labels, including inherited ones."""
+        return tuple(sorted({*labels, *(name.genre for name in self.known)}))
 
     @property
     def families(self) -> Families:
         return SETS[self.name]
 
     def check(self, counts: dict[str, int]) -> None:
-        """Refuse tracks that cannot make a model, given each genre's count of recordings."""
+        """Raise GenrestreamError unless these counts of recordings per genre can make a model."""
         genres, known = self.genres(counts), self.genres(())
         if not 2 <= len(genres) <= MOST_GENRES:
             raise GenrestreamError(
@@ -73,64 +86,66 @@ class Recipe:
             )
 
     def ranking(self, data: Dataset, select: int | None) -> dict[str, float] | None:
-        """The descriptors to use and their scores, or None for all of them."""
+        """Return the descriptors to train on with their scores, or None to use all of them."""
         if select:
             return top_by_genre(data.only(data.cheap_descriptors), select)
-        return self.choose(data) if self.choose else None
+        return self.choose_descriptors(data) if self.choose_descriptors else None
 
     def train(self, data: Dataset, select: int | None = None) -> Model:
-        """Fit a model; with `select`, on just so many descriptors, chosen by gain ratio."""
+        """Train a model. `select` limits it to that many descriptors, chosen by gain ratio."""
         ranking = self.ranking(data, select)
-        data = with_estimates(borrowing(self.base, data) if self.base else data)
+        data = fill_costly_descriptors(with_base_stats(self.base, data) if self.base else data)
         if extended := self.base if self.extends else None:
-            data = extending(extended, data)
+            data = with_base_examples(extended, data)
         data = data.only(list(ranking or data.descriptors))
-        clouds, parted = self.part(data)
-        model = self._fitted(data.genres, clouds, parted, extended)
+        clusters, clustered = self.split(data)
+        model = self._fit_model(data.genres, clusters, clustered, extended)
         if data.cheap_descriptors != data.descriptors:
-            cheap = parted.only(data.cheap_descriptors)
-            fallback = self._fitted(data.genres, clouds, cheap, extended and extended.fallback)
+            cheap = clustered.only(data.cheap_descriptors)
+            fallback = self._fit_model(data.genres, clusters, cheap, extended and extended.fallback)
             model = replace(model, fallback=fallback)
-        return replace(model, heritage=training_stats_of(parted)) if self.inherits else model
+        return (
+            replace(model, training_stats=training_stats_of(clustered)) if self.inherits else model
+        )
 
-    def _fitted(
+    def _fit_model(
         self,
         genres: tuple[str, ...],
-        clouds: tuple[Cluster, ...],
+        clusters: tuple[Cluster, ...],
         data: Dataset,
         extended: Model | None,
     ) -> Model:
-        """`data` is labelled by cloud."""
+        """Fit and calibrate one model, without a fallback, to data that is labelled by cluster."""
         used = {name.split(".")[0] for name in data.descriptors}
-        halfway = round((1 + 1 / len(genres)) / 2, 3)  # from chance to certainty
+        halfway = round((1 + 1 / len(genres)) / 2, 3)  # between chance and certainty
+        base_calibration = extended.calibration if extended else None
         return Model(
             recipe=self.name,
             genres=genres,
-            clouds=clouds,
+            clusters=clusters,
             families=tuple(family for family in data.families if family.name in used),
             descriptors=data.descriptors,
             threshold=max(halfway, LEAST_THRESHOLD),
             classifier=self.fit(data),
             extent=fit_extent(data),
-            calibration=calibrate(
-                data, clouds, self.fit, extended.calibration if extended else None
-            ),
+            calibration=calibrate(data, clusters, self.fit, base_calibration),
         )
 
 
 RECIPES = {
     recipe.name: recipe
     for recipe in (
-        Recipe("light", fit_learned, IN_USE, part=styles_and_eras),
+        Recipe("light", fit_learned, IN_USE, split=split_by_style_and_era),
         Recipe("paper", fit_paper),
-        Recipe("gain-ratio", fit_ranges, choose=top_by_pulse_clarity),
-        Recipe("neural", fit_learned, IN_USE, part=styles_and_eras),
-        Recipe("deep", fit_learned, IN_USE, part=styles_and_eras),
+        Recipe("gain-ratio", fit_ranges, choose_descriptors=top_by_pulse_clarity),
+        Recipe("neural", fit_learned, IN_USE, split=split_by_style_and_era),
+        Recipe("deep", fit_learned, IN_USE, split=split_by_style_and_era),
     )
 }
 
 
 def find_recipe(name: str) -> Recipe:
+    """Return the recipe of this name, or for `default`. Raises GenrestreamError if unknown."""
     if resolved(name) not in RECIPES:
         raise GenrestreamError(
             f"there is no recipe {name!r}: choose from default, {', '.join(RECIPES)}"
@@ -139,17 +154,23 @@ def find_recipe(name: str) -> Recipe:
 
 
 def starting_from(base: Model, *, extends: bool) -> Recipe:
-    """Raises GenrestreamError unless that model has a heritage."""
+    """Return the recipe that trains a new model from the training statistics of `base`.
+
+    With `extends`, the new model also keeps the base model's genres and examples. Raises
+    GenrestreamError if the base model has no training statistics.
+    """
     required_stats(base)
     return replace(find_recipe(base.recipe), base=base, extends=extends)
 
 
 def names_in(model: Model) -> list[Name]:
-    styles = [Name(genre, style) for genre, own in model.style_names.items() for style in own]
+    """Return every genre of a model, followed by every style."""
+    styles = [Name(genre, style) for genre, names in model.style_names.items() for style in names]
     return [*map(Name, model.genres), *styles]
 
 
 def count_recordings(data: Dataset) -> dict[str, int]:
+    """Return the number of different recordings in each genre. Copies count once."""
     return {
         genre: len(np.unique(data.recordings[data.labels == label]))
         for label, genre in enumerate(data.genres)

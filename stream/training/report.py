@@ -1,7 +1,4 @@
-"""An evaluation as one HTML page that needs nothing else.
-
-A model's examples in the first two diffusion coordinates, as SVG.
-"""
+"""Renders an evaluation as one self-contained HTML page, with a picture of the diffusion map."""
 
 from collections.abc import Iterable
 from html import escape
@@ -18,7 +15,7 @@ from .evaluation import Evaluation
 WIDTH, HEIGHT, MARGIN = 600, 480, 24
 LEGEND_ROWS, ROW_HEIGHT, COLUMN_WIDTH = 24, 18, 170
 GOLDEN_ANGLE = 137.5  # keeps any number of hues apart
-# Each starts at its point. They tell genres apart where colour cannot.
+# SVG marker paths, relative to a point. They tell genres apart where colour cannot.
 SHAPES = (
     "m-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0",
     "m-2.6-2.6h5.2v5.2h-5.2z",
@@ -29,8 +26,19 @@ SHAPES = (
     "m-3.5 2a3.5 4 0 0 1 7 0z",
 )
 
+STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto; padding: 0 1rem }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .3rem .6rem; text-align: left; border-bottom: 1px solid #ddd }
+.matrix { overflow-x: auto }
+.matrix td { text-align: center; min-width: 1.6rem }
+.matrix thead th { writing-mode: vertical-rl; rotate: 180deg; border: 0 }
+svg { max-width: 100%; height: auto }
+"""
+
 
 def map_picture(by_genre: list[Floats], genres: Iterable[str]) -> str:
+    """Return an SVG scatter plot of each genre's points in the first two diffusion coordinates."""
     planes = [points[:, :2][:, [0, -1]] * [1, -1] for points in by_genre]
     lowest, span = np.vstack(planes).min(axis=0), np.ptp(np.vstack(planes), axis=0)
     scale = (np.array([WIDTH, HEIGHT]) - 3 * MARGIN) / np.where(span > 0, span, 1)
@@ -54,21 +62,11 @@ font-family="system-ui, sans-serif" font-size="13" role="img" aria-label="The di
 """
 
 
-STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto; padding: 0 1rem }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .3rem .6rem; text-align: left; border-bottom: 1px solid #ddd }
-.matrix { overflow-x: auto }
-.matrix td { text-align: center; min-width: 1.6rem }
-.matrix thead th { writing-mode: vertical-rl; rotate: 180deg; border: 0 }
-svg { max-width: 100%; height: auto }
-"""
-
-
 def report_page(result: Evaluation, model: Model) -> str:
+    """Return the HTML page that reports an evaluation and shows the model's map."""
     genres = (
-        (name, own.tracks, percent(own.recall), percent(own.precision))
-        for name, own in (result.genres | result.styles).items()
+        (name, scores.tracks, percent(scores.recall), percent(scores.precision))
+        for name, scores in (result.genres | result.styles).items()
     )
     suspects = ((s.label, s.sounds_like, percent(s.confidence), s.file) for s in result.suspects)
     listing = _table(("label", "sounds like", "confidence", "file"), suspects)
@@ -81,23 +79,23 @@ def report_page(result: Evaluation, model: Model) -> str:
 {_table(("genre", "tracks", "recall", "precision"), genres)}
 <h2>Confusion matrix</h2>
 <p>Each row is a label, and each column an answer.</p>
-<div class="matrix">{_matrix(result)}</div>
+<div class="matrix">{_confusion_table(result)}</div>
 <h2>Diffusion map</h2>
-{_map(model)}
+{_map_section(model)}
 <h2>Tracks that may be mislabelled</h2>
 {listing if result.suspects else "<p>None.</p>"}
 </html>
 """
 
 
-def _map(model: Model) -> str:
+def _map_section(model: Model) -> str:
     if not isinstance(model.classifier, MapClassifier):
         return "<p>This model has no map.</p>"
-    note = "<p>The model's own training music. New music falls less neatly apart.</p>"
+    note = "<p>These are the model's training tracks. With new music, the genres overlap more.</p>"
     return note + map_picture(model.examples(), model.genres)
 
 
-def _matrix(result: Evaluation) -> str:
+def _confusion_table(result: Evaluation) -> str:
     head = "".join(f"<th>{escape(name)}</th>" for name in ("", *result.genres))
     rows = []
     for name, counts in zip(result.genres, result.confusion, strict=True):

@@ -5,7 +5,11 @@ import numpy as np
 import pytest
 from genrestream import GenrestreamError
 from genrestream.model.catalogue import bundled_path
+from genrestream.model.evidence import Certainty
+from genrestream.model.gate import Gate
 from genrestream.model.genre_model import Model
+from genrestream.model.key import KeyTemplates
+from genrestream.model.track_model import TrackModel
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -30,7 +34,7 @@ def judged(model, samples):
 
 @pytest.mark.parametrize("path", sorted(HERE.glob("format-*/*.npz")), ids=lambda path: path.stem)
 def test_stored_models_keep_opening_and_keep_their_answers(path):
-    """These files stand for users' own. They are never rewritten."""
+    """These files represent models that users trained with old releases. Never rewrite them."""
     expected = json.loads(path.with_name("answers.json").read_text())[path.stem]
     posterior = judged(Model.load(path), reference_signal())
     np.testing.assert_allclose([*posterior.scores, *posterior.embedding], expected, atol=5e-3)
@@ -40,6 +44,15 @@ def test_saving_a_loaded_model_changes_no_array(tmp_path):
     Model.load("light").save(tmp_path / "copy")
     with np.load(tmp_path / "copy") as copy, np.load(bundled_path("light")) as original:
         np.testing.assert_equal(dict(copy), dict(original))
+
+
+@pytest.mark.parametrize("model_class", [Certainty, Gate, KeyTemplates, TrackModel])
+def test_saving_an_auxiliary_model_changes_no_array(tmp_path, model_class):
+    model_class.bundled().save(tmp_path / "copy")
+    with np.load(tmp_path / "copy") as copy, np.load(bundled_path(model_class.kind)) as original:
+        saved, bundled = (json.loads(file["header"].tobytes()) for file in (copy, original))
+        assert (saved["kind"], saved["families"]) == (bundled["kind"], bundled["families"])
+        np.testing.assert_equal({**copy, "header": None}, {**original, "header": None})
 
 
 def test_a_stored_genre_that_reads_like_a_state_is_marked(tmp_path):

@@ -28,9 +28,9 @@ def rekordbox(file, rows):
     )
     nodes = (
         f'<NODE Name={q(name)} Type="1" KeyType="0">'
-        + "".join(f'<TRACK Key="{n}"/>' for n in own)
+        + "".join(f'<TRACK Key="{n}"/>' for n in members)
         + "</NODE>"
-        for name, own in _playlists(rows)
+        for name, members in _playlists(rows)
     )
     file.write_text(
         f'{XML}<DJ_PLAYLISTS Version="1.0.0"><PRODUCT Name="rekordbox"/>'
@@ -56,10 +56,10 @@ def traktor(file, rows):
         f'<NODE TYPE="PLAYLIST" NAME={q(name)}><PLAYLIST TYPE="LIST">'
         + "".join(
             f'<ENTRY><PRIMARYKEY TYPE="TRACK" KEY={q("".join(place(rows[n][0])))}/></ENTRY>'
-            for n in own
+            for n in members
         )
         + "</PLAYLIST></NODE>"
-        for name, own in [*_playlists(rows), ("_RECORDINGS", [0])]
+        for name, members in [*_playlists(rows), ("_RECORDINGS", [0])]
     )
     file.write_text(
         f'{XML}<NML VERSION="19"><COLLECTION>{"".join(entries)}</COLLECTION><PLAYLISTS>'
@@ -70,8 +70,8 @@ def traktor(file, rows):
 
 
 def apple(file, rows):
-    def playlist(name, own, **marks):
-        return {"Name": name, "Playlist Items": [{"Track ID": n} for n in own], **marks}
+    def playlist(name, members, **marks):
+        return {"Name": name, "Playlist Items": [{"Track ID": n} for n in members], **marks}
 
     tracks = {
         str(n): {"Track ID": n, "Artist": artist, "Genre": genre, "Location": _url(path)}
@@ -100,10 +100,10 @@ def mixxx(file, rows):
             database.execute("INSERT INTO track_locations VALUES (?, ?)", (n + 7, str(path)))
             track = (n, artist, genre or None, n + 7, name is None)
             database.execute("INSERT INTO library VALUES (?, ?, ?, ?, ?)", track)
-        for number, (name, own) in enumerate(_playlists(rows)):
+        for number, (name, members) in enumerate(_playlists(rows)):
             database.execute("INSERT INTO crates VALUES (?, ?)", (number, name))
             database.executemany(
-                "INSERT INTO crate_tracks VALUES (?, ?)", [(number, n) for n in own]
+                "INSERT INTO crate_tracks VALUES (?, ?)", [(number, n) for n in members]
             )
 
 

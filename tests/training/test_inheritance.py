@@ -44,7 +44,7 @@ def test_a_genre_is_added_to_a_file_and_then_a_style(held_out_model, gtzan, brea
     rock = [replace(clip, style="ours") for clip in gtzan("train", genre="rock")[:6]]
     again = starting_from(model, extends=True).train(described([*rock, breaks[0]]))
     assert (again.genres, again.style_names) == (model.genres, {"rock": ["ours"]})
-    assert len(again.clouds) == len(model.clouds) + 1
+    assert len(again.clusters) == len(model.clusters) + 1
     assert sum(map(len, again.examples())) == sum(map(len, model.examples())) + 7
 
 
@@ -74,6 +74,6 @@ def test_a_descriptor_that_stands_still_in_a_few_tracks_does_no_harm(
     assert right(Model.load(tmp_path / "m"), few) == 1
 
 
-def test_a_model_without_a_heritage_says_so():
-    with pytest.raises(GenrestreamError, match="keeps nothing to start from"):
+def test_a_model_without_training_statistics_says_so():
+    with pytest.raises(GenrestreamError, match="has no training statistics"):
         starting_from(Model.load("paper"), extends=True)

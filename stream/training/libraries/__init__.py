@@ -1,4 +1,4 @@
-"""Reads people's collections as they are, and never writes to one."""
+"""Reads music libraries: folders, playlists, tables and DJ programs' files. It never writes."""
 
 import os
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from ...audio.finding import SUFFIX
 from ...errors import GenrestreamError
 from . import dj_programs, folders, tables
-from .library import Labels, Library, OnProblem, content
+from .library import Labels, Library, OnProblem, read_bytes
 
 XML_READERS = {
     "DJ_PLAYLISTS": dj_programs.read_rekordbox,
@@ -17,7 +17,11 @@ XML_ATTRIBUTES = dj_programs.REKORDBOX_ATTRIBUTES | dj_programs.TRAKTOR_ATTRIBUT
 
 
 def read_library(path: Path, labels: Labels | None, on_problem: OnProblem) -> Library:
-    """Without `labels`, a folder has those that its layout suggests. Raises GenrestreamError."""
+    """Read a library of any supported kind, which is detected from the path and the content.
+
+    `labels` says where a folder's labels come from. If it is None, the folder's layout decides.
+    Raises GenrestreamError if the library cannot be read.
+    """
     if os.path.isdir(path):
         return folders.read_folder(path, labels, on_problem)
     if SUFFIX.search(path.name):
@@ -26,7 +30,7 @@ def read_library(path: Path, labels: Labels | None, on_problem: OnProblem) -> Li
         return folders.read_m3u(path)
     if dj_programs.is_database(path):
         return dj_programs.read_mixxx(path)
-    if not (data := content(path)):
+    if not (data := read_bytes(path)):
         raise GenrestreamError(f"{path} is empty: export it again")
     if not dj_programs.is_xml(data):
         return tables.read_table(path, data)

@@ -1,6 +1,6 @@
-"""A list of tracks from a spreadsheet, or from a DJ program's export as text.
+"""Reads a table of tracks: a CSV file from a spreadsheet, or a DJ program's text export.
 
-Finds the columns of a list of tracks, in any of the languages of rekordbox.
+Column names are recognised in every language that rekordbox has.
 """
 
 import csv
@@ -26,7 +26,7 @@ from .library import (
     tidy,
 )
 
-OWN_PATH_NAMES = ("path", "file")  # no DJ program calls the column that
+SPREADSHEET_PATH_NAMES = ("path", "file")  # no DJ program uses these names
 GENRE_NAMES = (
     *("genre", "genere", "género", "gênero", "genero", "žánr", "műfaj", "tür", "tarz", "gatunek"),
     *("жанр", "είδος", "ジャンル", "장르", "流派", "类型", "類型", "风格", "風格", "曲风", "曲風"),
@@ -36,66 +36,45 @@ ARTIST_NAMES = (
     *("előadó", "sanatçı", "wykonawca", "исполнитель", "артист", "καλλιτέχνης"),  # noqa: RUF001
     *("アーティスト", "아티스트", "艺术家", "藝術家", "艺人", "藝人", "演出者"),
 )
-# Of several names in one header, the first here counts.
-NAMES = {
-    "path": (*OWN_PATH_NAMES, "location", "file path", "filename", "file name"),
+# If a header has several names for one column, the name that comes first here is used.
+COLUMN_NAMES = {
+    "path": (*SPREADSHEET_PATH_NAMES, "location", "file path", "filename", "file name"),
     "label": ("label", *GENRE_NAMES),
     "artist": ARTIST_NAMES,
     "style": ("style",),
     "era": ("era",),
 }
 
-
-def named_columns(row: list[str]) -> dict[str, int]:
-    """Return the index of each column that this row names."""
-    cells = {cell.strip().lower(): at for at, cell in reversed([*enumerate(row)])}
-    found = {
-        column: cells[name]
-        for column, names in NAMES.items()
-        for name in reversed(names)
-        if name in cells
-    }
-    genres = [cells[name] for name in GENRE_NAMES if name in cells]
-    if cells.keys().isdisjoint(OWN_PATH_NAMES):  # in an export, the label is the record company
-        if genres:
-            found["label"] = genres[0]
-        elif "track title" in cells:
-            found.pop("label", None)
-    return found
-
-
-def is_genre(cell: str) -> bool:
-    """Whether this header cell stands above genre tags, rather than labels that were typed."""
-    return cell.strip().lower() in GENRE_NAMES
-
-
-def path_column(rows: Iterable[list[str]]) -> int | None:
-    """Return the column that holds audio files: their paths, if another holds only their names."""
-    paths, names = Counter[int](), Counter[int]()
-    for row in rows:
-        for at, cell in enumerate(row):
-            if SUFFIX.search(cell.strip(' "')):
-                (paths if "/" in cell or "\\" in cell else names)[at] += 1
-    return next((at for at, _ in (paths or names).most_common(1)), None)
-
-
 HEADER_WITHIN_ROWS = 20
-SAMPLE_ROWS = 200  # in which the column of paths is looked for, if the header does not name it
+SAMPLE_ROWS = 200  # searched for a column of paths, if the header does not name one
 LONGEST_ROW_CHARACTERS = 100_000  # a row takes many times its size in memory once it is split
 SEPARATORS = ",;\t|"
 
 
 class Header(NamedTuple):
-    line: int  # from 1
+    """A table's header row, and the format in which to read the rows below it.
+
+    Attributes:
+        line: The header's line number, counted from 1.
+        columns: The index of each known column, by name.
+        is_quoted: Whether quotation marks enclose cells. DJ programs quote nothing, so in their
+            exports a quotation mark can be part of a title.
+    """
+
+    line: int
     cells: list[str]
     columns: dict[str, int]
     separator: str
-    is_quoted: bool  # DJ programs quote nothing, and a title may start with a quotation mark
+    is_quoted: bool
 
 
 def read_table(path: Path, data: bytes) -> Library:
+    """Read the bytes of a table as a library with one playlist, named after the file.
+
+    Raises GenrestreamError if the table has no header, no tracks, or a row that cannot be read.
+    """
     try:
-        header = _header(path, [*islice(_lines(path, data), SAMPLE_ROWS)])
+        header = _find_header(path, [*islice(_lines(path, data), SAMPLE_ROWS)])
         tracks = [*_tracks(path, header, _rows(path, data, header))]
     except UnicodeDecodeError as error:
         raise GenrestreamError(f"{path} is not UTF-8 text: save it as “CSV UTF-8”") from error
@@ -108,7 +87,7 @@ def read_table(path: Path, data: bytes) -> Library:
 
 def _tracks(path: Path, header: Header, rows: Iterator[tuple[int, list[str]]]) -> Iterator[Track]:
     columns, width = header.columns, len(header.cells)
-    are_tags = is_genre(header.cells[columns["label"]])
+    are_tags = _is_genre_heading(header.cells[columns["label"]])
     for line, row in rows:
         cells = {name: row[at].strip() if at < len(row) else "" for name, at in columns.items()}
         if not "".join(row).strip() or row == header.cells or _is_header(row):
@@ -135,8 +114,8 @@ def _tracks(path: Path, header: Header, rows: Iterator[tuple[int, list[str]]]) -
         yield Track(file, label, cells.get("artist", ""), style, era)
 
 
-def _header(path: Path, lines: list[str]) -> Header:
-    """Find the header, by whichever separator reveals one."""
+def _find_header(path: Path, lines: list[str]) -> Header:
+    """Find the header among the first lines, by trying each separator."""
 
     def split(line: str, separator: str) -> list[str]:
         return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
@@ -146,15 +125,15 @@ def _header(path: Path, lines: list[str]) -> Header:
     for number, separator, row in rows:
         if _is_header(row):
             is_export = separator == "\t" and "Location" in map(str.strip, row)
-            return Header(number, row, named_columns(row), separator, not is_export)
-    # Each language has its own word for the location, but the paths themselves are plain to see.
+            return Header(number, row, _named_columns(row), separator, not is_export)
+    # The word for "location" varies by language, so look for a column that holds paths.
     for number, separator, row in rows:
-        if any(map(is_genre, row)):
-            columns, is_export = named_columns(row), separator == "\t"
+        if any(map(_is_genre_heading, row)):
+            columns, is_export = _named_columns(row), separator == "\t"
             below = (
                 x.rstrip("\n").split("\t") if is_export else split(x, separator) for x in lines
             )
-            at = path_column(islice(below, number, None))
+            at = _path_column(islice(below, number, None))
             if at is not None and at < len(row) and row[at].strip() and at not in columns.values():
                 return Header(number, row, columns | {"path": at}, separator, not is_export)
     raise GenrestreamError(
@@ -163,13 +142,47 @@ def _header(path: Path, lines: list[str]) -> Header:
     )
 
 
+def _named_columns(row: list[str]) -> dict[str, int]:
+    """Return the index of each known column, such as `path` or `label`, in a header row."""
+    cells = {cell.strip().lower(): at for at, cell in reversed([*enumerate(row)])}
+    found = {
+        column: cells[name]
+        for column, names in COLUMN_NAMES.items()
+        for name in reversed(names)
+        if name in cells
+    }
+    genres = [cells[name] for name in GENRE_NAMES if name in cells]
+    # In a DJ program's export, the column `Label` is the record company.
+    if cells.keys().isdisjoint(SPREADSHEET_PATH_NAMES):
+        if genres:
+            found["label"] = genres[0]
+        elif "track title" in cells:
+            found.pop("label", None)
+    return found
+
+
+def _is_genre_heading(cell: str) -> bool:
+    """Return whether a header cell names a column of genre tags, and not of typed labels."""
+    return cell.strip().lower() in GENRE_NAMES
+
+
+def _path_column(rows: Iterable[list[str]]) -> int | None:
+    """Return the index of the column that lists audio files, preferring paths to bare names."""
+    paths, names = Counter[int](), Counter[int]()
+    for row in rows:
+        for at, cell in enumerate(row):
+            if SUFFIX.search(cell.strip(' "')):
+                (paths if "/" in cell or "\\" in cell else names)[at] += 1
+    return next((at for at, _ in (paths or names).most_common(1)), None)
+
+
 def _is_header(row: list[str]) -> bool:
-    return {"path", "label"} <= named_columns([*set(row)]).keys()
+    return {"path", "label"} <= _named_columns([*set(row)]).keys()
 
 
 def _rows(path: Path, data: bytes, header: Header) -> Iterator[tuple[int, list[str]]]:
     """Yield each row under the header, with the number of its last line."""
-    length = 0  # of the row that is being read, which quotes may spread over many lines
+    length = 0  # of the current row, which can span many lines if it has quotes
 
     def measured_lines() -> Iterator[str]:
         nonlocal length
@@ -187,7 +200,7 @@ def _rows(path: Path, data: bytes, header: Header) -> Iterator[tuple[int, list[s
     )
     for row in reader:
         length = 0
-        yield header.line + reader.line_num, row if header.is_quoted else [*map(_unquoted, row)]
+        yield header.line + reader.line_num, row if header.is_quoted else [*map(_unquote, row)]
 
 
 def _lines(path: Path, data: bytes) -> Iterator[str]:
@@ -205,6 +218,6 @@ def _check_length(path: Path, line: int, length: int) -> None:
         )
 
 
-def _unquoted(cell: str) -> str:
-    """A spreadsheet may have saved the export again."""
+def _unquote(cell: str) -> str:
+    """Remove the quotes around a cell, which a spreadsheet adds when it saves an export again."""
     return cell[1:-1].replace('""', '"') if cell[:1] == cell[-1:] == '"' else cell

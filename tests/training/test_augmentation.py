@@ -1,4 +1,4 @@
-"""The metric ignores how the sound travelled."""
+"""Augmentation makes a model ignore the codec that its training tracks went through."""
 
 from dataclasses import replace
 

@@ -4,9 +4,9 @@ from genrestream.model.classifiers import RangeClassifier
 from genrestream.training.classifiers import (
     PULSE_CLARITY,
     information_gain,
+    paper_threshold,
     rank_by_pulse_clarity,
     thirds_of_range,
-    threshold,
 )
 
 # Quinlan's weather data (1986): whether to play, on each of fourteen days.
@@ -26,7 +26,7 @@ def test_a_constant_scores_nothing():
 
 def test_bins_and_the_threshold_formula():
     assert thirds_of_range(np.array([0, 2.9, 3.1, 5.9, 6.1, 9])).tolist() == [0, 0, 1, 1, 2, 2]
-    assert threshold(10, 2) == 8
+    assert paper_threshold(10, 2) == 8
 
 
 def test_what_follows_pulse_clarity_ranks_first():

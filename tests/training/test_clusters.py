@@ -41,7 +41,7 @@ def model(gtzan, tmp_path_factory):
 def test_it_names_the_styles_of_artists_that_it_has_not_heard(model, gtzan):
     loaded = Model.load(model)
     assert loaded.genres == ("loud", "quiet")
-    assert {cloud.style for cloud in loaded.clouds} == {"guitars", "beats", None}
+    assert {cluster.style for cluster in loaded.clusters} == {"guitars", "beats", None}
     for genre, (label, style) in CRATES.items():
         clips = gtzan("valid", genre=genre)[::2]
         answers = [classify([read_file(clip.path)], Analysis(loaded)) for clip in clips]
