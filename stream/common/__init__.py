@@ -1,1 +1,1 @@
-"""Plumbing that several parts share. None of it knows about genres."""
+"""General helpers that several packages share. They know nothing about genres."""

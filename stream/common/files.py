@@ -1,6 +1,7 @@
-"""Where our own files live, and how to write one so that it is never seen half-written.
+"""Locates the program's folders, and creates files safely and with the right owner.
 
-Gives the files that root makes beside a history to the user whose history it is.
+A command that runs as root must not leave files that the service's user cannot write. So new files
+are given to the user who owns their folder.
 """
 
 import os
@@ -18,12 +19,12 @@ from ..errors import GenrestreamError
 
 
 def data_folder() -> Path:
-    """Holds the history, the token and the network's weights."""
+    """Return the folder for the history, the access tokens and the encoders' weights."""
     return Path(os.environ.get("GENRESTREAM_DATA") or platformdirs.user_data_dir("genrestream"))
 
 
 def cache_folder() -> Path:
-    """Holds the descriptors of training tracks. It may be deleted at any time."""
+    """Return the folder for cached descriptors of training tracks, which is safe to delete."""
     return Path(os.environ.get("GENRESTREAM_CACHE") or platformdirs.user_cache_dir("genrestream"))
 
 
@@ -31,69 +32,75 @@ def cache_folder() -> Path:
 def replacing(
     path: Path, *, mode: int = 0o666, make_folder: bool = False, durable: bool = True
 ) -> Iterator[BinaryIO]:
-    """Write a new file that takes the place of `path` once it is whole.
+    """Open a temporary file for writing, and rename it to `path` if the block succeeds.
 
-    `durable` makes that hold through a power cut too, at the cost of waiting for the disk.
+    Readers never see a half-written file. With `durable`, the data is flushed to the disk first, so
+    that this also holds after a power cut. Raises GenrestreamError if writing fails.
     """
-    target = Path(os.path.realpath(path))  # a link stays a link
-    draft = target.parent / f".genrestream-{secrets.token_hex(6)}.part"
+    target = Path(os.path.realpath(path))  # write through a symbolic link, and keep the link
+    temporary = target.parent / f".genrestream-{secrets.token_hex(6)}.part"
     try:
         if make_folder:
             target.parent.mkdir(parents=True, exist_ok=True)
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        draft.replace(target)
+        temporary.replace(target)
     except OSError as error:
         raise GenrestreamError(
             f"cannot write {path}: {error.strerror}; check the folder and its free space"
         ) from error
     finally:
         with suppress(OSError):
-            draft.unlink()
+            temporary.unlink()
 
 
 def check_replaceable(path: Path, kind: str, signature: bytes) -> None:
-    """Refuse now what could only fail after all the work, or would replace another kind of file."""
+    """Raise GenrestreamError if `path` cannot be written, or holds another kind of file.
+
+    Call this before long work whose result goes to `path`. An existing file may be replaced if it
+    is empty or has `signature` near its start. `kind` describes the expected file in the error.
+    """
     folder = Path(os.path.realpath(path)).parent
     try:
         with tempfile.TemporaryFile(dir=folder), suppress(FileNotFoundError):
-            if path.stat().st_size and signature not in _start_of(path):
+            if path.stat().st_size and signature not in _first_bytes(path):
                 raise GenrestreamError(f"{path} exists and is not {kind}: choose another name")
     except OSError as error:
         raise GenrestreamError(f"cannot write {path}: {error.strerror}; check the path") from error
 
 
-def _start_of(path: Path) -> bytes:
+def _first_bytes(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(256)
 
 
-def give_to_owner(path: Path, model: Path) -> None:
-    """As root, give `path` to the owner of the folder of `model`, or else of `model` itself.
+def give_to_owner(path: Path, reference: Path) -> None:
+    """When running as root, give `path` to the user who owns the folder that holds `reference`.
 
-    The folder comes first, since root may have copied an earlier file into a service's folder.
+    If root owns that folder, use the owner of `reference` itself. The folder decides first, because
+    root may have copied an earlier file into a service's folder. Raises OSError.
     """
     if sys.platform == "win32" or os.geteuid() != 0:
         return
-    folder = next(parent for parent in model.absolute().parents if os.path.exists(parent))
-    for status in (place.stat() for place in (folder, model) if os.path.exists(place)):
+    folder = next(parent for parent in reference.absolute().parents if os.path.exists(parent))
+    for status in (place.stat() for place in (folder, reference) if os.path.exists(place)):
         if status.st_uid != 0:
             if status.st_uid != path.lstat().st_uid:
                 os.chown(path, status.st_uid, status.st_gid, follow_symlinks=False)
             return
 
 
-def try_giving_to_owner(path: Path, model: Path) -> None:
-    """The same for a file that root goes on using. In a container, root may lack that right."""
+def try_giving_to_owner(path: Path, reference: Path) -> None:
+    """Call `give_to_owner` and ignore a failure: in a container, root may lack that right."""
     with suppress(OSError):
-        give_to_owner(path, model)
+        give_to_owner(path, reference)
 
 
 def make_folders(folder: Path) -> None:
-    """Make a folder and its missing parents, for the owner of the folder that they are made in."""
+    """Create a folder and its missing parents. As root, give each to the owner of its parent."""
     for missing in reversed([folder, *folder.parents]):
         if not os.path.exists(missing):
             missing.mkdir(exist_ok=True)
@@ -101,7 +108,10 @@ def make_folders(folder: Path) -> None:
 
 
 def open_lock_file(path: Path, history: Path) -> int:
-    """Open a file beside the history for locking, and make it if it is missing."""
+    """Open or create a lock file, and return its file descriptor.
+
+    If root creates the file, it is given to the user who owns the folder of the `history` database.
+    """
     try:
         file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
     except FileExistsError:

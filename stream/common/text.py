@@ -1,7 +1,4 @@
-"""Numbers and other people's text, made fit to show.
-
-CSV in which other people's text stays text.
-"""
+"""Formats numbers and untrusted text for terminals, logs and CSV files."""
 
 import csv
 import re
@@ -12,7 +9,7 @@ LONGEST_TITLE = 500  # characters; the rest is cut
 
 
 def clock(seconds: float, *, tenths: bool = False) -> str:
-    """A duration as m:ss or h:mm:ss."""
+    """Format a duration as m:ss or h:mm:ss, optionally with tenths of a second."""
     whole, tenth = divmod(round(seconds * 10), 10) if tenths else (round(seconds), 0)
     minutes, second = divmod(whole, 60)
     start = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else str(minutes)
@@ -20,25 +17,31 @@ def clock(seconds: float, *, tenths: bool = False) -> str:
 
 
 def percent(share: float | None) -> str:
+    """Format a share from 0 to 1 as a whole percentage, or None as a dash."""
     return "–" if share is None else f"{share:.0%}"
 
 
 def printable(text: object) -> str:
-    """On one line, and without anything that a terminal would obey or could not encode."""
+    """Return the text with control characters and surrogates replaced by U+FFFD.
+
+    The result is one line, holds no terminal escape sequence, and can be encoded as UTF-8.
+    """
     return re.sub("[\0-\x1f\x7f-\x9f\ud800-\udfff]", "\N{REPLACEMENT CHARACTER}", str(text))
 
 
 def tidy_title(text: str | None) -> str | None:
+    """Return a title as one printable line of limited length, or None if it is blank."""
     return printable(" ".join((text or "").split()))[:LONGEST_TITLE] or None
 
 
 def write_csv(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
-    csv.writer(file, lineterminator="\n").writerows(map(_inert, row) for row in rows)
+    """Write rows as CSV, escaping any text that a spreadsheet would run as a formula."""
+    csv.writer(file, lineterminator="\n").writerows(map(_escape_formula, row) for row in rows)
 
 
-def _inert(cell: object) -> object:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe stands before it."""
+def _escape_formula(cell: object) -> object:
+    """Put an apostrophe before text that starts like a formula, so spreadsheets do not run it."""
     if not isinstance(cell, str):
         return cell
-    # Where the separator is a semicolon, what follows one starts a cell too.
+    # Some spreadsheets split cells at semicolons, so text after a semicolon is escaped too.
     return re.sub(r'(^|;)(?=[\s"]*[=+@-])', r"\1'", printable(cell))

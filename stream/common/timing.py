@@ -1,31 +1,37 @@
-"""The rules by which audio is given a time of day."""
+"""Rules for giving audio a time of day, and ids that sort by time."""
 
 import math
 import secrets
 
-GAP_S = 5.0  # a pause or a change of the clock that is longer than this ends a segment
-JITTER_S = 1.0  # of a network; less than this is not corrected
-CATCH_UP_S = 3600.0  # the time over which the rest is corrected
-MOST_CORRECTION = 0.025  # a little more than the fastest that a live source is played
+GAP_S = 5.0  # a longer pause in the audio, or jump of the clock, ends a segment
+JITTER_S = 1.0  # a smaller lag is put down to the network, and is not corrected
+CATCH_UP_S = 3600.0  # a larger lag is corrected gradually, over this time
+MOST_CORRECTION = 0.025  # a little more than the 2% by which a live source may be played fast
 
 
 def pace(lag_s: float) -> float:
-    """Seconds of the day for each second of audio, when its times lag that far behind the clock.
+    """Return how many seconds the timestamps should advance for each second of audio.
 
-    No sender's clock runs quite like ours: at 100 ppm, they part by four minutes a month.
+    `lag_s` is how far the timestamps are behind the system clock. The result is near 1, and slowly
+    removes the lag. A sender's clock always drifts from ours: 100 ppm is four minutes a month.
     """
     excess = max(abs(lag_s) - JITTER_S, 0.0)
     return 1 + math.copysign(min(excess / CATCH_UP_S, MOST_CORRECTION), lag_s)
 
 
 def new_id(started: float) -> str:
-    """A name for good. It begins with the Unix time, so new ones stand together in an index."""
+    """Return a new unique id that begins with the Unix time `started`.
+
+    Ids therefore sort by time, which keeps new rows together in a database index.
+    """
     return id_prefix(started) + secrets.token_hex(6)
 
 
 def time_of_id(id: str) -> float:
+    """Return the Unix time that `new_id` put at the start of an id."""
     return int(id[:11], 16) / 1000
 
 
 def id_prefix(time: float) -> str:
+    """Return the first 11 characters of any id for this Unix time: its milliseconds, in hex."""
     return f"{min(max(int(time * 1000), 0), 16**11 - 1):011x}"

@@ -1,10 +1,4 @@
-"""Publishes to an MQTT broker, with Home Assistant's discovery.
-
-One connection to an MQTT broker.
-
-A client that reconnects sends its unacknowledged messages again, perhaps after newer ones, and
-the broker would retain the old. So each connection has a client of its own.
-"""
+"""Publishes states, segments and alerts to an MQTT broker, with Home Assistant's discovery."""
 
 import asyncio
 import hashlib
@@ -12,21 +6,18 @@ import re
 import secrets
 import socket
 import ssl
-import sys
+import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from itertools import count
 from selectors import EVENT_READ, EVENT_WRITE, DefaultSelector
-from types import SimpleNamespace
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 from urllib.parse import SplitResult, unquote, urlsplit
 
 import msgspec
-import paho.mqtt.client
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from ..common.http_client import tls_context, tls_failure
 from ..defaults import Settings, Text
 from ..errors import GenrestreamError
 from ..events import Event, Segment
@@ -37,65 +28,68 @@ from .notices import alert_in
 from .outbox import DeliveryOrder, destination, message_of
 
 PORTS = {"mqtt": 1883, "mqtts": 8883}
-KEEPALIVE_S = 20  # a link that is dropped silently is noticed within twice this
+KEEPALIVE_S = 20  # a connection that drops silently is noticed within twice this time
 
 T = TypeVar("T")
 
-
-def _select(readers: list[Any], writers: list[Any], _: object, seconds: float) -> list[list[Any]]:
-    """Unlike `select.select`, it takes sockets whose numbers are past 1,023."""
-    with DefaultSelector() as selector:
-        for own in readers:  # every writer is among them
-            selector.register(own, EVENT_READ | EVENT_WRITE * (own in writers))
-        ready = selector.select(seconds)
-    kinds = (EVENT_READ, EVENT_WRITE)
-    return [[key.fileobj for key, events in ready if events & kind] for kind in kinds]
-
-
-# Or a daemon with a thousand clients could not reach its broker.
-vars(paho.mqtt.client)["select"] = SimpleNamespace(select=_select)
+MOST_IN_FLIGHT = 20  # messages that are sent before waiting for an acknowledgement
+Topic = Annotated[str, msgspec.Meta(pattern=r"^[\w./-]{1,200}\Z")]
+PROBLEM_TEMPLATE = "{{ 'ON' if value_json.status in ['stalled', 'dead_air'] else 'OFF' }}"
+# A source's Home Assistant entities: the component, and the rest of the discovery message.
+ENTITIES: dict[str, tuple[str, dict[str, str]]] = {
+    "genre": ("sensor", {"value_template": "{{ value_json.label }}", "icon": "mdi:music"}),
+    "style": ("sensor", {"value_template": "{{ value_json.style or '' }}", "icon": "mdi:tag"}),
+    "title": ("sensor", {"value_template": "{{ (value_json.title or '')[:255] }}"}),
+    "problem": ("binary_sensor", {"value_template": PROBLEM_TEMPLATE, "device_class": "problem"}),
+}
 
 
 class BrokerConnection:
-    """It belongs to the event loop's thread."""
+    """One connection to an MQTT broker. Its methods must be called on the event loop.
+
+    It never reconnects. A paho client that reconnects sends its unacknowledged messages again,
+    perhaps after newer ones, and the broker would then retain an old state.
+
+    A thread does the network I/O, through paho's API for external event loops. paho's own loop
+    uses `select.select`, which fails on file descriptors above 1,023, as in a service with many
+    clients. asyncio's loop cannot do it either: on Windows, it has no `add_reader`.
+    """
 
     def __init__(
         self, broker: SplitResult, name: str, *, will: str, on_message: Callable[[bytes], None]
     ) -> None:
-        """The broker will retain `offline` in the topic `will` if the link breaks."""
-        self._loop = loop = asyncio.get_running_loop()
-        self._accepted: asyncio.Future[None] = loop.create_future()
-        self._lost: asyncio.Future[str] = loop.create_future()
+        """Start connecting. If the connection breaks, the broker retains `offline` in `will`."""
+        self._loop = asyncio.get_running_loop()
+        self._accepted: asyncio.Future[None] = self._loop.create_future()
+        self._lost: asyncio.Future[str] = self._loop.create_future()
         self._unacknowledged: dict[int, asyncio.Future[None]] = {}
-        self._host = broker.hostname or ""
+        self._host, self._port = broker.hostname or "", broker.port or PORTS[broker.scheme]
 
         def on_loop(method: Callable[..., None]) -> Any:
-            return lambda _client, _data, *arguments: loop.call_soon_threadsafe(method, *arguments)
+            return lambda _client, _data, *arguments: self._call_on_loop(method, *arguments)
 
-        self._client = client = Client(
-            CallbackAPIVersion.VERSION2, name, reconnect_on_failure=False
-        )
+        client = Client(CallbackAPIVersion.VERSION2, name, reconnect_on_failure=False)
         client.on_connect, client.on_publish = on_loop(self._on_connect), on_loop(self._on_publish)
         client.on_message = on_loop(lambda message: on_message(message.payload))
-        client.on_disconnect = on_loop(
-            lambda *_: self._lose(f"the connection to {self._host} broke off")
-        )
-        # paho passes no error to this callback, but calls it while it handles the error.
-        client.on_connect_fail = lambda *_: on_loop(self._on_connect_fail)(*_, sys.exception())
-        client.suppress_exceptions = True  # the loop may have closed
+        client.on_socket_register_write = lambda *_: None  # so paho writes only in `loop_write`
         if broker.username is not None:
             client.username_pw_set(unquote(broker.username), unquote(broker.password or ""))
         if broker.scheme == "mqtts":
+            from ..common.http_client import tls_context  # slow to load
+
             client.tls_set_context(tls_context())
         client.will_set(will, "offline", qos=1, retain=True)
-        client.connect_async(self._host, broker.port or PORTS[broker.scheme], KEEPALIVE_S)
-        client.loop_start()
+        self._client = client
+        self._wake_writer, wake_reader = socket.socketpair()
+        self._wake_writer.setblocking(False)
+        threading.Thread(target=self._run, args=[wake_reader], name="mqtt", daemon=True).start()
 
     async def connected(self) -> None:
+        """Wait until the broker accepts the connection. Raises GenrestreamError if it does not."""
         await self.unless_lost(self._accepted)
 
     async def unless_lost(self, awaitable: Awaitable[T]) -> T:
-        """Wait for something. Raises GenrestreamError if the connection ends first."""
+        """Return the awaitable's result. Raises GenrestreamError if the connection ends first."""
         waiting = asyncio.ensure_future(awaitable)
         try:
             either: list[asyncio.Future[Any]] = [waiting, self._lost]
@@ -108,16 +102,59 @@ class BrokerConnection:
 
     def subscribe(self, topic: str) -> None:
         self._client.subscribe(topic)
+        self._wake_thread()
 
     def publish(self, topic: str, payload: str | bytes, *, retain: bool) -> asyncio.Future[None]:
-        """The result comes when the broker has the message."""
-        number = self._client.publish(topic, payload, qos=1, retain=retain).mid
-        self._unacknowledged[number] = self._loop.create_future()
-        return self._unacknowledged[number]
+        """Send a message, and return a future that is done when the broker acknowledges it."""
+        message_id = self._client.publish(topic, payload, qos=1, retain=retain).mid
+        self._wake_thread()
+        self._unacknowledged[message_id] = self._loop.create_future()
+        return self._unacknowledged[message_id]
 
     def close(self) -> None:
-        self._client.disconnect()
-        del self._client  # in a cycle with us, it would keep its sockets until a full collection
+        """Tell the network thread to disconnect and end. This does not wait for it."""
+        self._wake_writer.close()
+
+    def _wake_thread(self) -> None:
+        with suppress(OSError):  # the thread has ended, or has many wake-ups waiting
+            self._wake_writer.send(b"\0")
+
+    def _run(self, wake_reader: socket.socket) -> None:
+        """Connect, and exchange packets until the connection ends. Runs in the network thread."""
+        reason = f"the connection to {self._host} broke off"
+        try:
+            self._client.connect(self._host, self._port, KEEPALIVE_S)
+            self._exchange_packets(wake_reader)
+        except ssl.SSLError as error:
+            from ..common.http_client import tls_failure
+
+            reason = tls_failure(self._host, error, plain_scheme="mqtt")
+        except OSError as error:
+            reason = f"cannot reach {self._host}: {error.strerror or 'it does not answer'}"
+        finally:
+            wake_reader.close()
+            self._call_on_loop(self._lose, reason)
+
+    def _exchange_packets(self, wake_reader: socket.socket) -> None:
+        client, stream = self._client, cast(socket.socket, self._client.socket())
+        with DefaultSelector() as selector:
+            selector.register(wake_reader, EVENT_READ)
+            selector.register(stream, EVENT_READ)
+            while client.socket():
+                selector.modify(stream, EVENT_READ | (EVENT_WRITE if client.want_write() else 0))
+                # The selector cannot see bytes that TLS has already decrypted.
+                has_buffered = isinstance(stream, ssl.SSLSocket) and stream.pending()
+                for key, _ in selector.select(0 if has_buffered else 1):
+                    if key.fileobj is wake_reader and not wake_reader.recv(4096):  # see `close`
+                        selector.unregister(wake_reader)
+                        client.disconnect()
+                client.loop_read()
+                client.loop_write()
+                client.loop_misc()  # sends and checks keep-alive pings
+
+    def _call_on_loop(self, method: Callable[..., None], *arguments: object) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(method, *arguments)
 
     def _on_connect(self, _flags: object, reason: Any, _properties: object) -> None:
         if reason.is_failure:
@@ -125,44 +162,21 @@ class BrokerConnection:
         elif not self._accepted.done():
             self._accepted.set_result(None)
 
-    def _on_connect_fail(self, error: OSError) -> None:
-        if isinstance(error, ssl.SSLError):
-            self._lose(tls_failure(self._host, error, plain_scheme="mqtt"))
-        else:
-            self._lose(f"cannot reach {self._host}: {error.strerror or 'it does not answer'}")
-
-    def _on_publish(self, number: int, *_: object) -> None:
-        if (waiting := self._unacknowledged.pop(number, None)) and not waiting.done():
+    def _on_publish(self, message_id: int, *_: object) -> None:
+        if (waiting := self._unacknowledged.pop(message_id, None)) and not waiting.done():
             waiting.set_result(None)
 
-    def _lose(self, why: str) -> None:
+    def _lose(self, reason: str) -> None:
         if not self._lost.done():
-            self._lost.set_result(why)
-
-
-MOST_IN_FLIGHT = 20  # segments
-Topic = Annotated[str, msgspec.Meta(pattern=r"^[\w./-]{1,200}\Z")]
-# Each of a source's entities: its component, and the rest of its discovery message.
-ENTITIES: dict[str, tuple[str, dict[str, str]]] = {
-    "genre": ("sensor", {"value_template": "{{ value_json.label }}", "icon": "mdi:music"}),
-    "style": ("sensor", {"value_template": "{{ value_json.style or '' }}", "icon": "mdi:tag"}),
-    "title": ("sensor", {"value_template": "{{ (value_json.title or '')[:255] }}"}),
-    "problem": (
-        "binary_sensor",
-        {
-            "value_template": (
-                "{{ 'ON' if value_json.status in ['stalled', 'dead_air'] else 'OFF' }}"
-            ),
-            "device_class": "problem",
-        },
-    ),
-}
+            self._lost.set_result(reason)
 
 
 class MqttSettings(Settings, frozen=True):
+    """The configuration of one `[[mqtt]]` table."""
+
     url: Text
     topic: Topic = "genrestream"
-    node: Topic | None = None  # this daemon among several; by default from its host and sources
+    node: Topic | None = None  # tells services apart; by default, from the host and sources
     discovery: bool = True
     discovery_topic: Topic = "homeassistant"
 
@@ -176,6 +190,12 @@ class MqttSettings(Settings, frozen=True):
 
 
 class Mqtt(Output):
+    """An output that publishes to one MQTT broker, and reconnects when the connection is lost.
+
+    Each source's state and discovery messages are retained, and are sent again on every connection.
+    Segments and alerts wait in an outbox until the broker acknowledges them.
+    """
+
     def __init__(self, settings: MqttSettings, live_state: LiveState) -> None:
         super().__init__(live_state)
         self._settings, self._broker = settings, _broker(settings.url)
@@ -183,43 +203,40 @@ class Mqtt(Output):
         self._outbox = live_state.outboxes[settings.destination]
         self._order = DeliveryOrder(self._outbox)
         self._announcement_failed = False  # on the last connection
-        self._link: BrokerConnection | None = None  # while connected
+        self._connection: BrokerConnection | None = None  # while connected
         self.name = f"MQTT on {self._broker.hostname}"
 
     async def run(self) -> None:
-        configured = [
-            name for name, station in self.live_state.stations.items() if not station.added
-        ]
+        configured = [name for name, state in self.live_state.stations.items() if not state.added]
         node = self._settings.node or _identifier(f"{socket.gethostname()} {configured}")
         self._availability = f"{self._settings.topic}/{node}/availability"
         connecting = asyncio.create_task(self._stay_connected())
         try:
             await asyncio.shield(connecting)
         finally:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._outbox.emptied(), FAREWELL_S)
-            if self._link:  # otherwise the will has spoken
-                farewell = self._link.publish(self._availability, "offline", retain=True)
-                await asyncio.wait([farewell], timeout=FAREWELL_S)
+            await self._outbox.drain(FAREWELL_S)
+            if self._connection:  # otherwise the broker has published our will
+                offline = self._connection.publish(self._availability, "offline", retain=True)
+                await asyncio.wait([offline], timeout=FAREWELL_S)
             connecting.cancel()
             await asyncio.wait([connecting])
 
     def publish(self, event: Event) -> None:
         if isinstance(event, Segment):
             self._outbox.put(message_of(event))
-        elif self._link:
+        elif self._connection:
             self._publish_state(event.source, self.live_state.stations[event.source])
 
     def notify(self, notice: QueuedMessage) -> None:
         self._outbox.put(notice)
 
     async def test(self, notice: QueuedMessage) -> None:
-        if not (link := self._link):
+        if not (connection := self._connection):
             raise GenrestreamError(f"{self._broker.hostname} is not connected")
-        await link.unless_lost(self._forward(link, notice))
+        await connection.unless_lost(self._forward(connection, notice))
 
     def sources_changed(self) -> None:
-        if not self._link:
+        if not self._connection:
             return
         for source in self._states.keys() - self.live_state.stations.keys():
             del self._states[source]
@@ -231,57 +248,60 @@ class Mqtt(Output):
             self._publish_state(source, station)
 
     async def _stay_connected(self) -> None:
-        # Under one name, a new connection ends the old one, whose will cannot then come late.
+        # Reusing the client id ends any old connection at once, so its will cannot arrive late.
         name, delays = f"genrestream{secrets.token_hex(6)}", retry_delays()
         while True:
-            link = BrokerConnection(
+            connection = BrokerConnection(
                 self._broker, name, will=self._availability, on_message=self._on_message
             )
             try:
-                await link.connected()
+                await connection.connected()
                 delays = retry_delays()
-                await self._use(link)
+                await self._publish_until_lost(connection)
             except GenrestreamError as error:
                 self.report(f"MQTT: {error}; events wait")
             finally:
-                self._link = None
-                link.close()
+                self._connection = None
+                connection.close()
             await asyncio.sleep(next(delays))
 
-    async def _use(self, link: BrokerConnection) -> None:
-        """Publish until the connection is lost. Brokers hang up on a message that they refuse."""
-        if self._announcement_failed:  # it may fail again, so the events that wait go first
+    async def _publish_until_lost(self, connection: BrokerConnection) -> None:
+        """Publish until the connection is lost, and then raise GenrestreamError.
+
+        A broker rejects a message by disconnecting. So the first messages are sent one at a time,
+        to find out which of them ended the last connection.
+        """
+        if self._announcement_failed:  # it may fail again, so send the queued messages first
             while messages := self._order.due():
-                await self._deliver(link, messages)
+                await self._deliver(connection, messages)
         self._announcement_failed = True
-        await link.unless_lost(self._announce(link))
+        await connection.unless_lost(self._announce(connection))
         self._announcement_failed = False
         self.report(None)
         for turn in count():
-            # The first events go singly, to tell which of them ended the last connection.
             waiting = self._order.wait(1 if turn < MOST_IN_FLIGHT else MOST_IN_FLIGHT)
-            await self._deliver(link, await link.unless_lost(waiting))
+            await self._deliver(connection, await connection.unless_lost(waiting))
 
-    def _announce(self, link: BrokerConnection) -> asyncio.Future[None]:
-        """Publish all that is retained. The result comes when the broker has the last of it."""
-        self._link = link
-        link.subscribe(f"{self._settings.discovery_topic}/status")
-        self._states = {source: {} for source in self._states}  # the broker may have forgotten
+    def _announce(self, connection: BrokerConnection) -> asyncio.Future[None]:
+        """Publish all retained messages. Return a future for the last one's acknowledgement."""
+        self._connection = connection
+        connection.subscribe(f"{self._settings.discovery_topic}/status")
+        self._states = {source: {} for source in self._states}  # the broker may have lost them
         self.sources_changed()
-        return link.publish(self._availability, "online", retain=True)
+        return connection.publish(self._availability, "online", retain=True)
 
-    async def _deliver(self, link: BrokerConnection, messages: list[QueuedMessage]) -> None:
-        for id, acknowledged in [(m.id, self._forward(link, m)) for m in messages]:
+    async def _deliver(self, connection: BrokerConnection, messages: list[QueuedMessage]) -> None:
+        for id, acknowledged in [(m.id, self._forward(connection, m)) for m in messages]:
             try:
-                await link.unless_lost(acknowledged)
+                await connection.unless_lost(acknowledged)
             except GenrestreamError:
                 self._order.failed(id)
                 raise
             self._order.finished(id)
 
-    def _forward(self, link: BrokerConnection, message: QueuedMessage) -> asyncio.Future[None]:
+    def _forward(self, connection: BrokerConnection, message: QueuedMessage) -> Awaitable[None]:
         topic = self._topic(message.source, "alert" if alert_in(message) else "segment")
-        return link.publish(topic, message.payload, retain=False)
+        return connection.publish(topic, message.payload, retain=False)
 
     def _on_message(self, payload: bytes) -> None:
         if payload == b"online":  # Home Assistant has started
@@ -318,24 +338,20 @@ class Mqtt(Output):
         return f"{self._settings.topic}/{source}/{leaf}"
 
     def _send(self, topic: str, payload: str | bytes) -> None:
-        if self._link:
-            self._link.publish(topic, payload, retain=True)
+        if self._connection:
+            self._connection.publish(topic, payload, retain=True)
 
 
 def _identifier(text: str) -> str:
-    """Letters that any system accepts, and a hash for what they leave out."""
+    """Return an id made of the text's ASCII letters and digits, and a hash to keep it unique."""
     letters = "_".join(re.findall("[a-z0-9]+", text.lower()))[:40]
     return f"{letters}_{hashlib.sha256(text.encode()).hexdigest()[:6]}"
 
 
 def _broker(url: str) -> SplitResult:
+    """Split a broker's URL into its parts. Raises GenrestreamError if it is invalid."""
     with suppress(ValueError):
         parts = urlsplit(url)
-        if (
-            parts.scheme in PORTS
-            and parts.hostname
-            and parts.hostname.encode("idna")
-            and parts.port != 0
-        ):
+        if parts.scheme in PORTS and (parts.hostname or "").encode("idna") and parts.port != 0:
             return parts
     raise GenrestreamError("expected a URL such as mqtt:// or mqtts:// and then the broker")

@@ -1,4 +1,4 @@
-"""Tells people of alerts by mail, chat or push, through Apprise."""
+"""Sends alerts to people by mail, chat or push notification, through Apprise."""
 
 import asyncio
 import logging
@@ -9,30 +9,32 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 from msgspec import Meta
 
 from ..common.calendars import Calendar
+from ..common.threads import iterate_in_thread
 from ..defaults import Settings, Text
 from ..errors import GenrestreamError
 from ..events import Alert
-from ..sources.inlet import in_thread
 from ..store.records import QueuedMessage
-from . import Output
+from . import Output, notices
 from .live_state import LiveState
-from .notices import MOST_SENTENCES, Line, alert_in, heading, notification, packed, sentence
+from .notices import MOST_SENTENCES, AlertLine, alert_heading, alert_in, alert_sentence
 from .outbox import destination
 
 if TYPE_CHECKING:
     from apprise import Apprise
 
-GATHER_S = 5  # stations that fail together make one message
-LONGEST_BYTES = 2_000  # Discord's limit; it holds for all, since a relay may pass a message on
-MARKUP_BYTES = 16  # that Apprise may put around a title
+GATHER_S = 5  # alerts within this time are sent as one notification
+LONGEST_BYTES = 2_000  # Discord's limit, used for every service, since one may relay to another
+MARKUP_BYTES = 16  # room for the markup that Apprise may put around a title
 RETRIES_S = (15, 60, 300, 900, 3600, 3600, 4 * 3600)  # the last is repeated during an outage
 
 log = logging.getLogger("genrestream")
 
 
 class NotifySettings(Settings, frozen=True):
+    """The configuration of one `[[notify]]` table. `url` is an Apprise URL."""
+
     url: Text
-    after_s: Annotated[float, Meta(ge=0, le=86_400)] = 30.0  # shorter troubles wake nobody
+    after_s: Annotated[float, Meta(ge=0, le=86_400)] = 30.0  # shorter alerts are not sent
 
     def __post_init__(self) -> None:
         _service(self.url)
@@ -42,23 +44,25 @@ class NotifySettings(Settings, frozen=True):
         return destination("notify", self.url)
 
 
-class AlertBatch(NamedTuple):
-    """The alerts of one notification. Each batch is retried by itself, and holds up no other."""
+class _AlertBatch(NamedTuple):
+    """The alerts of one notification. Each batch is retried separately, and blocks no other."""
 
-    lines: list[Line]
-    made: float  # by the monotonic clock
-    due: float = 0.0  # by the same clock
+    lines: list[AlertLine]
+    created: float  # by the monotonic clock
+    due: float = 0.0  # the time of the next attempt, by the same clock
     failures: int = 0
 
 
 class Notify(Output):
+    """An output that sends alerts to one Apprise service, in batches and with retries."""
+
     def __init__(self, settings: NotifySettings, live_state: LiveState) -> None:
         super().__init__(live_state)
         self._settings, self._service = settings, _service(settings.url)
         self.name = str(self._service[0].service_name)
         self._outbox = live_state.outboxes[settings.destination]
         self._outbox.takes_segments = False
-        self._last_taken = 0.0  # when the service took a message, by the monotonic clock
+        self._last_delivery = 0.0  # the last successful delivery, by the monotonic clock
 
     def notify(self, notice: QueuedMessage) -> None:
         alert = _alert(notice)
@@ -71,70 +75,75 @@ class Notify(Output):
         await self._send(self._lines([notice]))
 
     async def run(self) -> None:
-        batches: list[AlertBatch] = []  # oldest first
+        batches: list[_AlertBatch] = []  # oldest first
         while True:
             await self._outbox.filled()
             await asyncio.sleep(GATHER_S)
             batched = {line.id for batch in batches for line in batch.lines}
             unbatched = (m for m in self._outbox.oldest() if m.id not in batched)
             lines = self._lines([m for m in unbatched if self._is_due(_alert(m))])
-            batches += (AlertBatch(group, time.monotonic()) for group in packed(lines, self._fits))
+            groups = notices.group_lines(lines, self._fits)
+            batches += (_AlertBatch(group, time.monotonic()) for group in groups)
             sources = {line.alert.source for line in lines}
             batches = [left for batch in batches for left in await self._attempt(batch, sources)]
 
-    async def _attempt(self, batch: AlertBatch, sources_with_news: set[str]) -> list[AlertBatch]:
-        """Send the batch if it is due, and return what is left of it.
+    async def _attempt(self, batch: _AlertBatch, new_sources: set[str]) -> list[_AlertBatch]:
+        """Send the batch if it is due, and return the batches that remain to be retried.
 
-        A source's alerts that wait are also tried just before its news, to keep them in order.
+        A batch is also tried early if one of its sources is in `new_sources`, which have newer
+        alerts to send. That keeps each source's alerts in order.
         """
         if not (lines := [line for line in batch.lines if self._outbox.get(line.id)]):
             return []
         is_early = time.monotonic() < batch.due
-        if is_early and sources_with_news.isdisjoint(line.alert.source for line in lines):
+        if is_early and new_sources.isdisjoint(line.alert.source for line in lines):
             return [batch]
         try:
             await self._send(lines)
         except GenrestreamError as error:
-            if is_early or not self._is_hopeless(batch):
+            if is_early or not self._should_give_up(batch):
                 self.report(f"{error}; alerts wait")
-                return [batch] if is_early else _halved(batch._replace(lines=lines))
+                return [batch] if is_early else _split_for_retry(batch._replace(lines=lines))
             log.error("%s; %d alerts are given up", error, len(lines))
             lost = True
         else:
             self.report(None)
-            self._last_taken, lost = time.monotonic(), False
+            self._last_delivery, lost = time.monotonic(), False
         for line in lines:
             self._outbox.remove(line.id, lost=lost)
         return []
 
-    def _is_hopeless(self, batch: AlertBatch) -> bool:
-        """Whether to give a batch up. While the service takes nothing at all, it keeps waiting.
+    def _should_give_up(self, batch: _AlertBatch) -> bool:
+        """Return whether to give up on a batch that has failed again.
 
-        A refusal by one of several recipients looks like an outage, but the others get each
-        attempt, so those attempts must end.
+        While the service accepts nothing at all, it may be down, so the batch keeps waiting. That
+        does not apply with several recipients: one recipient's refusal looks like an outage, but
+        the others would get a copy at every retry.
         """
         recipients = sum(len(plugin) for plugin in self._service)
-        may_be_away = self._last_taken < batch.made and recipients <= 1
+        may_be_away = self._last_delivery < batch.created and recipients <= 1
         return batch.failures >= len(RETRIES_S) and not may_be_away
 
     def _is_due(self, alert: Alert) -> bool:
+        """Return whether an alert has ended, or has lasted long enough to be sent."""
         age_s = time.time() - alert.started.timestamp()
         return bool(alert.ended) or not 0 <= age_s < self._settings.after_s
 
-    def _lines(self, notices: list[QueuedMessage]) -> list[Line]:
-        lines: list[Line] = []
-        for notice in notices:
-            alert, station = _alert(notice), self.live_state.stations.get(notice.source)
+    def _lines(self, messages: list[QueuedMessage]) -> list[AlertLine]:
+        lines: list[AlertLine] = []
+        for message in messages:
+            alert, station = _alert(message), self.live_state.stations.get(message.source)
             calendar = station.settings.calendar if station else Calendar()
-            text = sentence(alert, calendar) if len(lines) < MOST_SENTENCES else heading(alert)
-            lines.append(Line(notice.id, alert, text))
+            is_brief = len(lines) >= MOST_SENTENCES
+            text = alert_heading(alert) if is_brief else alert_sentence(alert, calendar)
+            lines.append(AlertLine(message.id, alert, text))
         return lines
 
     def _fits(self, title: str, body: str) -> bool:
-        """Whether the service takes that as one message.
+        """Return whether the service accepts this title and body as a single message.
 
-        Apprise can split a message too, but does not say which of its parts were taken. The title
-        always counts towards the length, and bytes count, since that satisfies every service.
+        Apprise can split a message itself, but does not report which parts were delivered. Services
+        measure length differently, so this uses the strictest way: bytes, including the title.
         """
         from apprise import NotifyFormat
         from apprise.conversion import convert_between
@@ -149,25 +158,27 @@ class Notify(Output):
             and not 0 < plugin.body_max_line_count <= (body if has_title else text).count("\n")
         )
 
-    async def _send(self, lines: list[Line]) -> None:
+    async def _send(self, lines: list[AlertLine]) -> None:
         from apprise import NotifyFormat, NotifyType
 
         all_well = all(line.alert.recovered for line in lines)
         kind = NotifyType.SUCCESS if all_well else NotifyType.WARNING
-        attempt = (
-            bool(self._service.notify(body, title, kind, NotifyFormat.TEXT))
-            for title, body in [notification(lines, self._fits)]
-        )
-        if not all([taken async for taken in in_thread(attempt)]):
+        title, body = notices.format_notification(lines, self._fits)
+        # A generator, so that the blocking call happens in the thread.
+        attempt = (bool(self._service.notify(body, title, kind, NotifyFormat.TEXT)) for _ in [0])
+        if not all([delivered async for delivered in iterate_in_thread(attempt)]):
             raise GenrestreamError(f"{self.name} did not take the message: check its URL")
 
 
-def _halved(failed: AlertBatch) -> list[AlertBatch]:
-    """Apprise does not say why a message failed, so its length or one line may be the cause."""
+def _split_for_retry(failed: _AlertBatch) -> list[_AlertBatch]:
+    """Split a failed batch in two, and schedule the retry of both halves.
+
+    Apprise does not say why a message failed, so its length or one of its lines may be the cause.
+    """
     due = time.monotonic() + RETRIES_S[min(failed.failures, len(RETRIES_S) - 1)]
     middle = (len(failed.lines) + 1) // 2
     halves = filter(None, (failed.lines[:middle], failed.lines[middle:]))
-    return [AlertBatch(half, failed.made, due, failed.failures + 1) for half in halves]
+    return [_AlertBatch(half, failed.created, due, failed.failures + 1) for half in halves]
 
 
 def _alert(message: QueuedMessage) -> Alert:
@@ -178,9 +189,10 @@ def _alert(message: QueuedMessage) -> Alert:
 
 @cache
 def _service(url: str) -> "Apprise":
+    """Return the Apprise object for a URL. Raises GenrestreamError if the URL is invalid."""
     from apprise import Apprise
 
-    logging.getLogger("apprise").disabled = True  # its lines quote the URL
+    logging.getLogger("apprise").disabled = True  # its log lines would reveal the URL
     if not (service := Apprise()).add(url):
         raise GenrestreamError(
             "expected one of Apprise's URLs, such as mailto://, tgram:// or slack:// "

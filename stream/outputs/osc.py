@@ -19,6 +19,8 @@ LOOKUP_AGAIN_S = 60
 
 
 class OscSettings(Settings, frozen=True):
+    """The configuration of one `[[osc]]` table."""
+
     address: Text  # HOST:PORT, or a port on this machine
     source: Text | None = None
 
@@ -27,10 +29,12 @@ class OscSettings(Settings, frozen=True):
 
 
 class Osc(Output):
+    """An output that sends one source's state over UDP, as OSC messages, at each prediction."""
+
     def __init__(self, settings: OscSettings, live_state: LiveState) -> None:
         super().__init__(live_state)
         self._settings = settings
-        self._starts, self._tracks = deque[float](maxlen=4), 0
+        self._recent_starts, self._track_count = deque[float](maxlen=4), 0
         self._target: tuple[socket.socket, tuple[object, ...]] | None = None
 
     async def run(self) -> None:
@@ -58,36 +62,40 @@ class Osc(Output):
             sender, address = self._target
             station = self.live_state.stations[event.source]
             for path, value in (_messages(station) | self._new_track(station)).items():
-                with suppress(OSError):  # UDP promises nothing, and the next comes in 0.5 s
+                with suppress(OSError):  # UDP may lose messages anyway, and more follow in 0.5 s
                     sender.sendto(build_msg(f"/genrestream/{path}", [value]).dgram, address)
 
     def _new_track(self, station: SourceState) -> dict[str, int]:
-        """A track that comes back after a breakdown is not new."""
+        """Return the `track` message if a new track has started, or else an empty dict.
+
+        A track that resumes after a musical breakdown keeps its start time, so it is not new.
+        """
         start = station.prediction.track_start if station.prediction else None
         if not station.prediction:
-            self._starts.clear()
-        if start is None or start in self._starts:
+            self._recent_starts.clear()
+        if start is None or start in self._recent_starts:
             return {}
-        self._starts.append(start)
-        self._tracks += 1
-        return {"track": self._tracks}
+        self._recent_starts.append(start)
+        self._track_count += 1
+        return {"track": self._track_count}
 
 
 def _messages(station: SourceState) -> dict[str, str | float | int]:
-    now, genres = station.prediction, station.model.genres
-    scores = now.scores if now else dict.fromkeys(genres, 0.0)
+    """Return the value for each OSC address under `/genrestream/`."""
+    prediction, genres = station.prediction, station.model.genres
+    scores = prediction.scores if prediction else dict.fromkeys(genres, 0.0)
     return {
-        "state": now.state if now else "offline",
+        "state": prediction.state if prediction else "offline",
         "genre": station.label,
         "style": station.style or "",
         "genre_number": genres.index(station.label) + 1 if station.label in genres else 0,
-        "key": (now and now.key) or "",
-        "camelot": camelot(now.key if now else None) or "",
-        "title": (now and now.title) or "",
-        "confidence": now.confidence if now else 0.0,
-        "sure": int(bool(now and now.sure)),
-        "bpm": (now and now.bpm) or 0.0,
-        "level": now.level_db if now else -120.0,
+        "key": (prediction and prediction.key) or "",
+        "camelot": camelot(prediction.key if prediction else None) or "",
+        "title": (prediction and prediction.title) or "",
+        "confidence": prediction.confidence if prediction else 0.0,
+        "sure": int(bool(prediction and prediction.sure)),
+        "bpm": (prediction and prediction.bpm) or 0.0,
+        "level": prediction.level_db if prediction else -120.0,
         # These characters have a meaning in OSC addresses.
         **{"score/" + re.sub(r"[\s#*,/?\[\]{}]", "_", g): score for g, score in scores.items()},
     }

@@ -1,7 +1,4 @@
-"""Events that must reach a destination, however long it is away.
-
-The order in which an outbox's events are tried, so that none can hold up the others.
-"""
+"""Queues messages until their destination accepts them, and decides the order of retries."""
 
 import asyncio
 import hashlib
@@ -18,20 +15,33 @@ MOST_WAITING = 250_000  # two days of 200 stations; beyond this, the oldest is d
 
 log = logging.getLogger("genrestream")
 
+ATTEMPTS_IN_ORDER = 3  # failures of the oldest message, before a later one is tried
+# Pauses between retries of messages that were set aside. A broker may disconnect at each retry.
+PAUSES_S = (0, 60, 600, 3600)
+
 
 def destination(kind: str, *address: object) -> str:
-    """The name under which the store keeps an outbox. It gives away no token."""
+    """Return the name under which an outbox is stored: its kind and a hash of its address.
+
+    The hash keeps any token in the address out of the database.
+    """
     return f"{kind} {hashlib.sha256(repr(address).encode()).hexdigest()[:16]}"
 
 
 class Outbox:
-    """A queue that the Recorder mirrors in the store, from which the next run takes it up."""
+    """A bounded queue of the messages that wait for one destination.
+
+    A message stays until `remove` is called. The recorder copies the queue to the history database,
+    so that it survives a restart. `unsaved` holds the changes that are not copied yet.
+    `takes_segments` tells the recorder whether this destination wants segments, and `lost` counts
+    the messages that were given up.
+    """
 
     def __init__(self, name: str) -> None:
         self.kind = name.split()[0]
         self.takes_segments = True
         self.lost = 0
-        self.unsaved: dict[str, QueuedMessage | None] = {}  # by id; None has left the queue
+        self.unsaved: dict[str, QueuedMessage | None] = {}  # by id; None means removed
         self._waiting = OrderedDict[str, QueuedMessage]()
         self._changed = asyncio.Event()
 
@@ -39,6 +49,7 @@ class Outbox:
         return len(self._waiting)
 
     def put(self, message: QueuedMessage) -> None:
+        """Add a message. If the queue is full, drop the oldest message and count it as lost."""
         self.restore([message])
         if len(self._waiting) > MOST_WAITING:
             if not self.lost:
@@ -46,51 +57,56 @@ class Outbox:
             self.remove(next(iter(self._waiting)), lost=True)
 
     def restore(self, messages: list[QueuedMessage]) -> None:
+        """Add messages that an earlier run left, without checking the size limit."""
         for message in messages:
             self._waiting[message.id] = self.unsaved[message.id] = message
             self._changed.set()
 
     def oldest(self, count: int = MOST_WAITING) -> list[QueuedMessage]:
-        """They stay until they are removed."""
+        """Return up to `count` messages, oldest first, without removing them."""
         return list(islice(self._waiting.values(), count))
 
     def get(self, id: str) -> QueuedMessage | None:
         return self._waiting.get(id)
 
     async def filled(self) -> None:
+        """Wait until the queue holds a message."""
         while not self._waiting:
             await self.changed()
 
-    async def emptied(self) -> None:
-        while self._waiting:
-            await self.changed()
+    async def drain(self, timeout_s: float) -> None:
+        """Wait until the queue is empty, but no longer than `timeout_s`."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                while self._waiting:
+                    await self.changed()
 
     def remove(self, id: str, *, lost: bool = False) -> None:
+        """Remove a message if it is queued. With `lost`, count it as never delivered."""
         if self._waiting.pop(id, None):
             self.unsaved[id] = None
             self.lost += lost
             self._changed.set()
 
     async def changed(self) -> None:
+        """Wait until a message is added or removed."""
         self._changed.clear()
         await self._changed.wait()
 
 
 def message_of(segment: Segment) -> QueuedMessage:
+    """Return a segment as a JSON message for an outbox."""
     return QueuedMessage(segment.id, segment.source, segment.to_json())
 
 
-ATTEMPTS_IN_ORDER = 3  # of the oldest event, before a later one is tried
-# Between attempts at the events that were set aside. A broker may hang up at each attempt.
-PAUSES_S = (0, 60, 600, 3600)
-
-
 class DeliveryOrder:
-    """Events go oldest first, unless the destination keeps failing on one of them.
+    """A policy that picks which of an outbox's messages to send next.
 
-    A destination that fails on one event looks like one that is away. So after a few failures,
-    attempts alternate between the oldest event and each of the later ones. If a later one is
-    taken, those that failed are set aside: they stay in the outbox, and are tried now and then.
+    Messages go oldest first, but one bad message must not block the others. A destination that
+    fails on one message looks the same as a destination that is down. So after a few failures,
+    attempts alternate between the oldest message and each later one (a *probe*). If a probe
+    succeeds, the failed messages are set aside: they stay in the outbox, and are retried at long
+    intervals.
     """
 
     def __init__(self, outbox: Outbox) -> None:
@@ -102,11 +118,11 @@ class DeliveryOrder:
 
     @property
     def is_probing(self) -> bool:
-        """Whether the next attempt is at a later event, and so should follow without a pause."""
+        """Return whether the next attempt is a probe, which should be sent without a pause."""
         return self._probe() is not None
 
     def due(self, most: int = 1) -> list[QueuedMessage]:
-        """Return the events to try now."""
+        """Return up to `most` messages to try now. The list may be empty."""
         if probe := self._probe():
             return [probe]
         if self._aside and time.monotonic() >= self._aside_due:
@@ -116,7 +132,7 @@ class DeliveryOrder:
         return self._in_order(most)
 
     async def wait(self, most: int = 1) -> list[QueuedMessage]:
-        """Wait until there are events to try, and return them."""
+        """Wait until there are messages to try, and return up to `most` of them."""
         while not (messages := self.due(most)):
             pause_s = self._aside_due - time.monotonic() if self._aside else None
             with suppress(TimeoutError):
@@ -125,7 +141,7 @@ class DeliveryOrder:
         return messages
 
     def finished(self, id: str, *, lost: bool = False) -> None:
-        """The destination took the event or, with `lost`, refused it for good."""
+        """Remove a message that was delivered or, with `lost`, was refused permanently."""
         self._outbox.remove(id, lost=lost)
         if id in self._aside:
             del self._aside[id]
@@ -139,7 +155,7 @@ class DeliveryOrder:
         self._failures.clear()
 
     def failed(self, id: str, *, away: bool = False) -> None:
-        """The attempt failed. With `away`, the destination said that it takes no event now."""
+        """Record a failed attempt. Set `away` if the destination accepts no messages at present."""
         if id in self._aside:
             self._aside[id] = self._aside.pop(id)
             self._aside_failures = min(self._aside_failures + 1, len(PAUSES_S) - 1)
@@ -147,18 +163,18 @@ class DeliveryOrder:
         elif away:
             self._failures.clear()
         else:
-            if not self._outbox.get(self._blocker):  # it has left the outbox in another way
+            if not self._outbox.get(self._blocker):  # it was removed by other code
                 self._failures.clear()
             self._failures[id] += 1
             self._last_failed = id
 
     @property
     def _blocker(self) -> str:
-        """The id of the first event that has failed since the last success."""
+        """Return the id of the first message that failed since the last success, or ""."""
         return next(iter(self._failures), "")
 
     def _probe(self) -> QueuedMessage | None:
-        """If the oldest event has just failed again, return the later one that has failed least."""
+        """If the oldest message just failed again, return the later one with fewest failures."""
         if self._failures.total() < ATTEMPTS_IN_ORDER or self._last_failed != self._blocker:
             return None
         candidates = self._in_order(len(self._failures) + 1)

@@ -22,6 +22,8 @@ LARGEST_BYTES = 65_536
 
 
 class TextFileSettings(Settings, frozen=True):
+    """The configuration of the `[text_file]` table."""
+
     path: Text
     source: Text | None = None
     template: Text = "{label}"
@@ -33,35 +35,38 @@ class TextFileSettings(Settings, frozen=True):
 
     @property
     def marker(self) -> Path:
-        """It stands beside the file while that is in use, and so after a crash."""
+        """Return the path of a marker that exists while the file is in use, or after a crash."""
         return Path(self.path).with_name(f".{Path(self.path).name}.genrestream")
 
     def check_own(self, genres: Iterable[str]) -> None:
-        """Refuse a file that holds anything but what a run that was killed could have left."""
+        """Raise GenrestreamError if the file holds text that this output cannot have written.
+
+        This protects the user's other files from being overwritten. A title can be any text, so
+        titles are accepted only if the marker shows that the file is ours.
+        """
         labels = "|".join(map(re.escape, (*genres, *RESERVED)))
-        title = ".{0,500}" * os.path.exists(self.marker)  # any line could pass for one
-        shapes: tuple[str, ...] = (
-            f"(?:{labels}|{title})",
-            title,
-            r"\d{0,3}",
-            r"\d{1,3}%",
-            r"[\w .-]{1,64}",
-            title,
-        )
-        shapes += (r"(?:[A-G][#b]? m..or)?", r"(?:\d\d?[AB])?")
-        words = FIELD.split(self.template)  # plain text and fields take turns
-        pattern = "".join(
-            shapes[FIELDS.index(word)] if at % 2 else re.escape(word)
-            for at, word in enumerate(words)
-        )
-        if os.path.exists(self.path) and not _fits(Path(self.path), pattern):
+        title = ".{0,500}" if os.path.exists(self.marker) else ""
+        patterns = {
+            "label": f"(?:{labels}|{title})",
+            "title": title,
+            "bpm": r"\d{0,3}",
+            "confidence": r"\d{1,3}%",
+            "source": r"[\w .-]{1,64}",
+            "style": title,
+            "key": r"(?:[A-G][#b]? m..or)?",
+            "camelot": r"(?:\d\d?[AB])?",
+        }
+        pieces = enumerate(FIELD.split(self.template))  # plain text and field names alternate
+        pattern = "".join(patterns[piece] if at % 2 else re.escape(piece) for at, piece in pieces)
+        if os.path.exists(self.path) and not _is_blank_or_matches(Path(self.path), pattern):
             raise GenrestreamError(
                 f"{self.path} holds something else, and the text file would replace it: "
                 f"choose another name, or empty it"
             )
 
 
-def _fits(path: Path, pattern: str) -> bool:
+def _is_blank_or_matches(path: Path, pattern: str) -> bool:
+    """Return whether the path is a small text file that is blank or matches the pattern."""
     try:
         if not path.is_file() or path.stat().st_size > LARGEST_BYTES:
             return False
@@ -72,34 +77,36 @@ def _fits(path: Path, pattern: str) -> bool:
 
 
 class TextFile(Output):
-    """The file is empty while there is no audio, so that it never shows a stale genre."""
+    """An output that keeps one source's current genre, or other fields, in a text file.
+
+    The file is empty while there is no audio, so that it never shows an old genre.
+    """
 
     def __init__(self, settings: TextFileSettings, live_state: LiveState) -> None:
         super().__init__(live_state)
         self._settings = settings
         self._text = ""
-        self._genres: frozenset[str] = frozenset()  # that the file may hold
+        self._genres: frozenset[str] = frozenset()  # every genre that may have been written
         self.sources_changed()
         self._changed = asyncio.Event()
-        self._lock = threading.Lock()  # the last write must not overtake one that is under way
+        self._lock = threading.Lock()  # keeps the final write behind one that is under way
 
     def publish(self, event: Event) -> None:
         if not follows(self.live_state, self._settings.source, event.source):
             return
         station, text = self.live_state.stations[event.source], ""
-        if now := station.prediction:
-            bpm, confidence = f"{now.bpm:.0f}" if now.bpm else "", f"{now.confidence:.0%}"
-            values = (
-                station.label,
-                now.title or "",
-                bpm,
-                confidence,
-                now.source,
-                station.style or "",
-                now.key or "",
-                camelot(now.key) or "",
-            )
-            text = FIELD.sub(lambda field: values[FIELDS.index(field[1])], self._settings.template)
+        if prediction := station.prediction:
+            values = {
+                "label": station.label,
+                "title": prediction.title or "",
+                "bpm": f"{prediction.bpm:.0f}" if prediction.bpm else "",
+                "confidence": f"{prediction.confidence:.0%}",
+                "source": prediction.source,
+                "style": station.style or "",
+                "key": prediction.key or "",
+                "camelot": camelot(prediction.key) or "",
+            }
+            text = FIELD.sub(lambda field: values[field[1]], self._settings.template)
         if text != self._text:
             self._text = text
             self._changed.set()
@@ -122,10 +129,11 @@ class TextFile(Output):
                     self._settings.marker.unlink()
 
     def _write(self) -> bool:
+        """Write the current text, and return whether that worked. Runs in a thread."""
         try:
             with self._lock:
-                self._settings.check_own(self._genres)  # something else may have been saved there
-                with suppress(OSError):  # the next line reports it
+                self._settings.check_own(self._genres)  # the user may have saved a file there
+                with suppress(OSError):  # writing the file reports the same problem
                     self._settings.marker.touch()
                 with replacing(Path(self._settings.path), durable=False) as file:
                     file.write(self._text.encode())

@@ -1,8 +1,7 @@
-"""Posts segments and alerts to a URL."""
+"""Posts segments and alerts to a URL, as JSON."""
 
 import asyncio
 import logging
-from contextlib import suppress
 
 from ..common.urls import split_url
 from ..defaults import Settings, Text
@@ -14,28 +13,32 @@ from .live_state import LiveState
 from .outbox import DeliveryOrder, destination, message_of
 
 TIMEOUT_S = 10
-REFUSALS = (400, 409, 413, 415, 422)  # these say that the event itself will never be taken
-AWAY = (401, 404, 429, 503)  # these say that no other event would be taken either
+REFUSALS = (400, 409, 413, 415, 422)  # HTTP statuses that reject one event permanently
+UNAVAILABLE = (401, 404, 429, 503)  # HTTP statuses that would be the same for any event
 
 log = logging.getLogger("genrestream")
 
 
 class WebhookSettings(Settings, frozen=True):
+    """The configuration of one `[[webhook]]` table."""
+
     url: Text
     segments: bool = True
     alerts: bool = True
-    name: Text | None = None  # under which its events wait
+    name: Text | None = None  # identifies its outbox; by default, the URL does
 
     def __post_init__(self) -> None:
         split_url(self.url)
 
     @property
     def destination(self) -> str:
-        url = split_url(self.url)  # a new password or token makes no new receiver
+        url = split_url(self.url)  # a new password or token keeps the same outbox
         return destination("webhook", self.name or (url.hostname, url.port, url.path))
 
 
 class Webhook(Output):
+    """An output that posts each segment and alert, and retries until the receiver accepts it."""
+
     def __init__(self, settings: WebhookSettings, live_state: LiveState) -> None:
         super().__init__(live_state)
         self._settings = settings
@@ -61,8 +64,7 @@ class Webhook(Output):
         try:
             await asyncio.shield(delivering)
         finally:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._outbox.emptied(), FAREWELL_S)
+            await self._outbox.drain(FAREWELL_S)
             delivering.cancel()
 
     async def _deliver(self) -> None:
@@ -76,12 +78,12 @@ class Webhook(Output):
                 order.finished(message.id, lost=status in REFUSALS)
                 delays = retry_delays()
             else:
-                order.failed(message.id, away=status in AWAY)
+                order.failed(message.id, away=status in UNAVAILABLE)
                 if not order.is_probing:
                     await asyncio.sleep(next(delays))
 
     async def _attempt(self, payload: str) -> int | None:
-        """The reply's status, if there is one."""
+        """Post a message and log any problem. Return the HTTP status, or None without a reply."""
         try:
             status = await self._post(payload)
         except GenrestreamError as error:

@@ -1,1 +1,1 @@
-"""Where audio comes from. A new kind is a Source, listed in `kinds`."""
+"""Sources of audio: stations, sound cards, files and others. To add one, see `source.Source`."""

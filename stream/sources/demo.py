@@ -1,20 +1,23 @@
-"""The synthesised set, as a source.
-
-A short set that we synthesise, so that the product can be tried with nothing but itself.
-"""
+"""A short synthesised set of music, so that the program can be tried without any audio."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from ..audio import SAMPLE_RATE_HZ, Doubles, Floats
-from .inlet import Inlet, Title, after, in_thread, play
+from ..common.threads import iterate_in_thread
+from .inlet import Inlet, Title, after, play
 from .source import Source
 
 INPUT = "demo:"
 
+TRACK_S = 20
+MINOR, MAJOR = (0, 3, 7), (0, 4, 7)
+
 
 class Demo(Source):
+    """The source `demo:`, which plays three synthesised tracks, then hiss and silence."""
+
     recorded = True
     name = "demo"
 
@@ -23,16 +26,11 @@ class Demo(Source):
         return input == INPUT
 
     async def run(self, inlet: Inlet, start_s: float = 0.0) -> None:
-
-        await play(in_thread(after(start_s, demo_set())), inlet, self.settings.speed)
-
-
-TRACK_S = 20
-MINOR, MAJOR = (0, 3, 7), (0, 4, 7)
+        await play(iterate_in_thread(after(start_s, _demo_set())), inlet, self.settings.speed)
 
 
-class Arrangement:
-    """A track being written, in sixteenth notes."""
+class _Arrangement:
+    """A track under construction. Positions are counted in sixteenth notes from its start."""
 
     def __init__(self, bpm: float, seconds: float) -> None:
         self._sixteenth = 15 * SAMPLE_RATE_HZ / bpm
@@ -42,20 +40,22 @@ class Arrangement:
         self.bars = range(0, int(self._size / self._sixteenth) + 1, 16)
 
     def add(self, sound: Doubles, gain: float, *sixteenths: float) -> None:
+        """Add a sound at each of these positions, with a slightly random loudness."""
         for sixteenth in sixteenths:
             rest = self._audio[max(0, round(sixteenth * self._sixteenth)) :]
             rest[: len(sound)] += gain * self._rng.uniform(0.75, 1.1) * sound[: len(rest)]
 
     def repeat(self, sound: Doubles, gain: float, *sixteenths: float) -> None:
-        """Add a sound at these places in every bar."""
+        """Add a sound at these positions in every bar."""
         self.add(sound, gain, *(bar + at for bar in self.bars for at in sixteenths))
 
     def mix(self, *, reverb: float, hiss: float) -> Floats:
+        """Return the finished track, with these amounts of reverb and background noise."""
         tail = _noise(1.5, 100, 4000) * np.exp(-4 * _time(1.5))
         size = 2 ** (self._size + len(tail)).bit_length()
         spectrum = np.fft.rfft(self._audio, size) * np.fft.rfft(tail / np.linalg.norm(tail), size)
         audio = self._audio + reverb * np.fft.irfft(spectrum, size)[: self._size]
-        # Recordings are never as clean as arithmetic, and the model would find this one strange.
+        # Real recordings have some noise, and the model would find a track without any unfamiliar.
         audio += (
             hiss * audio.std() * _noise(self._size / SAMPLE_RATE_HZ + 1, 150, 2500)[: self._size]
         )
@@ -63,7 +63,8 @@ class Arrangement:
 
 
 def four_on_the_floor(bpm: float = 128, seconds: float = TRACK_S) -> Floats:
-    score = Arrangement(bpm, seconds)
+    """Synthesise a dance track with a kick drum on every beat, as 16 kHz mono samples."""
+    score = _Arrangement(bpm, seconds)
     score.repeat(_kick(), 1.0, 0, 4, 8, 12)
     score.repeat(_snare(), 0.25, 4, 12)
     score.repeat(_hat(0.08), 0.12, 2, 6, 10, 14)
@@ -77,7 +78,8 @@ def four_on_the_floor(bpm: float = 128, seconds: float = TRACK_S) -> Floats:
 
 
 def two_step(bpm: float = 174, seconds: float = TRACK_S) -> Floats:
-    score = Arrangement(bpm, seconds)
+    """Synthesise a drum and bass track, as 16 kHz mono samples."""
+    score = _Arrangement(bpm, seconds)
     score.repeat(_kick(), 1.0, 0, 10)
     score.repeat(_snare(), 0.5, 4, 12)
     score.repeat(_hat(0.03), 0.1, *range(0, 16, 2))
@@ -90,7 +92,8 @@ def two_step(bpm: float = 174, seconds: float = TRACK_S) -> Floats:
 
 
 def prelude(seconds: float = TRACK_S) -> Floats:
-    score, rng = Arrangement(76, seconds), np.random.default_rng(0)
+    """Synthesise a slow, piano-like piece without drums, as 16 kHz mono samples."""
+    score, rng = _Arrangement(76, seconds), np.random.default_rng(0)
     chords = [(48, MAJOR), (50, MINOR), (43, MAJOR), (45, MINOR), (41, MAJOR), (52, MINOR)]
     for half_bar in range(2 * len(score.bars)):
         root, chord = chords[half_bar % len(chords)]
@@ -103,7 +106,8 @@ def prelude(seconds: float = TRACK_S) -> Floats:
     return score.mix(reverb=0.9, hiss=0.01)
 
 
-def demo_set() -> Iterator[Floats | Title]:
+def _demo_set() -> Iterator[Floats | Title]:
+    """Yield the title and then the audio of each track of the demo."""
     yield Title("Synthesised: four on the floor")
     yield four_on_the_floor()
     yield Title("Synthesised: a prelude")
@@ -143,7 +147,7 @@ def _hat(seconds: float) -> Doubles:
 
 
 def _note(pitch: int, seconds: float, decay_per_s: float, dullness: float) -> Doubles:
-    """A struck tone at a MIDI pitch, whose higher partials are weaker and die sooner."""
+    """Synthesise a struck note at a MIDI pitch. Its higher partials are weaker and fade sooner."""
     time, hz = _time(seconds), 440 * 2 ** ((pitch - 69) / 12)
     partials = np.arange(1, min(12, int(7000 / hz)) + 1)[:, None]
     waves = np.sin(2 * np.pi * hz * partials * time) * np.exp(-decay_per_s * partials**0.5 * time)

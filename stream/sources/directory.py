@@ -1,4 +1,4 @@
-"""Searches Radio Browser, the public directory of stations, by the rules of its API."""
+"""Searches Radio Browser, the public directory of stations, following the rules of its API."""
 
 import asyncio
 import os
@@ -14,16 +14,19 @@ from ..common.urls import is_private_name, split_url
 from ..errors import GenrestreamError
 
 ANY_SERVER = "https://all.api.radio-browser.info"
-PAGE, MOST_PAGES = 100, 20
-MOST_SERVERS = 4  # that are tried
-PATIENCE_S = 10.0  # with each
+SEARCH_PATH = "/json/stations/search"
+PAGE_SIZE, MOST_PAGES = 100, 20
+MOST_SERVERS = 4  # to try before giving up
+TIMEOUT_S = 10.0  # for each request
 LARGEST_BYTES = 4_000_000
-LONGEST_WORDS = 200
+LONGEST_QUERY = 200
 
-Kind = TypeVar("Kind")
+T = TypeVar("T")
 
 
 class Listing(NamedTuple):
+    """One station that a search of the directory found."""
+
     id: str
     name: str
     url: str
@@ -51,36 +54,43 @@ class _Station(msgspec.Struct):
 
 
 class Directory:
-    """Every method raises GenrestreamError. GENRESTREAM_DIRECTORY may name other servers."""
+    """A client for the Radio Browser directory. Its methods raise GenrestreamError.
+
+    The variable GENRESTREAM_DIRECTORY may list other servers to use. Anyone can add a station to a
+    public directory, so stations at private addresses are left out, unless the directory is itself
+    at a private address (`is_private`).
+    """
 
     def __init__(self) -> None:
         self._servers = [url.rstrip("/") for url in os.getenv("GENRESTREAM_DIRECTORY", "").split()]
-        # Anyone can add a station, so a public directory must not point at our own network.
         self.is_private = any(is_private_name(split_url(url).hostname) for url in self._servers)
 
     async def search(self, words: str, most: int) -> list[Listing]:
-        """Stations that work, with those words in a tag or their name; the most voted first."""
-        if not 0 < len(words := " ".join(words.split())) <= LONGEST_WORDS:
-            raise GenrestreamError(f"give a genre or a name, of up to {LONGEST_WORDS} letters")
-        found = await self._first(most, tag=words.lower()) + await self._first(most, name=words)
-        return sorted({own.url: own for own in found}.values(), key=lambda own: -own.votes)[:most]
+        """Return up to `most` working stations with `words` in a tag or the name, by votes."""
+        if not 0 < len(words := " ".join(words.split())) <= LONGEST_QUERY:
+            raise GenrestreamError(f"give a genre or a name, of up to {LONGEST_QUERY} letters")
+        found = await self._query(most, tag=words.lower()) + await self._query(most, name=words)
+        by_url = {listing.url: listing for listing in found}
+        return sorted(by_url.values(), key=lambda listing: -listing.votes)[:most]
 
     async def tagged(self, tag: str, most: int) -> list[Listing]:
-        return await self._first(most, tag=tag.lower(), tagExact="true")
+        """Return up to `most` working stations that have exactly this tag, most votes first."""
+        return await self._query(most, tag=tag.lower(), tagExact="true")
 
-    async def _first(self, most: int, **conditions: str) -> list[Listing]:
+    async def _query(self, most: int, **conditions: str) -> list[Listing]:
         found: dict[str, Listing] = {}
         query = conditions | {"hidebroken": "true", "order": "votes", "reverse": "true"}
         for page in range(MOST_PAGES):
-            paged = urlencode(query | {"offset": page * PAGE, "limit": PAGE}, errors="replace")
-            stations = await self._ask(f"/json/stations/search?{paged}")
+            paged = query | {"offset": page * PAGE_SIZE, "limit": PAGE_SIZE}
+            stations = await self._request(f"{SEARCH_PATH}?{urlencode(paged, errors='replace')}")
             for listing in filter(None, map(self._listing, stations)):
                 found.setdefault(listing.url, listing)
-            if len(found) >= most or len(stations) < PAGE:
+            if len(found) >= most or len(stations) < PAGE_SIZE:
                 break
         return [*found.values()][:most]
 
-    async def _ask(self, path: str) -> list[_Station]:
+    async def _request(self, path: str) -> list[_Station]:
+        """Request a list of stations. A server that fails moves to the end of the server list."""
         self._servers = self._servers or await _public_servers()
         for server in self._servers[:MOST_SERVERS]:
             try:
@@ -91,29 +101,21 @@ class Directory:
         raise GenrestreamError(f"the directory of stations does not answer: {failure}")
 
     def _listing(self, station: _Station) -> Listing | None:
-        url, name, tags, country, codec = (
-            printable(text or "").strip()
-            for text in (
-                station.url,
-                station.name,
-                station.tags,
-                station.countrycode,
-                station.codec,
-            )
-        )
-        with suppress(GenrestreamError):
-            if station.lastcheckok and (
-                self.is_private >= is_private_name(split_url(url).hostname)
-            ):
-                facts = (country, codec, station.bitrate or 0, station.votes or 0)
-                return Listing(
-                    station.stationuuid, name, url, [*filter(None, tags.split(","))], *facts
-                )
-        return None
+        """Convert a station to a listing, or return None if it is broken or not allowed."""
+        texts = (station.url, station.name, station.tags, station.countrycode, station.codec)
+        url, name, tags, country, codec = (printable(text or "").strip() for text in texts)
+        try:
+            host = split_url(url).hostname
+        except GenrestreamError:
+            return None
+        if not station.lastcheckok or (is_private_name(host) and not self.is_private):
+            return None
+        details = (country, codec, station.bitrate or 0, station.votes or 0)
+        return Listing(station.stationuuid, name, url, [*filter(None, tags.split(","))], *details)
 
 
 async def _public_servers() -> list[str]:
-    """In random order, to spread the load."""
+    """Return the URLs of some of the directory's servers, in random order to spread the load."""
     names: list[str] = []
     with suppress(GenrestreamError):
         names = [*{s.name for s in await _fetch(f"{ANY_SERVER}/json/servers", list[_Server])}]
@@ -122,15 +124,15 @@ async def _public_servers() -> list[str]:
     return [ANY_SERVER.replace(any_name, name) for name in (*names[: MOST_SERVERS - 1], any_name)]
 
 
-async def _fetch(url: str, kind: type[Kind]) -> Kind:
+async def _fetch(url: str, kind: type[T]) -> T:
     from ..common.http_client import HttpClient  # slow to load, and seldom needed
 
     host = split_url(url).hostname
     try:
-        async with asyncio.timeout(PATIENCE_S), HttpClient() as client:
+        async with asyncio.timeout(TIMEOUT_S), HttpClient() as client:
             body = await client.fetch(url, "a list of stations", LARGEST_BYTES)
         return msgspec.json.decode(body, type=kind, strict=False)
     except TimeoutError as error:
-        raise GenrestreamError(f"{host} took more than {PATIENCE_S:g} s") from error
+        raise GenrestreamError(f"{host} took more than {TIMEOUT_S:g} s") from error
     except (ValueError, RecursionError) as error:
         raise GenrestreamError(f"{host} sent something else than a list of stations") from error

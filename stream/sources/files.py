@@ -1,7 +1,4 @@
-"""An audio file, played in real time.
-
-Standard input: a container, or raw samples.
-"""
+"""Sources that read local data: an audio file, or standard input."""
 
 import asyncio
 import logging
@@ -15,31 +12,29 @@ import numpy as np
 
 from ..audio import MOST_CHANNELS, Floats, check_rate
 from ..common.text import printable
+from ..common.threads import iterate_in_thread
 from ..common.urls import may_hold_a_secret
 from ..errors import GenrestreamError
-from .inlet import (
-    CATCH_UP_S,
-    LIVE_SPEED,
-    PIPE_LOST,
-    Inlet,
-    Read,
-    Title,
-    after,
-    decode_stream,
-    in_thread,
-    play,
-)
+from .inlet import CATCH_UP_S, LIVE_SPEED, PIPE_LOST, Inlet, Read, Title, after, decode_stream, play
 from .source import Source, SourceSettings
 
 log = logging.getLogger("genrestream")
 
+SAMPLE_BYTES = {"u8": 1, "s16le": 2, "s24le": 3, "s32le": 4, "f32le": 4}
+NO_AUDIO = (
+    "standard input holds no audio that can be streamed: "
+    "for raw samples give --pcm FORMAT:RATE:CHANNELS, such as s16le:48000:2"
+)
+
 
 class File(Source):
+    """An audio file or a named pipe, played at the configured speed."""
+
     recorded = True
 
     @staticmethod
     def accepts(input: str) -> bool:
-        return not may_hold_a_secret(input)  # which would be shown as a missing file's name
+        return not may_hold_a_secret(input)  # or a "missing file" error would show the secret
 
     @property
     def name(self) -> str:
@@ -67,17 +62,12 @@ class File(Source):
         if not is_pipe_or_device(path):
             inlet.put(Title(await asyncio.to_thread(tagged_title, path)))
         blocks = after(start_s, decode_file(path, warn_if_truncated))
-        await play(in_thread(blocks), inlet, self.settings.speed)
-
-
-SAMPLE_BYTES = {"u8": 1, "s16le": 2, "s24le": 3, "s32le": 4, "f32le": 4}
-NO_AUDIO = (
-    "standard input holds no audio that can be streamed: "
-    "for raw samples give --pcm FORMAT:RATE:CHANNELS, such as s16le:48000:2"
-)
+        await play(iterate_in_thread(blocks), inlet, self.settings.speed)
 
 
 class Pipe(Source):
+    """Standard input, which carries either a container format or raw samples."""
+
     name = "stdin"
 
     def __init__(self, settings: SourceSettings) -> None:
@@ -95,7 +85,7 @@ class Pipe(Source):
     async def run(self, inlet: Inlet, start_s: float = 0.0) -> None:
         if start_s:
             raise GenrestreamError(PIPE_LOST)
-        chunks = in_thread(_standard_input())
+        chunks = iterate_in_thread(_standard_input())
 
         async def read() -> bytes:
             return await anext(chunks, b"")
@@ -105,6 +95,11 @@ class Pipe(Source):
 
 
 class Pcm:
+    """A format of raw samples, parsed from FORMAT:RATE:CHANNELS, such as `s16le:48000:2`.
+
+    The constructor raises GenrestreamError if the description is invalid.
+    """
+
     def __init__(self, description: str) -> None:
         match = re.fullmatch(r"(\w+):([0-9]{1,9}):([0-9]{1,2})", description.lower())
         if not (match and match[1] in SAMPLE_BYTES and 1 <= int(match[3]) <= MOST_CHANNELS):
@@ -117,6 +112,7 @@ class Pcm:
         self.bytes_per_s = SAMPLE_BYTES[self._format] * self._channels * self._rate
 
     async def decode(self, read: Read) -> AsyncGenerator[Floats, None]:
+        """Read raw samples in this format, and yield them as 16 kHz mono."""
         from ..audio.conversion import Converter
 
         converter = Converter(self._rate)
@@ -130,7 +126,7 @@ class Pcm:
             raise GenrestreamError("standard input is empty: check the program that feeds it")
 
     def _samples(self, data: bytes) -> np.ndarray:
-        if self._format == "s24le":  # numpy has no such type: add a lowest byte
+        if self._format == "s24le":  # numpy has no 24-bit type, so pad to 32 bits
             triples = np.frombuffer(data, np.uint8).reshape(-1, 3)
             return np.pad(triples, ((0, 0), (1, 0))).view("<i4")
         kind = self._format[0].replace("s", "i")

@@ -1,42 +1,60 @@
-"""Where a source's audio waits for the analysis.
-
-Plays audio that could come faster than it is heard: files, pipes, downloaded segments.
-"""
+"""Carries a source's audio to the analysis: the `Inlet` queue, and helpers that fill it."""
 
 import asyncio
-import threading
 import time
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import aclosing
-from queue import SimpleQueue
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 from ..audio import SAMPLE_RATE_HZ, STEP_S, Floats
+from ..common.threads import iterate_in_thread
 from ..errors import GenrestreamError
 
-STALE_S = 3.0  # live audio that a busy worker leaves this long is dropped, so answers stay live
-FULL_BYTES = 262_144  # of encoded audio; beyond this, the sender has to wait
-DOUBT_S = 0.03  # about one frame of a codec
+STALE_S = 3.0  # live audio that waits longer than this is dropped, so that answers stay live
+FULL_BYTES = 262_144  # when this much is queued, the source has to wait
+MARGIN_S = 0.03  # the error in the estimate of queued audio: about one frame of a codec
+
+PIECE_S = 0.05
+LONGEST_PIECE_S = 10.0
+CATCH_UP_S = 3.0  # after a delay, at most this much audio is played at once
+# A live sender's clock may run a little faster than ours, so allow it a little extra speed.
+LIVE_SPEED = 1.02
+PIPE_LOST = "its worker was lost, and a pipe cannot be resumed in the middle"
+
+Read = Callable[[], Coroutine[None, None, bytes]]  # returns the next bytes, or b"" at the end
 
 
 class Title(NamedTuple):
+    """A change of title, at this point in the audio. A `text` of None clears the title.
+
+    If `advert_s` is not 0, an advert starts here. It lasts that long, or until the next title.
+    """
+
     text: str | None
-    advert_s: float = 0.0  # an advert starts, and lasts until the next title or for so long
+    advert_s: float = 0.0
 
 
 class Decoder(Protocol):
-    seconds: float  # decoded so far
-    skipped_s: float
-    size: int  # bytes taken so far
+    """A stateful decoder for one stream of compressed audio."""
+
+    seconds: float  # of audio decoded so far
+    skipped_s: float  # of audio left undecoded, because too much came at once
+    size: int  # bytes received so far
 
     def decode(self, data: bytes) -> Iterator[Floats | Title]:
-        """Raises GenrestreamError once the stream is plainly not audio."""
+        """Decode the stream's next bytes, and yield 16 kHz mono samples and titles in order.
+
+        Raises GenrestreamError once it is clear that the stream is not audio.
+        """
 
 
 class EncodedAudio(NamedTuple):
-    """Bytes that are decoded with the analysis: a thread for each station costs far more."""
+    """Compressed audio that the worker decodes just before analysing it.
+
+    This costs far less than a decoding thread for each station.
+    """
 
     decoder: Decoder
     data: bytes
@@ -46,23 +64,33 @@ Item = Floats | Title | EncodedAudio
 
 
 class Inlet:
-    """A bounded queue, on the event loop. Small pieces are costly, so it gathers what is needed."""
+    """A bounded queue of audio and titles, from one source to the analysis.
+
+    The source calls `put`, and the worker calls `take`, both on the event loop. Analysing small
+    pieces is costly, so the queue is only *due* when it holds enough audio for the next prediction.
+
+    A live source that loses audio may call `on_gap(seconds, reason)`. The worker then records an
+    outage, and does not count the next `seconds` without audio as a stall.
+    """
 
     def __init__(self, on_due: Callable[[], None], *, may_drop: bool) -> None:
-        """`on_due` is called whenever enough waits to be worth taking."""
-        self.due_since: float | None = None  # monotonic
-        # For a source that has lost so many seconds, and will be silent for as long.
+        """Create an empty inlet, which calls `on_due` whenever its contents should be taken.
+
+        With `may_drop`, audio that the worker leaves waiting for too long is dropped.
+        """
+        self.due_since: float | None = None  # when it became due, by the monotonic clock
         self.on_gap: Callable[[float, str], None] = lambda seconds, reason: None
         self._on_due, self._may_drop = on_due, may_drop
         self._needed_s = self._taken_at = 0.0
         self._queue: deque[tuple[float, float, Item]] = deque()  # arrival, seconds, item
         self._emptied = asyncio.Event()
         self._size = 0
-        self.seconds = 0.0  # of the audio that waits; an estimate where it is encoded
+        self.seconds = 0.0  # of queued audio; an estimate for encoded audio
         self.dropped_s = 0.0
-        self.arrival = time.time()  # of the newest item
+        self.arrival = time.time()  # the Unix time at which the newest item arrived
 
     def put(self, item: Item) -> None:
+        """Add an item without waiting. A source that can wait should first await `room`."""
         now, self.arrival = time.monotonic(), time.time()
         if self._may_drop and self.due_since is not None and now - self.due_since > STALE_S:
             self._drop_before(now - STALE_S)
@@ -75,19 +103,19 @@ class Inlet:
             self._on_due()
 
     def expect(self, seconds: float) -> None:
-        """Nothing is due until this much waits. With 0, any piece is, and no sender may rest."""
+        """Set how much audio must be queued before the inlet is due. With 0, any item is enough."""
         self._needed_s = seconds
 
     @property
     def rest_s(self) -> float:
-        """How long a live sender can be left unread, without holding up a prediction."""
+        """Return how long a live source may pause its reading without delaying a prediction."""
         surplus = self.seconds - self._needed_s
-        # Near the mark, the estimate of what waits may be wrong.
-        rest_s = STEP_S - surplus if surplus >= DOUBT_S else -surplus - DOUBT_S
+        # The queued length is an estimate, so leave a margin around the needed length.
+        rest_s = STEP_S - surplus if surplus >= MARGIN_S else -surplus - MARGIN_S
         return rest_s if self._needed_s else 0.0
 
     def take(self) -> list[Item]:
-        """Everything that waits, with each run of encoded bytes joined."""
+        """Remove and return all queued items, joining neighbouring pieces of encoded audio."""
         items: list[Item] = []
         for _, _, item in self._queue:
             last = items[-1] if items else None
@@ -110,15 +138,17 @@ class Inlet:
         return self._size >= FULL_BYTES or len(self._queue) >= 1000
 
     async def room(self) -> None:
+        """Wait until the inlet is not full."""
         while self.full:
             self._emptied.clear()
             await self._emptied.wait()
 
     def lose(self, seconds: float) -> None:
-        """Count audio that was lost before it came here."""
+        """Count `seconds` of audio as dropped, such as after a sound card's buffer overflowed."""
         self.dropped_s += seconds
 
     def _drop_before(self, moment: float) -> None:
+        """Drop the items that arrived before a monotonic time, but keep the last title."""
         title = None
         while self._queue and self._queue[0][0] < moment:
             _, seconds, item = self._queue.popleft()
@@ -134,7 +164,7 @@ def _seconds(item: Item) -> float:
     if isinstance(item, Title):
         return 0.0
     if isinstance(item, EncodedAudio):
-        # Until there is a rate to go by, 64 kbit/s.
+        # The constants assume 64 kbit/s until the decoder has measured the real rate.
         return len(item.data) * (item.decoder.seconds + 0.125) / (item.decoder.size + 1000)
     return len(item) / SAMPLE_RATE_HZ
 
@@ -143,21 +173,13 @@ def _size(item: Item) -> int:
     return len(item.data) if isinstance(item, EncodedAudio) else getattr(item, "nbytes", 0)
 
 
-PIECE_S = 0.05
-LONGEST_PIECE_S = 10.0
-CATCH_UP_S = 3.0  # after a hold-up, no more than this is played at once
-# A live sender's clock may run a little faster than ours, and must never be held back for that.
-LIVE_SPEED = 1.02
-PIPE_LOST = "its worker was lost, and a pipe cannot be taken up in the middle"
-
-T = TypeVar("T")
-Read = Callable[[], Coroutine[None, None, bytes]]  # gives the next bytes, and none at the end
-
-
 async def play(
     items: AsyncGenerator[Floats | Title, None], inlet: Inlet, speed: float, lead_s: float = 0.0
 ) -> None:
-    """Hand audio over at `speed` times real time, but for the first `lead_s` of it."""
+    """Put audio and titles into the inlet, paced at `speed` times real time.
+
+    The first `lead_s` seconds are put in without waiting.
+    """
     piece = max(1, int(min(PIECE_S * speed, LONGEST_PIECE_S) * SAMPLE_RATE_HZ))
     due = time.monotonic() - lead_s
     async with aclosing(items):
@@ -174,7 +196,7 @@ async def play(
 
 
 def after(seconds: float, items: Iterable[Floats | Title]) -> Iterator[Floats | Title]:
-    """Without the audio of the first so many seconds."""
+    """Yield the items without their first `seconds` of audio. All titles are kept."""
     left = max(round(seconds * SAMPLE_RATE_HZ), 0)
     for item in items:
         if isinstance(item, Title):
@@ -184,36 +206,16 @@ def after(seconds: float, items: Iterable[Floats | Title]) -> Iterator[Floats | 
             left = max(left - len(item), 0)
 
 
-async def in_thread(items: Iterator[T]) -> AsyncGenerator[T, None]:
-    """Run a blocking iterator in a thread of its own, which can never hold up an exit."""
-    requests = SimpleQueue[Future[T | None] | None]()
-
-    def serve() -> None:
-        while request := requests.get():
-            if request.set_running_or_notify_cancel():
-                try:
-                    request.set_result(next(items, None))
-                except Exception as error:
-                    request.set_exception(error)
-
-    threading.Thread(target=serve, name="source", daemon=True).start()
-    try:
-        while True:
-            requests.put(request := Future[T | None]())
-            if (item := await asyncio.wrap_future(request)) is None:
-                return
-            yield item
-    finally:
-        requests.put(None)
-
-
 async def decode_stream(read: Read, not_audio: str) -> AsyncGenerator[Floats, None]:
-    """Decode any container. `not_audio` is the message for bytes that hold no sound."""
+    """Decode bytes in any container format that FFmpeg knows, and yield 16 kHz mono samples.
+
+    Raises GenrestreamError with the message `not_audio` if the bytes hold no audio.
+    """
     from ..audio.decoding import decode_chunks
 
     chunks = _BlockingChunks(read)
     try:
-        async with aclosing(in_thread(decode_chunks(chunks, not_audio, PIECE_S))) as blocks:
+        async with aclosing(iterate_in_thread(decode_chunks(chunks, not_audio, PIECE_S))) as blocks:
             async for block in blocks:
                 yield block
     except GenrestreamError as error:
@@ -225,13 +227,13 @@ async def decode_stream(read: Read, not_audio: str) -> AsyncGenerator[Floats, No
 
 
 class _BlockingChunks(Iterator[bytes]):
-    """The bytes that the decoder's thread waits for, read by the event loop."""
+    """A blocking iterator for FFmpeg's thread, over bytes that the event loop reads."""
 
     def __init__(self, read: Read) -> None:
         self._read, self._loop = read, asyncio.get_running_loop()
         self._waiting: Future[bytes] = Future()
         self._abandoned = False
-        self.error: GenrestreamError | None = None  # kept, since it cannot pass through FFmpeg
+        self.error: GenrestreamError | None = None  # saved, as it cannot be raised through FFmpeg
 
     def __next__(self) -> bytes:
         if not (self._abandoned or self.error):

@@ -1,7 +1,4 @@
-"""A microphone or line input.
-
-Asks the capture process about sound cards.
-"""
+"""The source for a microphone or line input. It reads from a `capture` subprocess."""
 
 import asyncio
 import json
@@ -18,19 +15,24 @@ from .capture import BLOCK_S
 from .inlet import Inlet
 from .source import Source, SourceSettings
 
-CAPTURE = (sys.executable, "-P", "-m", f"{__package__}.capture")
-ANSWER_S = 20
+COMMAND = (sys.executable, "-P", "-m", f"{__package__}.capture")
+TIMEOUT_S = 20
 
 
 def ask(*arguments: str) -> dict[str, Any]:
+    """Run the capture process with these arguments, and return its JSON reply.
+
+    Raises GenrestreamError if the process reports an error or does not answer in time.
+    """
     try:
-        done = subprocess.run([*CAPTURE, *arguments], capture_output=True, timeout=ANSWER_S)
+        done = subprocess.run([*COMMAND, *arguments], capture_output=True, timeout=TIMEOUT_S)
     except subprocess.TimeoutExpired as error:
         raise GenrestreamError("the sound system does not answer: restart it") from error
-    return read_answer(done.stdout)
+    return _parse_reply(done.stdout)
 
 
-def read_answer(line: bytes) -> dict[str, Any]:
+def _parse_reply(line: bytes) -> dict[str, Any]:
+    """Parse the capture process's line of JSON. Raises GenrestreamError if it reports an error."""
     try:
         answer: dict[str, Any] = json.loads(line)
     except ValueError as error:
@@ -41,6 +43,8 @@ def read_answer(line: bytes) -> dict[str, Any]:
 
 
 class Microphone(Source):
+    """A sound card's input: `mic` for the default device, or `mic:NAME`."""
+
     endless = True
 
     def __init__(self, settings: SourceSettings) -> None:
@@ -60,7 +64,7 @@ class Microphone(Source):
         ask("check", self._device, self._highest_channel)
 
     async def run(self, inlet: Inlet, start_s: float = 0.0) -> None:
-        arguments = (*CAPTURE, "record", self._device, self._highest_channel)
+        arguments = (*COMMAND, "record", self._device, self._highest_channel)
         process = await asyncio.create_subprocess_exec(
             *arguments, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL
         )
@@ -77,13 +81,13 @@ class Microphone(Source):
     async def _receive(self, output: asyncio.StreamReader, inlet: Inlet) -> None:
         from ..audio.conversion import Converter
 
-        device = read_answer(await output.readline())
-        self._device = device["name"]  # from now on this one, whatever becomes the default
+        device = _parse_reply(await output.readline())
+        self._device = device["name"]  # reconnect to this device even if the default changes
         chosen = [channel - 1 for channel in self.settings.channels] or slice(None)
         converter = Converter(device["rate"])
         while True:
             block = await output.readexactly(1 + 4 * device["frames"] * device["channels"])
             if block[0]:
-                inlet.lose(BLOCK_S)  # the card does not say how much
+                inlet.lose(BLOCK_S)  # the card overflowed, and does not say by how much
             samples = np.frombuffer(block[1:], np.float32).reshape(-1, device["channels"])
             inlet.put(converter.convert(samples[:, chosen]))

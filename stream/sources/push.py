@@ -1,4 +1,4 @@
-"""Raw samples that a browser or a program sends to the service, which passes them on."""
+"""The source for raw samples that a browser or a program sends to the service."""
 
 import asyncio
 from typing import NamedTuple
@@ -8,16 +8,20 @@ from .files import Pcm
 from .inlet import Inlet
 from .source import Source, SourceSettings
 
-MOST_WAITING = 5_000  # pieces; the service holds a sender to real time
+MOST_WAITING = 5_000  # pieces; the service already limits a sender to real time
 
 
 class Piece(NamedTuple):
+    """One message of raw samples from a sender, which the service forwards to the worker."""
+
     pcm: str  # FORMAT:RATE:CHANNELS
     data: bytes
-    ending: str | None = None  # why no more will come
+    ending: str | None = None  # if the sender has stopped, the reason
 
 
 class Push(Source):
+    """A source that plays the samples given to `receive`, and waits while there is no sender."""
+
     name = "push"
     endless = True
     awaited = "waiting for a sender"
@@ -31,10 +35,12 @@ class Push(Source):
         return input == "push"
 
     def receive(self, piece: Piece) -> None:
+        """Queue a piece of audio for playing, or drop it if the queue is full."""
         if self._pieces.qsize() < MOST_WAITING:
             self._pieces.put_nowait(piece)
 
     async def wait(self, seconds: float) -> None:
+        """Wait for a sender's first piece, however long that takes."""
         self._first = await self._pieces.get()
 
     async def run(self, inlet: Inlet, start_s: float = 0.0) -> None:

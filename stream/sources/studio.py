@@ -1,4 +1,4 @@
-"""What studios and encoders send: RTSP, RTP, UDP and SRT. Only the user can name these."""
+"""The source for streams from studios and encoders: RTSP, RTP, UDP and SRT."""
 
 import asyncio
 import shutil
@@ -8,23 +8,26 @@ from subprocess import DEVNULL, PIPE
 from urllib.parse import urlsplit
 
 from ..audio import Floats
+from ..common.threads import iterate_in_thread
 from ..errors import GenrestreamError
-from .inlet import CATCH_UP_S, LIVE_SPEED, PIECE_S, Inlet, decode_stream, in_thread, play
+from .inlet import CATCH_UP_S, LIVE_SPEED, PIECE_S, Inlet, decode_stream, play
 from .source import Source, SourceSettings
 
-# By scheme: all that FFmpeg may open for it, whatever the sender says.
+# The only protocols that FFmpeg may open for each URL scheme, whatever the sender asks for.
 PROTOCOLS = {"rtsp": "rtsp,rtp,udp,tcp", "rtp": "rtp,udp", "udp": "udp", "srt": "srt"}
-PROBE_US = "500000"
+PROBE_US = "500000"  # how much of the stream FFmpeg reads to detect its format
 
 
 class Studio(Source):
+    """An RTSP, RTP, UDP or SRT stream. Only the user can name one: no playlist can lead to it."""
+
     endless = True
 
     def __init__(self, settings: SourceSettings) -> None:
         super().__init__(settings)
         try:
             url = urlsplit(settings.input)
-            self._scheme, self._place = url.scheme, (url.hostname or "", url.port)
+            self._scheme, self._address = url.scheme, (url.hostname or "", url.port)
         except ValueError as error:
             raise GenrestreamError("expected a URL with a valid host and port") from error
         if not (url.port or url.scheme == "rtsp") or not settings.input.isprintable():
@@ -37,14 +40,14 @@ class Studio(Source):
 
     @property
     def name(self) -> str:
-        return "-".join(str(part) for part in (self._scheme, *self._place) if part)
+        return "-".join(str(part) for part in (self._scheme, *self._address) if part)
 
     def check(self) -> None:
         if self._scheme == "srt" and not shutil.which("ffmpeg"):
-            raise GenrestreamError("SRT takes the `ffmpeg` program: install it")
+            raise GenrestreamError("SRT needs the `ffmpeg` program: install it")
 
     async def run(self, inlet: Inlet, start_s: float = 0.0) -> None:
-        blocks = self._through_ffmpeg() if self._scheme == "srt" else in_thread(self._decode())
+        blocks = self._decode_srt() if self._scheme == "srt" else iterate_in_thread(self._decode())
         await play(blocks, inlet, LIVE_SPEED, lead_s=CATCH_UP_S)
 
     def _decode(self) -> Iterator[Floats]:
@@ -59,21 +62,24 @@ class Studio(Source):
             "rtsp_flags": "prefer_tcp",  # it passes firewalls, and loses nothing
             "allowed_media_types": "audio",
         }
-        patience_s = 0.8 * self.settings.stall_s  # its port must be free before the next attempt
+        timeout_s = 0.8 * self.settings.stall_s  # free the port before the next attempt
         try:
             with av.open(
-                self._url, options=options, timeout=patience_s, metadata_errors="replace"
+                self._url, options=options, timeout=timeout_s, metadata_errors="replace"
             ) as container:
                 if not container.streams.audio:
                     raise GenrestreamError("the sender has no sound track")
                 yield from decode_container(container, PIECE_S)
         except av.ExitError as error:
             raise GenrestreamError("nothing is being sent") from error
-        except av.FFmpegError as error:  # its own text holds the URL
+        except av.FFmpegError as error:  # its full message would reveal the URL
             raise GenrestreamError(f"cannot play {self._scheme}: {error.strerror}") from error
 
-    async def _through_ffmpeg(self) -> AsyncGenerator[Floats, None]:
-        """PyAV is built without SRT. The URL goes in as a list of one, to stay out of `ps`."""
+    async def _decode_srt(self) -> AsyncGenerator[Floats, None]:
+        """Yield the audio of an SRT stream through the `ffmpeg` program, as PyAV lacks SRT.
+
+        The URL is passed on standard input, as a playlist, to keep it out of the process list.
+        """
         self.check()
         command = (
             f"ffmpeg -nostdin -protocol_whitelist pipe,fd,srt -f concat -safe 0 "

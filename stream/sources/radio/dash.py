@@ -1,4 +1,7 @@
-"""Reads MPEG-DASH manifests (ISO/IEC 23009-1), as far as audio needs."""
+"""Parses the audio of MPEG-DASH manifests (ISO/IEC 23009-1).
+
+A small manifest can describe a huge number of parts, so every count and length has a limit.
+"""
 
 import math
 import re
@@ -23,7 +26,7 @@ MOST_URL_CHARACTERS = 20_000_000  # of all the parts together, each of which rep
 LARGEST_NUMBER = 2**64  # as in the standard's schema
 MOST_VARIABLES = 16  # in a template
 LIVE_WINDOW_S = 180  # of a live presentation, only the newest parts are listed
-# An XML parser copies entities, default attributes and namespaces into every element using them.
+# These are refused: an XML parser copies entities, defaults and namespaces into many elements.
 MULTIPLYING = re.compile(
     r"""<!(?:ENTITY|ATTLIST)|\sxmlns[^\s=]*+\s*+=\s*+(?:"[^"]{200}|'[^']{200})"""
 )
@@ -33,20 +36,21 @@ DURATION = re.compile(
 VARIABLE = re.compile(r"\$(RepresentationID|Number|Time|Bandwidth|)(?:%0(\d\d?)d)?\$")
 
 
-class PeriodAudio(NamedTuple):
-    """The audio of one period."""
+class _PeriodAudio(NamedTuple):
+    """The audio representation that was chosen for one period of a manifest."""
 
-    levels: list[Element]  # from the period down to the representation: each inherits
+    levels: list[Element]  # period, adaptation set and representation; each inherits from above
     base: str
     start: float
     seconds: float
 
-    def all(self, tag: str) -> list[Element]:
+    def find_all(self, tag: str) -> list[Element]:
+        """Return the child elements with this tag at every level, outermost first."""
         return [found for level in self.levels for found in level.iterfind(f"{{*}}{tag}")]
 
 
-class Run(NamedTuple):
-    """Parts of one length that follow each other. Times are in the units of the timescale."""
+class _Run(NamedTuple):
+    """A run of consecutive parts of equal length. Times are in units of the timescale."""
 
     first_index: int
     time: int
@@ -59,27 +63,34 @@ def is_manifest(text: str) -> bool:
 
 
 def whole_files(text: str, base: str) -> list[str]:
-    """The URL of its audio, if that is one file rather than parts. Raises GenrestreamError."""
-    with _explained():
-        sound = _sounds(_root(text))[0]
-        in_parts = sound.all("SegmentTemplate") or sound.all("SegmentList")
-        return [] if in_parts or not sound.base else playlists.resolved([sound.base], base)
+    """Return the URL of the audio, in a list, if it is a single file. Return [] if it has parts.
+
+    Raises GenrestreamError if the manifest is malformed or has no usable audio.
+    """
+    with _translate_errors():
+        audio = _audio_periods(_root(text))[0]
+        in_parts = audio.find_all("SegmentTemplate") or audio.find_all("SegmentList")
+        return [] if in_parts or not audio.base else playlists.resolve_links([audio.base], base)
 
 
 def parse(text: str, base: str, now: float) -> Manifest:
-    """Raises GenrestreamError."""
-    with _explained():
+    """Parse a manifest from the URL `base`, listing the parts that exist at the Unix time `now`.
+
+    Raises GenrestreamError if the manifest is malformed, too large, or protected by DRM.
+    """
+    with _translate_errors():
         root, age = _root(text), None
         if live := root.get("type") == "dynamic":
             began = datetime.fromisoformat(root.attrib["availabilityStartTime"])
             age = now - began.replace(tzinfo=began.tzinfo or UTC).timestamp()
-        parts = (part for sound in _sounds(root) for part in _parts(sound, age))
+        parts = (part for audio in _audio_periods(root) for part in _parts(audio, age))
         delay_s = _seconds(root.get("suggestedPresentationDelay"), 0.0)
-        kept_s = _seconds(root.get("timeShiftBufferDepth"), math.inf)
-        return Manifest(base, list(_limited(parts)), not live, min(delay_s, kept_s))
+        available_s = _seconds(root.get("timeShiftBufferDepth"), math.inf)
+        return Manifest(base, list(_limited(parts)), not live, min(delay_s, available_s))
 
 
 def _limited(parts: Iterator[Part]) -> Iterator[Part]:
+    """Yield the parts, within the limits on their number and on the total length of their URLs."""
     characters = 0
     for part in islice(parts, MOST_PARTS):
         characters += len(part.link.reference) if part.link else 0
@@ -91,7 +102,7 @@ def _limited(parts: Iterator[Part]) -> Iterator[Part]:
         yield part
 
 
-def _short(url: str) -> str:
+def _checked_length(url: str) -> str:
     if len(url) > LONGEST_URL:
         raise GenrestreamError(
             f"the station's DASH manifest has a URL of more than {LONGEST_URL:,} characters"
@@ -101,12 +112,12 @@ def _short(url: str) -> str:
 
 def _base(base: str, levels: list[Element]) -> str:
     for level in levels:
-        base = _short(urljoin(base, level.findtext("{*}BaseURL", "").strip()))
+        base = _checked_length(urljoin(base, level.findtext("{*}BaseURL", "").strip()))
     return base
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _translate_errors() -> Iterator[None]:
     try:
         yield
     except (ElementTree.ParseError, ArithmeticError, LookupError, ValueError) as error:
@@ -119,8 +130,9 @@ def _root(text: str) -> Element:
     return ElementTree.fromstring(text.strip())
 
 
-def _sounds(root: Element) -> list[PeriodAudio]:
-    sounds, start, periods = [], 0.0, root.findall("{*}Period")[-MOST_PERIODS:]
+def _audio_periods(root: Element) -> list[_PeriodAudio]:
+    """Return the audio of each period. Raises GenrestreamError if there is none, or it has DRM."""
+    audios, start, periods = [], 0.0, root.findall("{*}Period")[-MOST_PERIODS:]
     base = _base("", [root])
     for period, following in zip(periods, [*periods[1:], None], strict=False):
         start = _seconds(period.get("start"), start)
@@ -130,17 +142,17 @@ def _sounds(root: Element) -> list[PeriodAudio]:
         seconds = _seconds(period.get("duration"), _seconds(ends, math.inf) - start)
         if choice := _audio_in(period):
             levels = [period, *choice]
-            sounds.append(PeriodAudio(levels, _base(base, levels), start, seconds))
+            audios.append(_PeriodAudio(levels, _base(base, levels), start, seconds))
         start += seconds
-    if not sounds:
+    if not audios:
         raise GenrestreamError("the station's DASH manifest lists no audio")
-    if root.findall("{*}ContentProtection") or any(s.all("ContentProtection") for s in sounds):
+    if root.findall("{*}ContentProtection") or any(s.find_all("ContentProtection") for s in audios):
         raise GenrestreamError(DRM)
-    return sounds
+    return audios
 
 
 def _audio_in(period: Element) -> tuple[Element, Element] | None:
-    """The first representation of its main set of audio."""
+    """Return a period's main audio adaptation set and its first representation, or None."""
     choices = [
         (group, first)
         for group in period.iterfind("{*}AdaptationSet")
@@ -150,45 +162,49 @@ def _audio_in(period: Element) -> tuple[Element, Element] | None:
     return min(choices, key=lambda c: c[0].find("{*}Role[@value='main']") is None, default=None)
 
 
-def _parts(sound: PeriodAudio, age: float | None) -> Iterator[Part]:
-    """`age` is that of a live presentation."""
-    descriptions = sound.all("SegmentTemplate") or sound.all("SegmentList")
-    facts = {name: value for own in descriptions for name, value in own.attrib.items()}
-    scale, zero = int(facts.get("timescale", 1)), int(facts.get("presentationTimeOffset", 0))
-    listed = [url for own in descriptions for url in own.iterfind("{*}SegmentURL")]
-    timeline = [run for own in descriptions for run in own.iterfind("{*}SegmentTimeline/{*}S")]
-    until = scale * min(sound.seconds, math.inf if age is None else age - sound.start)
+def _parts(audio: _PeriodAudio, age: float | None) -> Iterator[Part]:
+    """Yield one period's parts. `age` is the seconds since a live manifest began, or else None."""
+    descriptions = audio.find_all("SegmentTemplate") or audio.find_all("SegmentList")
+    attributes = {name: value for element in descriptions for name, value in element.attrib.items()}
+    scale = int(attributes.get("timescale", 1))
+    zero = int(attributes.get("presentationTimeOffset", 0))
+    listed = [url for element in descriptions for url in element.iterfind("{*}SegmentURL")]
+    timeline = [
+        run for element in descriptions for run in element.iterfind("{*}SegmentTimeline/{*}S")
+    ]
+    until = scale * min(audio.seconds, math.inf if age is None else age - audio.start)
     if timeline:
         runs = list(_timeline(timeline, zero + until, live=age is not None))
     else:
-        length = int(facts["duration"])
+        length = int(attributes["duration"])
         count = len(listed) or (math.ceil if age is None else math.floor)(until / length)
-        runs = [Run(0, zero, length, max(count, 0))]
+        runs = [_Run(0, zero, length, max(count, 0))]
     if not all(0 < run.length / scale <= LONGEST_PART_S for run in runs):
         raise ValueError
     end = runs[-1].time + runs[-1].length * runs[-1].parts
     since = None if age is None or listed else end - LIVE_WINDOW_S * scale
-    first_number = int(facts.get("startNumber", 1))
+    first_number = int(attributes.get("startNumber", 1))
 
-    def named(element: Element, url: str, span: str) -> Location:
-        return Location(_short(urljoin(sound.base, element.get(url, ""))), _span(element.get(span)))
+    def location(element: Element, url: str, span: str) -> Location:
+        reference = _checked_length(urljoin(audio.base, element.get(url, "")))
+        return Location(reference, _span(element.get(span)))
 
-    inits = [own for d in descriptions for own in d.iterfind("{*}Initialization")]
-    init = named(inits[0], "sourceURL", "range") if inits else None
-    if "initialization" in facts:
-        init = _template(facts["initialization"], sound)(first_number, zero)
-    media = None if listed else _template(facts["media"], sound)
+    inits = [element for d in descriptions for element in d.iterfind("{*}Initialization")]
+    init = location(inits[0], "sourceURL", "range") if inits else None
+    if "initialization" in attributes:
+        init = _template(attributes["initialization"], audio)(first_number, zero)
+    media = None if listed else _template(attributes["media"], audio)
     for index, time, length in islice(_times(runs, since), len(listed) or None):
         number = first_number + index
-        link = media(number, time) if media else named(listed[index], "media", "mediaRange")
-        sliding = listed and not timeline  # such a list's own times start anew at each reload
+        link = media(number, time) if media else location(listed[index], "media", "mediaRange")
+        sliding = listed and not timeline  # such a list's times restart at each reload
         order = number if sliding else (time - zero) / scale
-        yield Part(sound.start + order, length / scale, link, init)
+        yield Part(audio.start + order, length / scale, link, init)
 
 
-def _template(template: str, sound: PeriodAudio) -> Callable[[int, int], Location]:
+def _template(template: str, audio: _PeriodAudio) -> Callable[[int, int], Location]:
     """Return a function from a part's number and time to its link."""
-    attributes = sound.levels[-1].attrib
+    attributes = audio.levels[-1].attrib
     fixed = {"RepresentationID": attributes.get("id"), "Bandwidth": attributes.get("bandwidth")}
 
     def escaped(text: str) -> str:
@@ -197,18 +213,22 @@ def _template(template: str, sound: PeriodAudio) -> Callable[[int, int], Locatio
     def field(variable: re.Match[str]) -> str:
         name, width = variable[1], int(variable[2] or 1)
         if name in fixed:
-            return escaped(_short(str(fixed[name]))).zfill(width)
+            return escaped(_checked_length(str(fixed[name]))).zfill(width)
         return f"{{{name}:0{width}d}}" if name else "$"
 
-    pattern, variables = VARIABLE.subn(field, escaped(_short(template)))
+    pattern, variables = VARIABLE.subn(field, escaped(_checked_length(template)))
     if variables > MOST_VARIABLES:
         raise ValueError
-    pattern = urljoin(escaped(sound.base), pattern)
-    return lambda number, time: Location(_short(pattern.format(Number=number, Time=time)))
+    pattern = urljoin(escaped(audio.base), pattern)
+    return lambda number, time: Location(_checked_length(pattern.format(Number=number, Time=time)))
 
 
-def _timeline(entries: list[Element], until: float, *, live: bool) -> Iterator[Run]:
-    """With `r="-1"`, an entry repeats until the next entry, or else `until` that time."""
+def _timeline(entries: list[Element], until: float, *, live: bool) -> Iterator[_Run]:
+    """Yield a run for each entry of a SegmentTimeline.
+
+    An entry with `r="-1"` repeats until the next entry or, if it is the last, until the time
+    `until`.
+    """
     index = time = 0
     for entry, following in zip(entries, [*entries[1:], None], strict=True):
         time, length = int(entry.get("t", time)), int(entry.attrib["d"])
@@ -216,14 +236,14 @@ def _timeline(entries: list[Element], until: float, *, live: bool) -> Iterator[R
             raise ValueError
         if (count := int(entry.get("r", 0)) + 1) <= 0:
             end = until if following is None else int(following.attrib["t"])
-            # At the live edge, a part that has begun is not yet there to fetch.
+            # At the live edge, a part cannot be fetched until it is complete.
             rounded = math.floor if live and following is None else math.ceil
             count = max(rounded((end - time) / length), 0)
-        yield Run(index, time, length, count)
+        yield _Run(index, time, length, count)
         index, time = index + count, time + count * length
 
 
-def _times(runs: list[Run], since: int | None) -> Iterator[tuple[int, int, int]]:
+def _times(runs: list[_Run], since: int | None) -> Iterator[tuple[int, int, int]]:
     """Yield each part's index, start and length, without counting through those before `since`."""
     for run in runs:
         skipped = 0 if since is None else max((since - run.time) // run.length, 0)
@@ -239,6 +259,7 @@ def _span(text: str | None) -> Span | None:
 
 
 def _seconds(text: str | None, otherwise: float) -> float:
+    """Parse an ISO 8601 duration into seconds. Return `otherwise` if it is missing or invalid."""
     if not (found := DURATION.fullmatch(text or "")):
         return otherwise
     units = zip(found.groups("0"), (86_400, 3600, 60, 1), strict=True)

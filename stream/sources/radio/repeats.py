@@ -1,15 +1,10 @@
-"""Remembers what a station has played, so that no reconnection or restart plays it again.
+"""Remembers what a station has played, so that a reconnection or restart does not play it again.
 
-Audio is known by its digest. URLs and sequence numbers cannot tell: tokens change while the audio
-stays the same, and a station that restarts gives old names and numbers to new audio.
+Audio is identified by a digest. URLs and sequence numbers are not enough: tokens change while the
+audio stays the same, and a station that restarts reuses old names and numbers for new audio.
 
-Leaves out a file or a burst of audio that a URL serves again at each connection.
-
-Decides which parts of an HLS or DASH station have been played before.
-
-A part that a playlist gains in the ordinary way is on the air now, even if its audio is known:
-adverts and silence do come again. Only a part without that evidence is *doubtful*, as on
-connecting, or after the playlist's numbers have jumped.
+`PlayedAudio` is the record. `skip_played` applies it to files, `StreamBody` to streams, and
+`RepeatedParts` to HLS and DASH.
 """
 
 import asyncio
@@ -31,30 +26,45 @@ from ..inlet import Inlet
 from .playlists import Part
 
 DIGEST_BYTES = 8
-MOST_MARKS = 100  # of parts: further back than a cache lags, and yet a small file to write
+MOST_MARKS = 100  # parts; more than a cache lags behind, but still a small file to write
 MOST_BODIES = 200  # enough for every entry of a playlist of files
+
+REPEATED = "the station sends only what it has sent before"
+TO_THE_END_S = 1e9  # as the seconds played, means the whole body
+# A file is identified by its size and these seconds of its audio, as bulletins share an opening.
+HASHED_SECONDS = (1, 2, 4, 8, 16, 32, 64)
+BURST_WAIT_S = 0.5  # for what a stream sends at once on connecting
+OPENING_BYTES = 1_000_000  # a live stream never starts with this many identical bytes twice
+ENDING_BYTES = 256  # few enough that a block of ICY metadata seldom falls among them
+
+NEAR_ORDERS = 60  # a playlist that is further behind than this has restarted its numbering
 
 
 class Mark(msgspec.Struct, frozen=True, array_like=True):
-    """A part of an HLS or DASH station that has begun to play."""
+    """The record of one HLS or DASH part that has begun to play."""
 
     order: int | float
     digest: str
-    route: str  # to its manifest: `/N` for each entry of a playlist, and `#N` for a variant
+    route: str  # the way to its manifest: `/N` for each playlist entry, and `#N` for a variant
     live: bool
 
 
-class PlayedRecord(msgspec.Struct):
+class _PlayedRecord(msgspec.Struct):
+    """The contents of the JSON file in which `PlayedAudio` is saved."""
+
     version: Literal[1] = 1
     marks: list[Mark] = []  # oldest first
     bodies: dict[str, float] = {}  # of files and streams: the seconds played, by digest
 
 
 class PlayedAudio:
-    """One source's record. A file that cannot be read or written never stops the station."""
+    """The record of what one source has played. It is saved to `path`, if one is given.
+
+    A file that cannot be read or written is ignored, so that it never stops the station.
+    """
 
     def __init__(self, path: Path | None = None) -> None:
-        self._path, self._record = path, PlayedRecord()
+        self._path, self._record = path, _PlayedRecord()
         self._saving: asyncio.Task[None] | None = None
         self._unsaved = False
 
@@ -62,7 +72,7 @@ class PlayedAudio:
         with suppress(OSError, ValueError):
             if self._path:
                 data = await asyncio.to_thread(self._path.read_bytes)
-                self._record = msgspec.json.decode(data, type=PlayedRecord)
+                self._record = msgspec.json.decode(data, type=_PlayedRecord)
 
     @property
     def marks(self) -> list[Mark]:
@@ -77,10 +87,11 @@ class PlayedAudio:
         return bool(self._record.bodies)
 
     def seconds_of(self, digest: str) -> float:
-        """How much has been played of the file or stream with this digest."""
+        """Return how many seconds of the file or stream with this digest have been played."""
         return self._record.bodies.get(digest, 0.0)
 
     def add_body(self, digest: str, seconds: float) -> None:
+        """Record that `seconds` of the file or stream with this digest have been played."""
         others = [item for item in self._record.bodies.items() if item[0] != digest]
         self._record.bodies = dict([*others, (digest, seconds)][-MOST_BODIES:])
         self._save_soon()
@@ -91,7 +102,7 @@ class PlayedAudio:
             self._saving = asyncio.create_task(self._save(self._path))
 
     async def _save(self, path: Path) -> None:
-        """The file is written in a thread, so that a slow disk holds up no audio."""
+        """Write the record until nothing is unsaved, in a thread, since the disk may be slow."""
         while self._unsaved:
             self._unsaved = False
             await asyncio.to_thread(_write, path, msgspec.json.encode(self._record))
@@ -105,32 +116,26 @@ def _write(path: Path, data: bytes) -> None:
         file.write(data)
 
 
-REPEATED = "the station sends only what it has sent before"
-TO_THE_END_S = 1e9  # stands for all of a body, however long
-# A file is known by its size and these seconds of its audio, since bulletins share an opening.
-TELLING_SECONDS = (1, 2, 4, 8, 16, 32, 64)
-BURST_WAIT_S = 0.5  # for what a stream sends at once on connecting
-OPENING_BYTES = 1_000_000  # no live stream starts with so many of the same bytes again
-ENDING_BYTES = 256  # few enough that a block of ICY metadata seldom falls among them
-
-
-async def unplayed(
+async def skip_played(
     blocks: AsyncGenerator[Floats, None], size: int, played: PlayedAudio, inlet: Inlet
 ) -> AsyncGenerator[Floats, None]:
-    """Yield a file's audio from where it was left. Raises GenrestreamError if none remains."""
+    """Yield the part of a file's audio that has not been played before, and record it.
+
+    `size` is the file's length in bytes. Raises GenrestreamError if all of it has been played.
+    """
     digest, second, is_new = str(size), 0, False
     async with aclosing(blocks):
         async for samples in _by_the_second(blocks):
             second += 1
-            if second in TELLING_SECONDS:
+            if second in HASHED_SECONDS:
                 digest = _digest(digest.encode() + samples.tobytes())
             if is_new or played.seconds_of(digest) < second:
                 is_new = True
                 played.add_body(digest, second)
                 yield samples
-            elif second >= TELLING_SECONDS[-1] and played.seconds_of(digest) == TO_THE_END_S:
+            elif second >= HASHED_SECONDS[-1] and played.seconds_of(digest) == TO_THE_END_S:
                 break
-            else:  # skipping may take a while, and is no reason to connect again
+            else:  # skipping may take a while, and must not count as a stall
                 inlet.on_gap(0.0, REPEATED)
     if not is_new:
         raise GenrestreamError(REPEATED)
@@ -149,20 +154,22 @@ async def _by_the_second(blocks: AsyncGenerator[Floats, None]) -> AsyncGenerator
 
 
 class Body:
-    """The bytes of a response, from its start, although its `head` has been read already."""
+    """A reader for a response's whole body, including the `head` that was already read from it."""
 
     def __init__(self, response: Response, head: bytes) -> None:
         self.response, self._held = response, BytesIO(head)
 
     async def read(self, most: int | None = None) -> bytes:
-        """Whatever has arrived; empty at the end."""
+        """Return the next bytes of the body, at most `most`, or no bytes at its end."""
         return self._held.read(most or READ_BYTES) or await self.response.read(most)
 
 
 class StreamBody(Body):
-    """A body without a length: a live stream, or a file that looks like one.
+    """A reader for a body of unknown length, which detects audio that was sent before.
 
-    A server whose encoder hangs greets each new listener with the same last seconds.
+    A server whose encoder hangs sends each new listener the same last seconds. A file without a
+    length is sent whole each time. So, used with `async with`, this records how a body starts and
+    ends.
     """
 
     def __init__(self, response: Response, head: bytes, played: PlayedAudio) -> None:
@@ -171,9 +178,9 @@ class StreamBody(Body):
         self._size, self._ending = 0, b""
 
     async def __aenter__(self) -> Self:
-        """Hold back a burst that ends where an earlier connection did, until more follows it.
+        """Read the opening burst. If it ends as an earlier connection did, wait for more data.
 
-        Raises GenrestreamError if the response ends instead.
+        Raises GenrestreamError if no more comes, or if the body starts like one that was played.
         """
         if not self._played.has_bodies:
             return self
@@ -210,21 +217,24 @@ def _digest(data: bytes | bytearray) -> str:
     return hashlib.blake2b(data, digest_size=DIGEST_BYTES).hexdigest()
 
 
-NEAR_ORDERS = 60  # a playlist that is further behind than this has started its numbers again
-
-
 class RepeatedParts:
-    """Judges the parts of one manifest, on one connection."""
+    """A judge of which HLS or DASH parts were played before, for one manifest and connection.
+
+    A part that a playlist gains in the normal way is on the air now, even if its audio is known:
+    adverts and silence do repeat. A part without that evidence is *doubtful*, such as on
+    connecting, or after the playlist's numbers jump. Only doubtful parts are skipped for having
+    known audio.
+    """
 
     def __init__(self, played: PlayedAudio, route: str = "") -> None:
         self._played, self._route = played, route
 
     @property
     def latest(self) -> Mark | None:
-        """The part that this manifest would go on from.
+        """Return the last played part of the same programme as this manifest, or None.
 
-        Variants carry the same programme, and so do the entries that stand in for a live station.
-        Entries that are recordings have nothing to do with each other.
+        All variants carry the same programme, and so do all live entries of a playlist. Entries
+        that are recordings are separate programmes.
         """
         programme = self._route.partition("#")[0]
         marks = reversed(self._played.marks)
@@ -235,9 +245,10 @@ class RepeatedParts:
         return bool(self.latest and self.latest.live)
 
     def may_be_stale(self, newest: Part) -> bool:
-        """Whether no digest can tell if the manifest that ends with this part is an old one.
+        """Return whether a manifest ending with `newest` may be old in a way that digests miss.
 
-        Another variant has the same audio in other bytes, and a very old copy is forgotten.
+        Another variant has the same audio in different bytes, and very old parts are no longer in
+        the record.
         """
         if not (latest := self.latest) or not latest.live:
             return False
@@ -245,15 +256,15 @@ class RepeatedParts:
         return latest.route != self._route or (newest.order < latest.order and not is_remembered)
 
     def last_overlapping(self, parts: list[Part]) -> Part | None:
-        """The newest of these parts that, by its number, may have been played."""
+        """Return the newest part whose number is at most that of the last played part, or None."""
         if not (latest := self.latest):
             return None
         return next((part for part in reversed(parts) if part.order <= latest.order), None)
 
-    def is_behind(self, part: Part, digest: str | None, *, doubtful: bool) -> bool:
-        """Whether the station has already played as far as this overlapping part.
+    def was_played(self, part: Part, digest: str | None, *, doubtful: bool) -> bool:
+        """Return whether playback has already passed this part from `last_overlapping`.
 
-        `digest` is None if the part cannot be fetched.
+        `digest` identifies the part's audio, and is None if the part could not be fetched.
         """
         marks = [mark for mark in self._played.marks if mark.order == part.order]
         if any(mark.digest == digest for mark in marks):
@@ -263,7 +274,9 @@ class RepeatedParts:
         return bool(doubtful and near and not restarted)
 
     def digests(self) -> frozenset[str]:
+        """Return the digests of all the parts in the record."""
         return frozenset(mark.digest for mark in self._played.marks)
 
     def add(self, part: Part, digest: str, *, live: bool) -> None:
+        """Record that a part has begun to play."""
         self._played.add_mark(Mark(part.order, digest, self._route, live))

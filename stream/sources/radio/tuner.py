@@ -1,7 +1,4 @@
-"""Follows a station's URL to its audio, and receives that.
-
-Plays an MP4 file by ranges, since its index may come last.
-"""
+"""Follows a station's URL through redirects and playlists to its audio, and plays that audio."""
 
 import asyncio
 import os
@@ -17,39 +14,47 @@ import av
 from ...audio import Floats
 from ...audio.decoding import OFFLINE, decode_container
 from ...common.http_client import HttpClient, Response, range_headers
+from ...common.threads import iterate_in_thread
 from ...common.urls import resolve, split_url
 from ...errors import GenrestreamError
-from ..inlet import (
-    CATCH_UP_S,
-    LIVE_SPEED,
-    Decoder,
-    EncodedAudio,
-    Inlet,
-    Title,
-    decode_stream,
-    in_thread,
-    play,
-)
+from ..inlet import CATCH_UP_S, LIVE_SPEED, Decoder, EncodedAudio, Inlet, Title, decode_stream, play
 from ..source import SourceSettings
 from . import dash, playlists
 from .decoders import MpegDecoder, OggDecoder
-from .live_edge import EdgeFollower
-from .parts import Segmented
-from .repeats import Body, PlayedAudio, RepeatedParts, StreamBody, unplayed
+from .repeats import Body, PlayedAudio, RepeatedParts, StreamBody, skip_played
+from .segmented import EdgeFollower, PartLoader
 from .titles import IcySplitter
 
-BLOCK_BYTES = 262_144
-PATIENCE_S = 30
+RANGE_BYTES = 262_144  # fetched at a time from an MP4 file
+RANGE_TIMEOUT_S = 30
+
+HEAD_BYTES = 576  # enough to detect a body's format, even from the middle of an MPEG-TS packet
+MOST_DEPTH = 3  # how deeply playlists may be nested
+MOST_REQUESTS = 32  # URLs that are tried in one attempt
+# A station sends some seconds at once on connecting. After this much, we read at about real time.
+BURST_S = 30.0
+BURST_BYTES = 32_768  # after a read this large, more is likely to be waiting
+LONGEST_FILE_BYTES = 1_000_000_000  # a greater Content-Length is a live server's placeholder
+STATUS_PAGES = ("", "/", "/index.html")  # where Shoutcast serves a web page
+NO_STREAM = "this is a web page, or a playlist without http(s) entries: give the stream's own URL"
+# How WAV, FLAC, AIFF, FLV, ASF, AC-3, Matroska, MP4 and MPEG-TS start.
+CONTAINER = re.compile(
+    rb"RIFF|fLaC|FORM|FLV|0&\xb2u|\x0bw|\x1aE\xdf\xa3|....ftyp|.{0,187}(G.{187}){2}G", re.S
+)
+
+Split = Callable[[bytes], list[bytes | Title]]
 
 
-async def takes_ranges(client: HttpClient, url: str) -> bool:
+async def _supports_ranges(client: HttpClient, url: str) -> bool:
+    """Return whether the server answers requests for byte ranges of this URL."""
     with suppress(GenrestreamError):
         async with client.get(url, range_headers((0, 1))) as response:
             return response.status == 206
     return False
 
 
-async def decode_remote(client: HttpClient, url: str, size: int) -> AsyncGenerator[Floats, None]:
+async def _decode_mp4(client: HttpClient, url: str, size: int) -> AsyncGenerator[Floats, None]:
+    """Yield the audio of an MP4 file, fetched by byte ranges because its index may come last."""
     file = _RemoteFile(client, url, size)
 
     def blocks() -> Iterator[Floats]:
@@ -64,7 +69,7 @@ async def decode_remote(client: HttpClient, url: str, size: int) -> AsyncGenerat
             raise file.error
 
     try:
-        async with aclosing(in_thread(blocks())) as decoded:
+        async with aclosing(iterate_in_thread(blocks())) as decoded:
             async for block in decoded:
                 yield block
     finally:
@@ -72,14 +77,14 @@ async def decode_remote(client: HttpClient, url: str, size: int) -> AsyncGenerat
 
 
 class _RemoteFile:
-    """What FFmpeg reads, in its own thread."""
+    """A seekable file that FFmpeg reads in its thread, while the event loop fetches the ranges."""
 
     def __init__(self, client: HttpClient, url: str, size: int) -> None:
         self._client, self._url, self._size = client, url, size
         self._loop = asyncio.get_running_loop()
         self._at = self._block_at = 0
         self._block = b""
-        self.error: GenrestreamError | None = None  # kept, since it cannot pass through FFmpeg
+        self.error: GenrestreamError | None = None  # saved, as it cannot be raised through FFmpeg
 
     def read(self, size: int) -> bytes:
         if self.error or not 0 <= self._at < self._size:
@@ -98,48 +103,45 @@ class _RemoteFile:
         return self._at
 
     def _fetch(self) -> bytes:
-        fetching = self._client.fetch(self._url, "a range", BLOCK_BYTES, (self._at, BLOCK_BYTES))
+        fetching = self._client.fetch(self._url, "a range", RANGE_BYTES, (self._at, RANGE_BYTES))
         try:
-            return asyncio.run_coroutine_threadsafe(fetching, self._loop).result(PATIENCE_S)
+            return asyncio.run_coroutine_threadsafe(fetching, self._loop).result(RANGE_TIMEOUT_S)
         except GenrestreamError as error:
             self.error = error
-        except (TimeoutError, CancelledError, RuntimeError):  # it is no longer wanted
-            self.error = GenrestreamError("the file does not come")
+        except (TimeoutError, CancelledError, RuntimeError):  # or the source has stopped
+            self.error = GenrestreamError("the download of the file timed out")
         return b""
 
 
-HEAD_BYTES = 576  # enough to tell what a body is, even from the middle of a packet of MPEG-TS
-MOST_DEPTH = 3  # of playlists within playlists
-MOST_REQUESTS = 32  # in one attempt
-# A station sends some seconds at once on connecting. Past that, it is held to about real time.
-BURST_S = 30.0
-BURST_BYTES = 32_768  # after a read this large, more is likely to be waiting
-LONGEST_FILE_BYTES = 1_000_000_000  # some live servers claim a greater length, as a pretence
-STATUS_PAGES = ("", "/", "/index.html")
-NO_STREAM = "this is a web page, or a playlist without http(s) entries: give the stream's own URL"
-CONTAINER = re.compile(
-    rb"RIFF|fLaC|FORM|FLV|0&\xb2u|\x0bw|\x1aE\xdf\xa3|....ftyp|.{0,187}(G.{187}){2}G", re.S
-)
-
-Split = Callable[[bytes], list[bytes | Title]]
-
-
 class Tuner:
-    def __init__(self, settings: SourceSettings, played: PlayedAudio) -> None:
-        self._settings, self._played = settings, played
-        self._stuck: deque[str] = deque(maxlen=playlists.MOST_ENTRIES)
+    """A player for one station, which is reused for each attempt to connect.
+
+    It remembers which playlist entries hung, and tries the others first next time.
+    """
+
+    def __init__(self, settings: SourceSettings, played: PlayedAudio | None) -> None:
+        self._settings, self._played = settings, played or PlayedAudio()
+        self._hung_urls: deque[str] = deque(maxlen=playlists.MOST_ENTRIES)
 
     async def play(self, inlet: Inlet) -> None:
-        """Always from the configured URL: where it led last time may have expired."""
+        """Connect to the station, and play it until it ends. Raises GenrestreamError if it fails.
+
+        Each attempt starts from the configured URL, because the URLs that it led to may have
+        expired.
+        """
         self._requests = 0
         async with HttpClient() as self._client:
             await self._open(self._settings.input, inlet, depth=0, route="")
 
     async def _open(self, url: str, inlet: Inlet, depth: int, route: str) -> None:
-        """`route` names the entries and the variant that led here, whatever their tokens."""
+        """Play whatever is at the URL: a stream, a file, a manifest or a playlist.
+
+        `route` records which entries and variants led here, in the form that `repeats.Mark`
+        describes.
+        """
         self._requests += 1
         async with self._client.get(url, {"Icy-MetaData": "1"}) as response:
-            head, text = await _start_of(response)
+            head, text = await _read_start(response)
             if text is None:
                 return await self._receive(response, head, inlet)
         base = response.url
@@ -147,9 +149,9 @@ class Tuner:
         whole_files = dash.whole_files(text, base) if is_dash else []
         if playlists.is_media_playlist(text) or (is_dash and not whole_files):
             parse = dash.parse if is_dash else playlists.parse_hls
-            station = Segmented(self._client, base, parse, self._locate, self._settings.charset)
-            follower = EdgeFollower(station, inlet, RepeatedParts(self._played, route))
-            return await follower.run(await station.read(text, base))
+            loader = PartLoader(self._client, base, parse, self._locate, self._settings.charset)
+            follower = EdgeFollower(loader, inlet, RepeatedParts(self._played, route))
+            return await follower.run(await loader.read(text, base))
         if depth == MOST_DEPTH:
             raise GenrestreamError(f"playlists are nested more than {MOST_DEPTH} deep")
         variants = playlists.variants(text, base)
@@ -159,11 +161,11 @@ class Tuner:
         return await self._try_each(urls, inlet, depth, route + ("#" if variants else "/"))
 
     async def _locate(self) -> str:
-        """The manifest to which the configured URL first leads by now."""
+        """Follow the configured URL again, and return the URL of the first manifest found."""
         urls = [self._settings.input]
         for _ in range(MOST_DEPTH + 1):
             async with self._client.get(urls[0]) as response:
-                text, base = (await _start_of(response))[1] or "", response.url
+                text, base = (await _read_start(response))[1] or "", response.url
             if playlists.is_media_playlist(text) or dash.is_manifest(text):
                 return base
             if not (urls := playlists.variants(text, base) or playlists.entries(text, base)):
@@ -171,7 +173,7 @@ class Tuner:
         raise GenrestreamError("the station's playlist is gone")
 
     async def _try_shoutcast(self, url: str, inlet: Inlet) -> None:
-        """Its root is a page about the stream."""
+        """Try the URL at which a Shoutcast server streams, after its root gave only a web page."""
         received = inlet.arrival
         try:
             await self._open(url, inlet, MOST_DEPTH, "")
@@ -179,48 +181,52 @@ class Tuner:
             raise error if inlet.arrival != received else GenrestreamError(NO_STREAM) from None
 
     async def _try_each(self, urls: list[str], inlet: Inlet, depth: int, route: str) -> None:
+        """Try a playlist's entries in turn. Always ends by raising GenrestreamError."""
         failure = GenrestreamError(NO_STREAM)
-        # An entry that hung or sent garbage used up a whole attempt, so now the others go first.
-        places = {url: place for place, url in enumerate(self._stuck)}
+        # An entry that hung or sent garbage cost a whole attempt, so the others now go first.
+        places = {url: place for place, url in enumerate(self._hung_urls)}
         for url in sorted(urls, key=lambda url: places.get(url.partition("?")[0], -1)):
             if self._requests >= MOST_REQUESTS:
                 break
             received = inlet.arrival
             try:
                 await self._open(url, inlet, depth + 1, f"{route}{urls.index(url)}")
-                failure = GenrestreamError("the stream has ended")  # a jingle may come first
+                failure = GenrestreamError("the stream has ended")  # it may have been a jingle
             except asyncio.CancelledError:
-                self._stuck.append(url.partition("?")[0])
+                self._hung_urls.append(url.partition("?")[0])
                 raise
             except GenrestreamError as error:
-                if inlet.arrival != received:  # it played: what follows is a break in the audio
+                if inlet.arrival != received:  # it played, so report the interruption
                     raise
                 failure = error
         raise failure
 
     async def _receive(self, response: Response, head: bytes, inlet: Inlet) -> None:
+        """Play a response that holds audio, with the decoder that its first bytes call for."""
         interval = response.headers.get("icy-metaint", "")
         if re.fullmatch("[1-9][0-9]{0,8}", interval):
             split = IcySplitter(int(interval), self._settings.charset).split
         else:
-            split = _whole
+            split = _without_titles
         if response.length is not None and response.length < LONGEST_FILE_BYTES:
-            if head[4:8] == b"ftyp" and await takes_ranges(self._client, response.url):
-                blocks = decode_remote(self._client, response.url, response.length)
+            if head[4:8] == b"ftyp" and await _supports_ranges(self._client, response.url):
+                blocks = _decode_mp4(self._client, response.url, response.length)
             else:
                 blocks = _decode_container(Body(response, head), split, inlet)
-            blocks = unplayed(blocks, response.length, self._played, inlet)
+            blocks = skip_played(blocks, response.length, self._played, inlet)
             return await play(blocks, inlet, LIVE_SPEED, lead_s=CATCH_UP_S)
         async with StreamBody(response, head, self._played) as body:
             if head.startswith(b"OggS"):
-                return await _pass_on(body, split, OggDecoder(self._settings.charset), inlet)
+                return await _feed_encoded(body, split, OggDecoder(self._settings.charset), inlet)
             if not CONTAINER.match(head):
-                return await _pass_on(body, split, MpegDecoder(), inlet)
+                return await _feed_encoded(body, split, MpegDecoder(), inlet)
             blocks = _decode_container(body, split, inlet)
             return await play(blocks, inlet, LIVE_SPEED, lead_s=CATCH_UP_S)
 
 
 def _decode_container(body: Body, split: Split, inlet: Inlet) -> AsyncGenerator[Floats, None]:
+    """Decode a body with FFmpeg. Its ICY titles go straight into the inlet."""
+
     async def read() -> bytes:
         while data := await body.read():
             parts = split(data)
@@ -233,8 +239,8 @@ def _decode_container(body: Body, split: Split, inlet: Inlet) -> AsyncGenerator[
     return decode_stream(read, f"{body.response.host} sends data that is not audio")
 
 
-async def _start_of(response: Response) -> tuple[bytes, str | None]:
-    """Its first bytes, and all of its text unless it is audio."""
+async def _read_start(response: Response) -> tuple[bytes, str | None]:
+    """Return a response's first bytes, and its whole text, or None in place of that for audio."""
     head, ended = b"", False
     while len(head) < HEAD_BYTES and not ended:
         head += (data := await response.read())
@@ -247,11 +253,12 @@ async def _start_of(response: Response) -> tuple[bytes, str | None]:
     return head, body.rstrip(b"\0").decode("utf-8-sig", "replace")
 
 
-def _whole(data: bytes) -> list[bytes | Title]:
+def _without_titles(data: bytes) -> list[bytes | Title]:
     return [data]
 
 
-async def _pass_on(body: Body, split: Split, decoder: Decoder, inlet: Inlet) -> None:
+async def _feed_encoded(body: Body, split: Split, decoder: Decoder, inlet: Inlet) -> None:
+    """Put a stream's bytes into the inlet undecoded, for the worker to decode with `decoder`."""
     started, skipped_s = time.monotonic(), 0.0
     data = await body.read()
     while data:
@@ -263,8 +270,8 @@ async def _pass_on(body: Body, split: Split, decoder: Decoder, inlet: Inlet) -> 
             inlet.lose(decoder.skipped_s - skipped_s)
             skipped_s = decoder.skipped_s
         ahead = decoder.seconds - BURST_S - (time.monotonic() - started) * LIVE_SPEED
-        if ahead > 0:  # slowly, not at a standstill, which would look like a stall
+        if ahead > 0:  # read slowly; stopping would look like a stall
             await asyncio.sleep(0.5)
         elif len(data) < BURST_BYTES and (rest_s := inlet.rest_s) > 0:
-            await body.response.rest(rest_s)
+            await body.response.pause(rest_s)
         data = await body.read(int(0.4 * decoder.size / decoder.seconds) + 1 if ahead > 0 else None)
