@@ -87,7 +87,7 @@ PLAYLISTS = [
     MASTER,
     MEDIA,
     MPD.format(LIVE, BY_NUMBER),
-    *(MPD.format('mediaPresentationDuration="PT1M"', own) for own in (BY_TIME, BY_LIST, "")),
+    *(MPD.format('mediaPresentationDuration="PT1M"', parts) for parts in (BY_TIME, BY_LIST, "")),
     "[playlist]\nFile1=http://me:x@127.0.0.1:80/a?b\n",
     '<ASX><Entry><REF HREF="mms://127.0.0.1/a"/></Entry></ASX><location>b</location>',
 ]
@@ -98,7 +98,7 @@ def id3(artist, title, padding=b""):
         return bytes(len(data) >> shift & 0x7F for shift in (21, 14, 7, 0))
 
     fields = {b"TPE1": b"\3" + artist.encode(), b"TIT2": b"\3" + title.encode()}
-    body = b"".join(name + size(own) + b"\0\0" + own for name, own in fields.items()) + padding
+    body = b"".join(name + size(text) + b"\0\0" + text for name, text in fields.items()) + padding
     return b"ID3\4\0\0" + size(body) + body
 
 

@@ -119,7 +119,7 @@ def test_a_small_manifest_is_refused_or_takes_little_memory(name):
     tracemalloc.start()
     try:
         with suppress(GenrestreamError):
-            parts = (dash if dash.is_manifest(text) else playlists).parse(text, BASE, 0).parts
+            parts = (dash.parse if "<MPD" in text else playlists.parse_hls)(text, BASE, 0).parts
         _, peak_bytes = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

@@ -27,10 +27,10 @@ def test_it_pages_names_itself_and_leaves_out_what_cannot_play(station, monkeypa
         {"name": "Local file", "url": "file:///music.mp3"},
         {"name": "Twice", "url": STATIONS[-1]["url"]},
     ]
-    odd = [own | {"tags": "amapiano", "votes": 248} for own in odd]
+    odd = [entry | {"tags": "amapiano", "votes": 248} for entry in odd]
     named = {"name": "Amapiano FM", "url": "http://radio.example/fm", "tags": "", "votes": 999}
     monkeypatch.setenv(*radio_browser(station, [*STATIONS, *odd, named]).popitem())
-    found = [own.name for own in search(" Amapiano ", 150)]
+    found = [listing.name for listing in search(" Amapiano ", 150)]
     assert found == ["Amapiano FM", *(f"Yano {n}" for n in range(249, 100, -1))]
     assert [request.path.count("hidebroken=true") for request in station.requests] == [1, 1, 1]
     assert all(r.headers["User-Agent"].startswith("genrestream/0.") for r in station.requests)
@@ -47,7 +47,7 @@ def test_it_asks_for_the_servers_and_goes_on_to_one_that_answers(station, monkey
     )
     monkeypatch.setattr(directory, "ANY_SERVER", station.url)
     monkeypatch.delenv("GENRESTREAM_DIRECTORY", raising=False)
-    assert [own.name for own in search("amapiano", 1)] == ["Yano 249"]
+    assert [listing.name for listing in search("amapiano", 1)] == ["Yano 249"]
     hosts = [request.headers["Host"].split(":")[0] for request in station.requests]
     assert hosts == ["127.0.0.1", "localhost", "127.0.0.1", "127.0.0.1"]
 

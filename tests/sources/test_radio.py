@@ -5,11 +5,12 @@ import json
 import os
 import ssl
 import subprocess
+import time
 from base64 import b64encode
 
 import pytest
 from genrestream import GenrestreamError
-from genrestream.common.urls import Boundary
+from genrestream.common.urls import PrivateAddressGuard
 from genrestream.sources.radio.decoders import MpegDecoder
 
 from tests.servers import (
@@ -242,7 +243,7 @@ def test_adverts_are_marked_in_segments_and_reports(listen, station, beat_mp3, t
     wait_for(lambda: daemon.seen()[44:])
     daemon.stop()
     before, during, after = daemon.seen("segment")
-    assert [own["advert"] for own in (before, during, after)] == [False, True, False]
+    assert [segment["advert"] for segment in (before, during, after)] == [False, True, False]
     assert (before["title"], during["title"]) == ("A Band - A Song", None)
     assert (during["start"], during["end"]) == pytest.approx((8, 15), abs=0.1)
     question = ("history", "--file", tmp_path / "data/history.sqlite", "--since", "1h", "--json")
@@ -275,7 +276,7 @@ def test_a_public_station_cannot_lead_to_a_private_address():
     """Only the decision is tested: nothing is connected to."""
 
     def visit(*hosts):
-        boundary = Boundary()
+        boundary = PrivateAddressGuard()
         for name, *addresses in hosts:
             boundary.admit_name(name)
             if addresses:
@@ -299,3 +300,20 @@ def test_the_client_asks_for_that_decision_before_it_follows(proxy):
         with pytest.raises(GenrestreamError, match="private address"):
             tune_in(f"http://radio.example/{path}")
     assert not any("inside" in request.path for request in proxy.requests)
+
+
+def test_a_head_that_comes_in_pieces_plays_and_one_that_is_cut_off_fails(station, beat_mp3):
+    def in_pieces(*pieces):
+        def route(request):
+            for piece in pieces:
+                request.wfile.write(piece)
+                time.sleep(0.05)
+            request.close_connection = True
+
+        return station.add("/live", route)
+
+    assert (
+        tune_in(in_pieces(b"IC", b"Y 200 OK\r\nicy-name: a\r\n\r", b"\n" + beat_mp3[:50_000])) == []
+    )
+    with pytest.raises(GenrestreamError, match="broke off"):
+        tune_in(in_pieces(b"ICY 200 OK\r\nicy-na"))

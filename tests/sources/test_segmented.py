@@ -12,10 +12,10 @@ import pytest
 from genrestream import GenrestreamError
 from genrestream.sources.inlet import Inlet, Title
 from genrestream.sources.radio import dash, playlists
-from genrestream.sources.radio.live_edge import EdgeFollower
-from genrestream.sources.radio.parts import DecodedPart, PartTitles
+from genrestream.sources.radio.decoders import DecodedPart
 from genrestream.sources.radio.playlists import EncryptionKey, Location
 from genrestream.sources.radio.repeats import PlayedAudio, RepeatedParts
+from genrestream.sources.radio.segmented import EdgeFollower, PartTitles
 
 from tests.servers import reply, running
 from tests.sources import samples
@@ -212,7 +212,7 @@ def test_a_sloppy_playlist_with_a_second_key_for_drm():
 def test_a_marked_break_outranks_a_title_which_then_comes_back(tags):
     lines = (f"{tags.get(n, '#')}\n#EXTINF:1,Show\n{n}" for n in range(5))
     titles, parts = PartTitles(), playlists.parse_hls(playlist(*lines), BASE, 0).parts
-    said = [titles.added(part, [Title("Show")] * (part.order == 2)) for part in parts]
+    said = [titles.apply(part, [Title("Show")] * (part.order == 2)) for part in parts]
     assert said == [[Title("Show")], [Title(None, 2)], [Title(None, 2)], [Title("Show")], []]
 
 
@@ -223,7 +223,9 @@ def test_a_token_that_expires_is_renewed_while_the_reserve_plays(station, second
         token = next(tokens)
         head = f"#EXT-X-MEDIA-SEQUENCE:{2 * token}"
         answers = iter([reply(playlist(*["/part"] * 3, head=head, ended=False))] * 2)
-        url = station.add(f"/{token}", lambda own: next(answers, reply(status=403))(own))
+        url = station.add(
+            f"/{token}", lambda request_again: next(answers, reply(status=403))(request_again)
+        )
         reply(status=302, Location=url)(request)
 
     station.add("/part", reply(second))

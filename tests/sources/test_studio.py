@@ -33,7 +33,7 @@ def test_an_encoder_plays_and_its_secret_stays_out_of_ps(listen, beat_wav, tmp_p
         daemon = listen("studio=env:URL", env={"URL": ours.format(place)})
         daemon.expect(source="studio", state="music")
         helpers = psutil.Process(daemon.process.pid).children(recursive=True)
-        assert not any("secret" in " ".join(own.cmdline()) for own in helpers)
+        assert not any("secret" in " ".join(helper.cmdline()) for helper in helpers)
 
 
 def test_an_rtsp_server_plays(beat_wav):

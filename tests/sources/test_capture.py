@@ -1,7 +1,7 @@
 import pytest
 from genrestream import GenrestreamError
 from genrestream.sources import capture
-from genrestream.sources.capture import as_people_see_them, choose
+from genrestream.sources.capture import choose_device, unique_devices
 
 CABLE, MIX = "CABLE Output (VB-Audio Virtual Cable)", "Stereo Mix (Realtek High Definition Audio)"
 WINDOWS = [
@@ -13,7 +13,7 @@ WINDOWS = [
 
 
 def seen(listed, default=0):
-    return as_people_see_them(
+    return unique_devices(
         [
             {"index": index, "system": system, "name": name, "default": index == default}
             for index, (system, name) in enumerate(listed)
@@ -25,11 +25,11 @@ def test_a_device_is_chosen_by_name_and_never_guessed():
     names = ["USB Audio CODEC", "USB Audio", "Built-in"]
     for order in (names, names[::-1]):
         devices = seen([("Core Audio", name) for name in order], order.index("Built-in"))
-        chosen = [choose(devices, wanted)["name"] for wanted in ("usb audio", "codec", "")]
+        chosen = [choose_device(devices, wanted)["name"] for wanted in ("usb audio", "codec", "")]
         assert chosen == ["USB Audio", "USB Audio CODEC", "Built-in"]
         for wanted, words in (("USB", "fits"), ("Mixer", "no input device")):
             with pytest.raises(GenrestreamError, match=words):
-                choose(devices, wanted)
+                choose_device(devices, wanted)
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def test_a_device_is_chosen_by_name_and_never_guessed():
     [("CABLE Output", CABLE), ("Stereo Mix", MIX), (CABLE[:31], CABLE), ("", MIX)],
 )
 def test_windows_has_each_card_once_under_its_whole_name(wanted, name):
-    device = choose(seen(WINDOWS, default=1), wanted)
+    device = choose_device(seen(WINDOWS, default=1), wanted)
     assert (device["name"], device["system"]) == (name, "Windows DirectSound")
 
 
@@ -51,15 +51,15 @@ def test_twins_go_by_their_ports_and_neither_stands_in_for_the_other(tmp_path, m
 
     first, second = (device["name"] for device in plugged(card1="1-2", card2="1-3.1"))
     assert (first, second) == ("CODEC: - [port 1-2]", "CODEC: - [port 1-3.1]")
-    assert choose(plugged(card1="1-3.1", card2="1-2"), "port 1-2")["index"] == 1
+    assert choose_device(plugged(card1="1-3.1", card2="1-2"), "port 1-2")["index"] == 1
     alone = plugged(card2="1-3.1")
-    assert choose(alone, second) == choose(alone, "codec")
+    assert choose_device(alone, second) == choose_device(alone, "codec")
     with pytest.raises(GenrestreamError, match="no input device"):
-        choose(alone, first)
+        choose_device(alone, first)
 
 
 def test_twins_without_ports_are_found_only_together():
     twins = seen([("Core Audio", "CODEC")] * 2)
-    assert choose(twins, "CODEC [2 of 2]")["index"] == 1
+    assert choose_device(twins, "CODEC [2 of 2]")["index"] == 1
     with pytest.raises(GenrestreamError, match="no input device"):
-        choose(seen([("Core Audio", "CODEC")]), twins[0]["name"])
+        choose_device(seen([("Core Audio", "CODEC")]), twins[0]["name"])

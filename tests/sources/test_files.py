@@ -1,13 +1,13 @@
+"""Files and standard input as sources."""
+
 import json
 import os
 import subprocess
 
 import pytest
-from genrestream.sources import inlet
-from genrestream.sources.inlet import Inlet, Title
 
 from tests.servers import genre_over_websocket, running
-from tests.support import GENRESTREAM, assert_refused, encoded, genrestream, hiss, program
+from tests.support import GENRESTREAM, assert_refused, encoded, genrestream, program
 
 
 def test_listen_names_the_genre_of_a_file(listen, endless, clip, held_out_model):
@@ -57,21 +57,3 @@ def test_standard_input_without_audio_is_explained(text):
     assert result.returncode == 1
     assert "--pcm" in result.stderr.splitlines()[-1]
     assert_refused(genrestream("listen", "-", "--pcm", "s16", input=text), "s16le:48000:2")
-
-
-@pytest.mark.parametrize(("may_drop", "kept", "dropped_s"), [(True, 4, 7), (False, 11, 0)])
-def test_only_live_audio_is_dropped_when_stale_and_its_title_stays(
-    monkeypatch, may_drop, kept, dropped_s
-):
-    class Clock:
-        now = 0.0
-        monotonic = time = classmethod(lambda cls: cls.now)
-
-    monkeypatch.setattr(inlet, "time", Clock)
-    queue = Inlet(lambda: None, may_drop=may_drop)
-    queue.wanted_at = Clock.now
-    queue.put(Title("Song"))
-    for Clock.now in range(11):
-        queue.put(hiss(1))
-    title, *audio = queue.take()
-    assert (title, len(audio), queue.dropped_s) == (Title("Song"), kept, dropped_s)
