@@ -58,14 +58,26 @@ def test_sick_sources_and_outputs_do_not_touch_a_healthy_one(listen, station, be
     assert daemon.json("/now?source=garbage")["label"] == "offline"
 
 
-def test_a_sender_faster_than_real_time_is_held_back(listen, station, beat_mp3):
-    """A slower machine only hears less, so this cannot fail for want of speed."""
-    started = time.monotonic()
-    daemon = listen(station.add("/live", broadcast(beat_mp3 * 60)))
-    daemon.expect(position=30.0)
-    time.sleep(4)
-    allowed = 30 + 70 + 1.1 * (time.monotonic() - started)  # the burst, one piece, and real time
-    assert daemon.json("/now")["sources"].popitem()[1]["prediction"]["position"] < allowed
+def test_a_sender_faster_than_real_time_is_held_back(
+    listen, station, endless, beat_wav, beat_mp3, tmp_path
+):
+    """A file that plays beside the station shows that the machine could have gone faster."""
+    url = station.add("/live", broadcast(beat_mp3 * 60))
+    file = f"{{input = '{endless(beat_wav)}', speed = 1000}}"
+    (config := tmp_path / "c.toml").write_text(f'sources = {{radio = "{url}", file = {file}}}')
+    daemon = listen("--config", config)
+    daemon.expect(source="radio", position=30.0)
+
+    def position(source):
+        return (daemon.json(f"/now?source={source}")["prediction"] or {"position": 0})["position"]
+
+    started, radio_start, file_start = time.monotonic(), position("radio"), position("file")
+
+    def allowed():
+        return 70 + 1.1 * (time.monotonic() - started)  # the rest of one read, and real time
+
+    wait_for(lambda: position("file") - file_start > 5 * allowed())
+    assert position("radio") - radio_start < allowed()
 
 
 def test_an_hour_of_silence_in_a_few_bytes_is_not_decoded_at_once(beat_wav):
