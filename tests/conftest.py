@@ -30,10 +30,15 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # pytest's workers share the cores
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One worker trains the held-out model and runs all that need it. Other tests go by file."""
+    """Mark the tests that need the corpus, and divide the tests among pytest's processes by file.
+
+    All tests that need the held-out model run in one process, so that it is trained only once.
+    """
     for item in items:
         group = "model" if "held_out_model" in item.fixturenames else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))
+        if "corpus" in item.fixturenames:
+            item.add_marker(pytest.mark.corpus)
 
 
 @pytest.hookimpl(wrapper=True)

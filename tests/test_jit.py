@@ -15,7 +15,7 @@ PACKAGE = Path(genrestream.__file__).parent
 # Between them, these run every kernel.
 CHECKED = (
     "descriptors/test_texture.py::test_each_version_of_a_family_keeps_its_values",
-    "model/test_model.py::test_stored_models_keep_opening_and_keep_their_answers",
+    "model/test_genre_model.py::test_stored_models_keep_opening_and_keep_their_answers",
     "tagging/test_tagger.py::test_block_size_changes_no_event",
 )
 KERNEL = """

@@ -2,6 +2,7 @@
 
     python3 tools/run.py listen     any genrestream command and its options
     python3 tools/run.py test       the tests; further arguments go to pytest
+    python3 tools/run.py quick      only the core's tests, which need no corpus or other program
     python3 tools/run.py setup      only install, with the developers' tools
 
 The first run makes a virtual environment in .venv and installs the project there.
@@ -17,6 +18,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+QUICK_TESTS = ["tests/descriptors", "tests/model", "tests/tagging", "-m", "not corpus", "-n", "2"]
 
 
 def install(*, dev: bool) -> None:
@@ -38,11 +40,15 @@ def install(*, dev: bool) -> None:
 def main(arguments: list[str]) -> None:
     if sys.version_info < (3, 11) or sys.maxsize < 2**32:
         sys.exit("genrestream needs a 64-bit Python 3.11 or later.")
+    if arguments[:1] == ["quick"]:
+        arguments = ["test", *QUICK_TESTS, *arguments[1:]]
     install(dev=arguments[:1] in (["test"], ["setup"]))
     if arguments[:1] == ["setup"]:
         return
     if arguments[:1] == ["test"]:
         os.chdir(ROOT)
+        # Otherwise each of pytest's processes would compile the kernels, and say so in its output.
+        subprocess.run([PYTHON, "-m", "genrestream", "compile"], check=True)
         command = [str(PYTHON), "-m", "pytest", *arguments[1:]]
     else:
         command = [str(PYTHON), "-m", "genrestream", *arguments]

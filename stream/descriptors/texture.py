@@ -15,8 +15,7 @@ from ..common.jit import kernel
 from ..errors import GenrestreamError
 from .families import Family, qualified_names
 from .families.encoded import EncoderFamily
-from .steps import TEXTURE_STEPS as TEXTURE_STEPS
-from .steps import Step
+from .steps import TEXTURE_STEPS, Step
 
 LEAST_STEPS = 5  # no answer is based on less than 2.5 s
 
@@ -81,7 +80,7 @@ class Texture:
         if self._newest == 0:  # recompute the total every 30 s, so rounding errors cannot build up
             self.resize(self.steps)
 
-    def attend(self) -> None:
+    def start_new_sound(self) -> None:
         """Tell the families that a new sound may have begun, so encoders stop skipping audio."""
         for family, at, _ in self._parts:
             family.start_new_sound(self._rows[self._newest, at])

@@ -11,8 +11,8 @@ import numpy as np
 
 from ..audio import Doubles, Floats
 from ..common.jit import kernel
+from ..descriptors import TEXTURE_STEPS
 from ..descriptors.dsp import place_of_highest
-from ..descriptors.texture import TEXTURE_STEPS
 from .storage import shaped
 
 DOUBT_SOFTNESS = 0.3  # how gradually familiarity falls, as a multiple of `Calibration.spread`

@@ -80,7 +80,7 @@ class Evidence:
         latest window gets extra weight until the next one arrives.
         """
         self.steps = max(self.steps + 1, window_steps)
-        weight = min(self.steps / INTRO_STEPS, 1) ** 2
+        weight = min(self.steps / INTRO_STEPS, 1.0) ** 2
         self._add(likelihood, weight)
         self._latest_weight = weight * window_steps / 2
 

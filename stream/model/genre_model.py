@@ -197,10 +197,6 @@ class Model:
         ]
 
     @property
-    def heritage(self) -> TrainingStats | None:
-        return self.training_stats
-
-    @property
     def style_names(self) -> dict[str, list[str]]:
         """Return the style names of each genre that has styles."""
         by_genre = zip(self.genres, self._styles, strict=True)

@@ -206,7 +206,7 @@ class LiveEstimator:
         texture = self._analysis.texture
         texture.resize(min(self._analysis.step.count - new.start, TEXTURE_STEPS))
         if old and new.start > old.start:
-            texture.attend()
+            texture.start_new_sound()
         self._item, self._play = new, self._play_since(new.start)
         self._tempo = _SteadyTempo(self._tempo if old and old.state == "music" else None)
         self._key = _SteadyKey()

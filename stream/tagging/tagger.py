@@ -15,7 +15,6 @@ from ..descriptors.tempo import PULSE_WIDTH, find_tempo, nearby_tempo
 from ..errors import GenrestreamError
 from ..events import Prediction, Segment
 from ..model.confidence import softmax
-from ..model.evidence import INTRO_STEPS, Evidence
 from ..model.gate import Gate
 from ..model.genre_model import Model, load_model
 from ..model.track_model import bundled_track_model
@@ -165,7 +164,11 @@ class Tagger:
         The priority is zero unless music is playing and a patch of its audio is due to be encoded.
         """
         family = self.texture.deferred_family
-        return family.need if family and self._estimator.estimate.tags.state == "music" else 0.0
+        return (
+            family.patch_priority
+            if family and self._estimator.estimate.tags.state == "music"
+            else 0.0
+        )
 
     def take_patch(self) -> Patch:
         """Return the deferred encoder's next piece of work. `encoder_need` must be above zero."""
@@ -251,8 +254,7 @@ class Tagger:
 def warm_up(model: Model) -> None:
     """Compile or load every kernel that tagging with this model needs, so audio never waits."""
     (tagger := Tagger(model)).feed(np.random.default_rng(0).normal(0, 0.1, (3 * SAMPLE_RATE_HZ, 2)))
-    tagger.feed(np.zeros(1))  # mono audio has a kernel of its own, and so has a long play
-    Evidence(model).slide(tagger._analysis.read().likelihood, INTRO_STEPS + 1)
+    tagger.feed(np.zeros(1))  # mono audio has a kernel of its own
     # Noise has no genre, key or tempo, so it does not reach these kernels. A test checks the list.
     softmax(np.zeros(1), 1.0)
     softmax(np.zeros(1, np.float32), 1.0)

@@ -158,7 +158,7 @@ def _facts_of(model: Model) -> ModelFacts:
         points,
         model.style_names,
         build=str([family.name for family in model.families if family.name not in ENCODERS]),
-        teachable=bool(model.heritage),
+        teachable=bool(model.training_stats),
         recipe=model.recipe,
         has_costly_encoder=bool(model.fallback),
     )

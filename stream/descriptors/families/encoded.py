@@ -57,7 +57,7 @@ class EncoderFamily(Family):
         self._without_patch = np.full(len(self.names), np.nan if self.is_costly else 0, np.float32)
 
     @property
-    def need(self) -> float:
+    def patch_priority(self) -> float:
         """Return the priority of this stream's next patch, or 0 if no patch is due.
 
         The priority rises while the sound waits, and falls with each patch that the sound has had.
