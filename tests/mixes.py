@@ -1,4 +1,4 @@
-"""A simulated DJ, for tests and measurements."""
+"""Simulates a DJ's mix, for tests and measurements."""
 
 from fractions import Fraction
 
@@ -12,8 +12,8 @@ WHOLE_TRACK_BARS = 32  # anything shorter is a clip, and is looped
 def beat_matched_mix(tracks, rng):
     """Mix (samples, BPM) pairs. Return the audio, and each crossfade's start and end in seconds.
 
-    Each track is pitched to the first one's tempo, and comes in on the old one's beat, over 8 to
-    16 bars. A clip is cut to whole bars, and looped for 48 to 80.
+    Each track is resampled to the tempo of the first track, aligned with the previous track's beat,
+    and faded in over 8 to 16 bars. A short clip is cut to whole bars and looped for 48 to 80 bars.
     """
     bar = round(240 / tracks[0][1] * SAMPLE_RATE_HZ)
     audio, fades = np.zeros(0, np.float32), []
@@ -34,9 +34,12 @@ def beat_matched_mix(tracks, rng):
 
 
 def _beat_offset(old, new, beat):
-    """By how many samples to delay the new one, for their loudness to rise together."""
+    """Return the delay in samples that aligns the beats of `new` with the beats of `old`.
+
+    `beat` is the length of one beat in samples.
+    """
     folded = (
-        np.abs(own[: len(own) // beat * beat]).reshape(-1, beat).mean(0) for own in (old, new)
+        np.abs(part[: len(part) // beat * beat]).reshape(-1, beat).mean(0) for part in (old, new)
     )
-    ours, theirs = map(np.fft.rfft, folded)
-    return int(np.fft.irfft(ours * theirs.conj(), beat).argmax())
+    old_spectrum, new_spectrum = map(np.fft.rfft, folded)
+    return int(np.fft.irfft(old_spectrum * new_spectrum.conj(), beat).argmax())

@@ -1,4 +1,4 @@
-"""Holds each request that a test makes of a daemon, and its answer, to `docs/openapi.yaml`."""
+"""Checks the tests' requests to a daemon, and the responses, against `docs/openapi.yaml`."""
 
 import json
 import re
@@ -25,20 +25,25 @@ OPERATIONS = {
 
 
 def operation_of(method, target):
-    for own, path in OPERATIONS:
-        if own == method and re.fullmatch(re.sub("{.*?}", "[^/]+", path), urlsplit(target).path):
+    """Return the documented (method, path template) that matches a request, or None."""
+    for verb, path in OPERATIONS:
+        if verb == method and re.fullmatch(re.sub("{.*?}", "[^/]+", path), urlsplit(target).path):
             return method, path
     return None
 
 
 def check(method, target, sent, status, kind, body):
-    """A request that the description forbids must not succeed, nor any answer differ from it."""
+    """Assert that a request and its response agree with the OpenAPI description.
+
+    A request that the description forbids must not succeed. `sent` is the request's body, and
+    `kind` and `body` are the response's content type and text. Undocumented routes are not checked.
+    """
     if not (operation := operation_of(method, target)):
         return
     place = f"#/paths/{quote(operation[1].replace('/', '~1'))}/{method.lower()}"
     described = _at(place)[1]
     if status < 300:
-        names = {_followed(None, own)[1]["name"] for own in described.get("parameters", ())}
+        names = {_followed(None, item)[1]["name"] for item in described.get("parameters", ())}
         assert parse_qs(urlsplit(target).query).keys() <= names | {"token"}
         if "requestBody" in described:
             _validate(_at(f"{place}/requestBody")[0], sent)
@@ -50,16 +55,20 @@ def check(method, target, sent, status, kind, body):
 
 
 def _at(place):
+    """Return the location and content at a JSON pointer into the description, following `$ref`."""
     return _followed(place, REGISTRY.resolver("file:///openapi.yaml").lookup(place).contents)
 
 
 def _followed(place, content):
+    """Return (location, content) unchanged, or the target of the content's `$ref` if it has one."""
     return _at(content["$ref"]) if "$ref" in content else (place, content)
 
 
 def _validate(place, text):
+    """Validate JSON text against the schema of the request body or response at `place`."""
     validate(json.loads(text), f"openapi.yaml{place}/content/application~1json/schema")
 
 
 def validate(content, schema):
+    """Validate decoded JSON against a schema, given as a file name in docs/ and a JSON pointer."""
     Draft202012Validator({"$ref": f"file:///{schema}"}, registry=REGISTRY).validate(content)

@@ -28,7 +28,10 @@ DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def http(url, headers=None, method="GET", body=None):
-    """The status, the text and the headers of a reply."""
+    """Send a request, and return the response's status, text and headers.
+
+    The request and the response are checked against the OpenAPI description.
+    """
     request = urllib.request.Request(url, body, headers or {}, method=method)
     try:
         reply = DIRECT.open(request, timeout=120)
@@ -45,7 +48,7 @@ def http_get(url, headers=None):
 
 
 class Daemon:
-    """A real `genrestream listen --json`, with all that it has printed."""
+    """A real `genrestream listen --json` process, with the events and log lines it has printed."""
 
     def __init__(self, arguments, data_folder, *, port=0, env=None, stdin=DEVNULL, as_json=True):
         options = ["--json"] * as_json + ["--port", port, *arguments]
@@ -80,46 +83,59 @@ class Daemon:
         assert not self.logged("Traceback") and not self.logged("unexpected"), "".join(self.log)
 
     def stop(self, how=signal.SIGTERM):
+        """Send the daemon a signal, wait for it to exit, and return its exit status."""
         self.process.send_signal(how)
         return self.finish()
 
     def finish(self):
+        """Wait until the daemon has exited and its output is read, and return its exit status."""
         code = self.process.wait(60)
         for reader in self._readers:
             reader.join()
         return code
 
     def logged(self, words):
+        """Return the first log line that contains `words`, or None."""
         return next((line for line in self.log if words in line), None)
 
     def seen(self, kind="prediction", after=0, **fields):
-        """The events of a kind with those values, past the first `after` of all events."""
+        """Return the events of type `kind` that have these field values.
+
+        The first `after` events, of any type, are skipped.
+        """
         wanted = (fields | {"type": kind}).items()
         return [event for event in self.events[after:] if wanted <= event.items()]
 
     def expect(self, kind="prediction", after=0, **fields):
+        """Wait for an event that `seen` would return, and return the first such event."""
         try:
             return wait_for(lambda: self.seen(kind, after, **fields))[0]
         except AssertionError:
             raise AssertionError(f"no {kind} {fields}: {self.events[-2:]} {self.log}") from None
 
     def get(self, path, headers=None):
-        """Without `headers`, it asks for stored data with the read token, and else with none."""
+        """Send a GET request, and return the response's status and text.
+
+        Without `headers`, the read token is sent only to the routes that serve stored data.
+        """
         if headers is None and path.startswith(("/api/", "/timeline", "/map")):
             headers = {"Authorization": f"Bearer {self.token()}"}
         return http_get(self.url + path, headers)
 
     def link(self, query=""):
-        """The desk's address with the read token, as "Copy link" gives it."""
+        """Return the desk's URL with the read token, as the "Copy link" button gives it."""
         return f"{self.url}/?token={self.token()}{query and '&'}{query}"
 
     def send(self, method, path, body=None, *, token=None, **headers):
-        """The status and the JSON of a reply; by default, to the owner."""
+        """Send a request, and return the response's status and its decoded JSON or text.
+
+        The request carries the owner token unless `token` is given. An empty `token` sends none.
+        """
         token = self.token("owner-token") if token is None else token
         headers |= {"Authorization": f"Bearer {token}"} if token else {}
         data = body if isinstance(body, bytes | None) else json.dumps(body).encode()
-        status, text, answered = http(self.url + path, headers, method, data)
-        return status, json.loads(text) if "json" in answered.get_content_type() else text
+        status, text, reply_headers = http(self.url + path, headers, method, data)
+        return status, json.loads(text) if "json" in reply_headers.get_content_type() else text
 
     def token(self, name="token"):
         return (self.folder / name).read_text().strip()
@@ -129,7 +145,7 @@ class Daemon:
         return [child for child in children if child.status() != psutil.STATUS_ZOMBIE]
 
     def memory(self):
-        """Over all its processes, with shared pages counted once."""
+        """Return the bytes of memory that the daemon and its workers use, shared pages once."""
         processes = (psutil.Process(self.process.pid), *self.workers())
         return sum(process.memory_full_info().pss for process in processes)
 
@@ -140,7 +156,7 @@ class Daemon:
         return connect(f"ws://127.0.0.1:{self.port}/events{query}", proxy=None, **options)
 
     def deaf_client(self):
-        """A socket that opens the WebSocket and never reads."""
+        """Return a socket that has opened the events WebSocket and never reads from it."""
         client = socket.socket()
         client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
         client.connect(("127.0.0.1", self.port))
@@ -153,7 +169,7 @@ class Daemon:
 
 
 def genre_over_websocket(daemon):
-    """The first genre that a client is told from at least 5 s of sound."""
+    """Return the first genre that a WebSocket client receives for at least 5 s of audio."""
     with daemon.connect() as client:
         while True:
             event = json.loads(client.recv(60))
@@ -162,7 +178,10 @@ def genre_over_websocket(daemon):
 
 
 class FakeServer(ThreadingHTTPServer):
-    """Plays the faults that a real server will not. Each route is a function of the request."""
+    """An HTTP server that a test scripts, to produce faults that a real server would not.
+
+    Each route is a function that takes the request handler and writes the response.
+    """
 
     daemon_threads = True
     request_queue_size = 256
@@ -185,11 +204,14 @@ class FakeServer(ThreadingHTTPServer):
         self.server_close()
 
     def add(self, path, route):
+        """Serve `path` with the function `route`, and return the full URL."""
         self.routes[path] = route
         return self.url + path
 
 
 class Handler(BaseHTTPRequestHandler):
+    """A request handler that records each request and calls the `FakeServer`'s route for it."""
+
     def do_GET(self):
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.requests.append(self)
@@ -199,7 +221,7 @@ class Handler(BaseHTTPRequestHandler):
     do_POST = do_GET
 
     def do_CONNECT(self):
-        """As a proxy, but only ever to loopback."""
+        """Act as a proxy tunnel to the requested port, always on loopback."""
 
         def copy(source, target):
             with suppress(OSError):
@@ -217,6 +239,8 @@ class Handler(BaseHTTPRequestHandler):
 
 
 def reply(body="", status=200, **headers):
+    """Return a route that sends a fixed response."""
+
     def route(request):
         data = body.encode() if isinstance(body, str) else body
         request.send_response(status)
@@ -229,6 +253,8 @@ def reply(body="", status=200, **headers):
 
 
 def with_ranges(data):
+    """Return a route that serves `data` and supports HTTP range requests."""
+
     def route(request):
         if not (span := re.fullmatch(r"bytes=(\d+)-(\d+)", request.headers.get("Range", ""))):
             return reply(data)(request)
@@ -238,7 +264,7 @@ def with_ranges(data):
 
 
 def broadcast(data, *, head="HTTP/1.0 200 OK", hang_up=False):
-    """Send everything at once, and then stay silent."""
+    """Return a route that sends `data` at once, and then stays silent or hangs up."""
 
     def route(request):
         request.wfile.write(f"{head}\r\n\r\n".encode() + data)
@@ -249,7 +275,7 @@ def broadcast(data, *, head="HTTP/1.0 200 OK", hang_up=False):
 
 
 def live(data, *, head="HTTP/1.0 200 OK", burst=64_000, bytes_per_s=16_000):
-    """A station that never ends: a burst, and then the data at its pace, over and over."""
+    """Return a route for an endless station, which loops `data` in real time after a burst."""
 
     def route(request):
         request.wfile.write(f"{head}\r\n\r\n".encode())
@@ -264,7 +290,10 @@ def live(data, *, head="HTTP/1.0 200 OK", burst=64_000, bytes_per_s=16_000):
 
 @contextmanager
 def endless_file(path, folder, ending="loop"):
-    """A named pipe that plays a file over and over, or with `ending="silence"` then silence."""
+    """Yield a named pipe that plays an audio file in a loop.
+
+    With `ending="silence"`, the pipe plays the file once and then endless silence.
+    """
     os.mkfifo(pipe := Path(tempfile.mkdtemp(dir=folder), f"{path.stem}.wav"))
     source = ("-stream_loop", -1, "-i", path) if ending == "loop" else ("-i", path, "-af", "apad")
     with running(program("ffmpeg"), "-y", *source, "-f", "wav", pipe):
@@ -272,7 +301,10 @@ def endless_file(path, folder, ending="loop"):
 
 
 def with_titles(audio, interval, blocks):
-    """An ICY stream. `blocks` maps the number of an interval to the metadata after it."""
+    """Return the audio as an ICY stream, with a metadata block after every `interval` bytes.
+
+    `blocks` maps the number of an interval to the metadata that follows it.
+    """
     parts = []
     for number, at in enumerate(range(0, len(audio) - interval + 1, interval)):
         block = blocks.get(number, b"")
@@ -283,7 +315,10 @@ def with_titles(audio, interval, blocks):
 
 @contextmanager
 def running(*command, port=None, **options):
-    """A program, for the length of a block; with `port`, from when it listens there."""
+    """Start a program, yield its process, and kill the process on exit.
+
+    With `port`, wait until the program listens on that port before yielding.
+    """
     quiet = dict.fromkeys(("stdin", "stdout", "stderr"), DEVNULL)
     with subprocess.Popen(list(map(str, command)), **quiet | options) as process:
         try:
@@ -301,25 +336,26 @@ def _in_background(work):
 
 
 def radio_browser(server, stations):
-    """Serve the search of the Radio Browser API, as its documentation describes it.
+    """Add the Radio Browser API's search route, as documented, to a `FakeServer`.
 
-    Each station is a dict, which needs only `name`, `url` and `tags`.
+    Each station is a dict, which needs only `name`, `url` and `tags`. Return the environment
+    variable that makes genrestream use this server.
     """
-    usual = {"countrycode": "ZA", "codec": "MP3", "bitrate": 128, "votes": 0, "lastcheckok": 1}
-    stations = [usual | {"stationuuid": f"id-{n}"} | own for n, own in enumerate(stations)]
+    defaults = {"countrycode": "ZA", "codec": "MP3", "bitrate": 128, "votes": 0, "lastcheckok": 1}
+    stations = [defaults | {"stationuuid": f"id-{n}"} | fields for n, fields in enumerate(stations)]
 
     def search(request):
-        asked = dict(parse_qsl(urlsplit(request.path).query))
-        tag, offset = asked.get("tag", ""), int(asked.get("offset", 0))
+        query = dict(parse_qsl(urlsplit(request.path).query))
+        tag, offset = query.get("tag", ""), int(query.get("offset", 0))
         found = [
             station
             for station in stations
-            if asked.get("name", "").lower() in station["name"].lower()
-            and tag in (station["tags"].split(",") if "tagExact" in asked else station["tags"])
-            and (station["lastcheckok"] or asked.get("hidebroken") != "true")
+            if query.get("name", "").lower() in station["name"].lower()
+            and tag in (station["tags"].split(",") if "tagExact" in query else station["tags"])
+            and (station["lastcheckok"] or query.get("hidebroken") != "true")
         ]
-        found.sort(key=lambda s: s[asked.get("order", "name")], reverse="reverse" in asked)
-        reply(json.dumps(found[offset:][: int(asked.get("limit", 100_000))]))(request)
+        found.sort(key=lambda s: s[query.get("order", "name")], reverse="reverse" in query)
+        reply(json.dumps(found[offset:][: int(query.get("limit", 100_000))]))(request)
 
     server.add("/json/stations/search", search)
     return {"GENRESTREAM_DIRECTORY": server.url}

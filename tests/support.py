@@ -23,7 +23,7 @@ GENRESTREAM = [sys.executable, "-m", "genrestream"]
 
 
 def program(name):
-    """The path of a system program; the test is skipped where it is missing."""
+    """Return the path of a system program, or skip the test if the program is missing."""
     return shutil.which(name) or pytest.skip(f"{name} is not installed")
 
 
@@ -32,25 +32,25 @@ def ffmpeg(*arguments):
 
 
 def genrestream(*arguments, **options):
-    """Run the real command to its end."""
+    """Run a genrestream command in a subprocess, and return the `CompletedProcess`."""
     command = [*GENRESTREAM, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
 
 
 def complaints(result):
-    """The lines on standard error, but for the one that says which model is the default."""
+    """Return the lines on standard error, except the notice that names the default model."""
     return [line for line in result.stderr.strip().splitlines() if "using `light`" not in line]
 
 
 def assert_refused(result, *words):
-    """The command failed with one line that holds all the words."""
+    """Assert that a command failed with a single error line that contains all the words."""
     assert result.returncode != 0
     (line,) = complaints(result)
     assert all(word in line for word in words), line
 
 
 def encoded(path, options):
-    """A file's bytes after ffmpeg has converted it."""
+    """Convert a file with the given ffmpeg options, and return the resulting bytes."""
     command = [program("ffmpeg"), "-v", "error", "-i", path, *options.split(), "-"]
     return subprocess.run(command, check=True, capture_output=True).stdout
 
@@ -67,6 +67,7 @@ def sine(hz, seconds, rate=RATE):
 
 
 def hiss(seconds, seed=0):
+    """Return white noise."""
     return np.random.default_rng(seed).normal(0, 0.1, int(seconds * RATE)).astype(np.float32)
 
 
@@ -75,7 +76,7 @@ def silence(seconds):
 
 
 def in_blocks(sequence, sizes):
-    """Cut a sequence into blocks of these sizes, over and over."""
+    """Yield consecutive blocks of a sequence, cycling through the given block sizes."""
     at = 0
     while at < len(sequence):
         for size in sizes:
@@ -84,6 +85,7 @@ def in_blocks(sequence, sizes):
 
 
 def texture_of(families, *blocks):
+    """Feed blocks of samples to a new texture window for these families, and return the window."""
     step, texture = Step(), Texture(families)
     for block in blocks:
         for _ in step.advance(block):
@@ -92,13 +94,16 @@ def texture_of(families, *blocks):
 
 
 def described(families, samples):
-    """Descriptors by their short names."""
+    """Return the descriptors of the samples, by name without the family's prefix."""
     texture = texture_of(families, samples)
     return {n.split(".", 1)[1]: v for n, v in zip(texture.names, texture.describe(), strict=True)}
 
 
 def wait_for(condition, seconds=60):
-    """The condition's first true value. The limit only keeps a failure from hanging."""
+    """Poll `condition` until it returns a true value, and return that value.
+
+    Raise `AssertionError` after `seconds`. The timeout only keeps a failing test from hanging.
+    """
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "waited in vain"
@@ -107,7 +112,7 @@ def wait_for(condition, seconds=60):
 
 
 def sql(path, query, *parameters):
-    """The rows of a query, as another program would get them."""
+    """Run a query on a new connection to an SQLite file, commit, and return the rows."""
     with closing(sqlite3.connect(path, timeout=30)) as connection, connection:
         return connection.execute(query, parameters).fetchall()
 
@@ -125,19 +130,23 @@ def free_port():
 
 
 def is_open(port):
+    """Return whether a server accepts connections on this loopback port."""
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def pixels_of(page):
-    """A browser's picture as red, green, blue and alpha, from 0 to 1."""
+    """Return a screenshot of a browser page as an array of RGBA values from 0 to 1."""
     return (
         np.asarray(Image.open(BytesIO(page.screenshot(omit_background=True))).convert("RGBA")) / 255
     )
 
 
 def whole_songs(corpus):
-    """Return the `dev` songs that are kept for following, as a playout system would cue them."""
+    """Return the audio of the corpus's whole `dev` songs, without their quiet starts and ends.
+
+    The songs are trimmed as a radio playout system would cue them.
+    """
     with (corpus / "recent-songs.csv").open(encoding="utf-8") as file:
         rows = [row for row in csv.DictReader(file) if row["split"] == "dev"]
     songs = (read_file(corpus / row["path"]) for row in rows[1:])  # the first has a false ending

@@ -21,7 +21,8 @@ FILES, ROUNDS, SONGS = 500, 2, 20
 CORES = sorted(os.sched_getaffinity(0))
 
 
-def seconds(cores, *arguments):
+def time_command(cores, *arguments):
+    """Run a genrestream command on the given CPU cores, and return how many seconds it took."""
     os.sched_setaffinity(0, cores)
     started = time.monotonic()
     command = [sys.executable, "-m", "genrestream", *arguments]
@@ -30,33 +31,40 @@ def seconds(cores, *arguments):
 
 
 def clips():
+    """Print the time that `classify` takes for many clips, on one core and on all cores."""
     paths = [clip.path for clip in material.gtzan("train", "valid")[:FILES]]
     command = ("classify", "--model", "light", *paths)
-    rounds = [(seconds(CORES[:1], *command), seconds(CORES, *command)) for _ in range(ROUNDS)]
-    one, every = map(min, zip(*rounds, strict=True))
+    rounds = [
+        (time_command(CORES[:1], *command), time_command(CORES, *command)) for _ in range(ROUNDS)
+    ]
+    one_core, all_cores = map(min, zip(*rounds, strict=True))
     header = ("Files", "Seconds on one core", f"On {len(CORES)}", "Ratio")
-    material.table(header, [(FILES, f"{one:.1f}", f"{every:.1f}", f"{one / every:.2f}")])
+    row = (FILES, f"{one_core:.1f}", f"{all_cores:.1f}", f"{one_core / all_cores:.2f}")
+    material.table(header, [row])
 
 
 def songs():
+    """Print how much faster than real time each model classifies whole songs on one core."""
     chosen = material.full_songs("test")[::7][:SONGS]
     audio_s = sum(len(song.read()) for song in chosen) / SAMPLE_RATE_HZ
     paths = [song.path for song in chosen]
     rows = [
-        (model, f"{audio_s / seconds(CORES[:1], 'classify', '--model', model, *paths):.0f}")
+        (model, f"{audio_s / time_command(CORES[:1], 'classify', '--model', model, *paths):.0f}")
         for model in ("deep", "neural", "light")
     ]
     material.table((f"{len(chosen)} songs", "× real time"), rows)
 
 
 def train():
+    """Print the time that `train` takes for whole songs when no descriptors are cached."""
     chosen = (material.full_songs("dev") + material.full_songs("test"))[:FILES]
     with tempfile.TemporaryDirectory() as folder:
         os.environ["GENRESTREAM_CACHE"] = str(Path(folder, "cache"))
         with Path(folder, "songs.csv").open("w", encoding="utf-8", newline="") as file:
             rows = [(song.path, song.label, song.artist) for song in chosen]
             csv.writer(file).writerows([("path", "label", "artist"), *rows])
-        spent = seconds(CORES, "train", file.name, "--recipe", "deep", "-o", Path(folder, "m.npz"))
+        model = Path(folder, "m.npz")
+        spent = time_command(CORES, "train", file.name, "--recipe", "deep", "-o", model)
     material.table(("Songs", "Cores", "Minutes"), [(len(chosen), len(CORES), f"{spent / 60:.1f}")])
 
 

@@ -1,4 +1,4 @@
-"""Measures a real daemon, with all its processes, on loopback."""
+"""Benchmarks a real daemon and its workers, with simulated stations on the loopback interface."""
 
 import argparse
 import asyncio
@@ -26,12 +26,16 @@ sys.path.append(str(Path(__file__).resolve().parent.parent))
 from tests.servers import Daemon, FakeServer, broadcast, running
 from tests.support import GENRESTREAM, free_port, genrestream, is_open, sql, wait_for
 
-SETTLE_S = 35  # until the windows are full
+SETTLE_S = 35  # long enough to fill the texture windows
 
 
 @contextmanager
 def daemon_for(urls, *options, model="light", as_json=False, settings=""):
-    """A daemon as a service runs it: from a file, with the history on."""
+    """Start a daemon that listens to `urls`, and yield the `Daemon`.
+
+    As in a real service, the sources are in a configuration file and the history is on. Each source
+    is named by its index in `urls`. `settings` holds extra lines for the configuration file.
+    """
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder, "stations.toml")
         sources = (f'sources.{n} = "{url}"' for n, url in enumerate(urls))
@@ -43,22 +47,31 @@ def daemon_for(urls, *options, model="light", as_json=False, settings=""):
 
 
 async def predictions(daemon, seconds, query=""):
-    """What one client receives in that time: (source, position, arrival)."""
+    """Collect the predictions that one WebSocket client receives in `seconds`.
+
+    Return a list of (source number, position in the audio, Unix time of arrival).
+    """
     received = []
     async with connect(f"ws://127.0.0.1:{daemon.port}/events{query}", proxy=None) as client:
         joined = time.time()
         while time.time() < joined + seconds:
             event, arrival = json.loads(await client.recv()), time.time()
-            if event["type"] == "prediction" and arrival > joined + 1:  # past the greeting
+            if event["type"] == "prediction" and arrival > joined + 1:  # skip the initial state
                 received.append((int(event["source"]), event["position"], arrival))
     return received
 
 
 def delays_ms(received, origins):
+    """Return the milliseconds from the sending of each prediction's audio to its arrival.
+
+    `received` comes from `predictions`. `origins` holds the Unix time at which each station's audio
+    began.
+    """
     return 1000 * np.array([at - origins[source] - position for source, position, at in received])
 
 
 def cpu_s(daemon):
+    """Return the CPU seconds that the daemon and its workers have used so far."""
     processes = (psutil.Process(daemon.process.pid), *daemon.workers())
     return sum(sum(process.cpu_times()[:2]) for process in processes)
 
@@ -68,12 +81,16 @@ def megabytes(daemon):
 
 
 def all_live(daemon):
+    """Wait until the daemon receives audio from every source."""
     wait_for(lambda: not daemon.json("/healthz")["not_flowing"], 300)
 
 
 def capacity(options):
-    """The delay is of the stations that are not HLS, which is played from behind."""
-    plain = options.stations - options.hls
+    """Measure the CPU use, memory and prediction delay of a daemon with many stations.
+
+    The delay leaves out HLS stations, because an HLS client always plays behind the live audio.
+    """
+    non_hls = options.stations - options.hls
     with (
         stations.serving(options.stations, hls=options.hls) as (urls, origins),
         daemon_for(urls, model=options.model) as daemon,
@@ -83,7 +100,7 @@ def capacity(options):
         with stations.decoding_alone() as decoding_shares:
             used, started = cpu_s(daemon), time.monotonic()
             received = asyncio.run(predictions(daemon, options.seconds))
-            delays = delays_ms([own for own in received if own[0] < plain], origins)
+            delays = delays_ms([item for item in received if item[0] < non_hls], origins)
             share = (cpu_s(daemon) - used) / (time.monotonic() - started) / len(urls)
             decoding = decoding_shares()
         row = {
@@ -102,23 +119,27 @@ def capacity(options):
 
 
 def clips(options):
-    """Two daemons side by side, with the same programme, of which one keeps clips."""
+    """Measure the cost of storing clips, by running one daemon with clips and one without.
+
+    Both daemons listen to the same stations at the same time.
+    """
     with (
         stations.serving(options.stations) as (urls, _),
-        daemon_for(urls, model=options.model) as keeping,
-        daemon_for(urls, model=options.model, settings="history.clips_mb = 0") as plain,
+        daemon_for(urls, model=options.model) as with_clips,
+        daemon_for(urls, model=options.model, settings="history.clips_mb = 0") as without_clips,
     ):
-        daemons = (keeping, plain)
+        daemons = (with_clips, without_clips)
         for daemon in daemons:
             all_live(daemon)
         before = np.array([*map(cpu_s, daemons)])
         time.sleep(options.seconds)
         used = [*map(cpu_s, daemons)] - before
-        kept = "SELECT count(*), avg(length(audio) + length(descriptors)) FROM clips"
-        ((count, size),) = sql(keeping.folder / "history.sqlite-clips", kept)
+        query = "SELECT count(*), avg(length(audio) + length(descriptors)) FROM clips"
+        ((count, size),) = sql(with_clips.folder / "history.sqlite-clips", query)
+        extra_mb = megabytes(with_clips) - megabytes(without_clips)
         row = {
             "CPU with clips ÷ without": f"{used[0] / used[1]:.3f}",
-            "MB more for each": f"{(megabytes(keeping) - megabytes(plain)) / len(urls):.1f}",
+            "MB more for each": f"{extra_mb / len(urls):.1f}",
             "Clips an hour for each": round(3600 * count / len(urls) / options.seconds),
             "kB each": round(size / 1000),
         }
@@ -126,8 +147,11 @@ def clips(options):
 
 
 def kills(options):
-    """Kills one of two workers, over and over. The other's sources must miss nothing."""
-    waits, harmed = [], set()
+    """Kill one of two workers repeatedly, and measure how soon its sources are live again.
+
+    The sources of the other worker should miss no predictions.
+    """
+    waits, interrupted = [], set()
     with (
         stations.serving(50) as (urls, _),
         daemon_for(urls, "--workers", 2, as_json=True) as daemon,
@@ -140,29 +164,29 @@ def kills(options):
             next(worker for worker in daemon.workers() if worker != spared).kill()
             wait_for(lambda before=before: len(daemon.seen("status", before, status="live")) == 25)
             waits.append(time.monotonic() - started)
-            harmed |= {event["source"] for event in daemon.seen("status", before)}
+            interrupted |= {event["source"] for event in daemon.seen("status", before)}
         daemon.stop()
         history = daemon.folder / "history.sqlite"
-        rows = {id.partition(".")[0] for (id,) in sql(history, "SELECT id FROM segments")}
+        stored = {id.partition(".")[0] for (id,) in sql(history, "SELECT id FROM segments")}
         (off_air,) = sql(history, "SELECT count(*) FROM outages")[0]
-        day = ("--file", history, "--since", "2020-01-01", "--json")
-        reports = list(map(json.loads, genrestream("history", *day).stdout.splitlines()))
-    others = [report["source"] for report in reports if report["source"] not in harmed]
-    steps = [np.diff([event["position"] for event in daemon.seen(source=s)]) for s in others]
+        arguments = ("--file", history, "--since", "2020-01-01", "--json")
+        reports = list(map(json.loads, genrestream("history", *arguments).stdout.splitlines()))
+    others = [report["source"] for report in reports if report["source"] not in interrupted]
+    intervals = [np.diff([event["position"] for event in daemon.seen(source=s)]) for s in others]
     segments = {event["id"] for event in daemon.seen("segment")}
     row = {
         "Kills": len(waits),
         "Seconds until all are live: median, most": np.percentile(waits, [50, 100]).round(1),
-        "Segments sent; not stored": f"{len(segments)}; {len(segments - rows)}",
+        "Segments sent; not stored": f"{len(segments)}; {len(segments - stored)}",
         "Outages blamed on stations": off_air,
         "Other sources": len(others),
-        "Predictions that they missed": sum((own > 0.6).sum() for own in steps),
+        "Predictions that they missed": sum((gaps > 0.6).sum() for gaps in intervals),
     }
     material.table(row, [row.values()])
 
 
 def blackout(options):
-    """Every station drops at once, and returns at once."""
+    """Disconnect all stations, bring them back together, and measure how soon all are live."""
     on_air = get_context("spawn").Value("b", True, lock=False)
     with (
         stations.serving(options.stations, on_air) as (urls, _),
@@ -181,6 +205,8 @@ def blackout(options):
 
 
 def clients(options):
+    """Measure missed predictions and memory with 450 clients that read and 50 that never read."""
+
     async def read_all(daemon):
         async def watch_memory():
             await asyncio.sleep(options.seconds / 2)
@@ -195,16 +221,16 @@ def clients(options):
     with (
         stations.serving(10) as (urls, _),
         daemon_for(urls) as daemon,
-        ExitStack() as deaf,
+        ExitStack() as stack,
     ):
         time.sleep(5)
         for _ in range(50):
-            deaf.enter_context(daemon.deaf_client())
+            stack.enter_context(daemon.deaf_client())
         (halfway, end), *readers = asyncio.run(read_all(daemon))
         cut_off = daemon.get("/metrics")[1].split('output="websocket"} ')[1].split()[0]
     gaps = sum(
-        int((np.diff([p for s, p, _ in own if s == source]) > 0.6).sum())
-        for own in readers
+        int((np.diff([p for s, p, _ in received if s == source]) > 0.6).sum())
+        for received in readers
         for source in range(10)
     )
     material.table(
@@ -221,13 +247,17 @@ def clients(options):
 
 
 def faults(options):
-    """A healthy station beside a stalled one, garbage, a dead webhook and a deaf client."""
-    with stations.serving(1) as (urls, origins), FakeServer() as sick:
+    """Measure the prediction delay of a healthy station while other things fail.
+
+    One station stalls, another sends random bytes, a webhook never answers and a WebSocket client
+    never reads.
+    """
+    with stations.serving(1) as (urls, origins), FakeServer() as faulty:
         urls += [
-            sick.add("/stalls", broadcast(b"")),
-            sick.add("/garbage", broadcast(os.urandom(10**7))),
+            faulty.add("/stalls", broadcast(b"")),
+            faulty.add("/garbage", broadcast(os.urandom(10**7))),
         ]
-        hook = sick.add("/hook", lambda request: sick.closed.wait())
+        hook = faulty.add("/hook", lambda request: faulty.closed.wait())
         with daemon_for(urls, "--webhook", hook) as daemon, daemon.deaf_client():
             time.sleep(SETTLE_S)
             before = megabytes(daemon)
@@ -237,7 +267,10 @@ def faults(options):
 
 
 def overload(options):
-    """Give it far more `neural` stations than the machine can serve."""
+    """Report the health and memory of a daemon that has too many stations for `neural`.
+
+    Set `--stations` to far more than the machine can serve.
+    """
     rows = []
     with (
         stations.serving(options.stations) as (urls, _),
@@ -264,6 +297,7 @@ def overload(options):
 
 
 def start(options):
+    """Measure the time until `listen` opens its port, with an empty and a filled kernel cache."""
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         env = os.environ | {"NUMBA_CACHE_DIR": folder, "GENRESTREAM_DATA": folder}
@@ -295,8 +329,8 @@ if __name__ == "__main__":
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("--seconds", type=int, default=600)
     parser.add_argument("--stations", type=int, default=200)
-    parser.add_argument("--hls", type=int, default=0, help="of those stations")
+    parser.add_argument("--hls", type=int, default=0, help="how many of the stations use HLS")
     parser.add_argument("--model", default="light")
-    parser.add_argument("--count", type=int, default=100, help="of kills")
+    parser.add_argument("--count", type=int, default=100, help="how many times to kill a worker")
     options = parser.parse_args()
     benchmarks[options.benchmark](options)

@@ -1,9 +1,10 @@
-"""Runs the steps of an installation in a clean Debian root, and then the daemon that they make.
+"""Follows the installation steps in a clean Debian root, and checks the installed daemon.
 
-python tools/container.py dockerfile    as `compose.yaml` would run it, but without an engine
-python tools/container.py service       the commands in docs/service.md, and the unit's command
+python tools/container.py dockerfile    follows the Dockerfile, without a container engine
+python tools/container.py service       follows docs/service.md, and runs the unit's command
 
-It needs root and debootstrap. The root shares this machine's network, and takes port 8740.
+The tool needs root privileges and debootstrap. The daemon uses this machine's network and
+listens on port 8740.
 """
 
 import json
@@ -21,25 +22,24 @@ from trial import hear, wait_for
 from trial_station import Station
 
 PORT = 8740
-BUILDING = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "PIP_CERT": "/etc/builder.pem"}
+BASE_ENV = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "PIP_CERT": "/etc/builder.pem"}
 MOUNTS = 'mount --rbind /dev "$0/dev"; mount -t proc proc "$0/proc"; mount -t tmpfs tmp "$0/tmp"'
 
 
-def clean_root(folder):
-    call(
-        "debootstrap",
-        "--variant=minbase",
-        "bookworm",
-        root := folder / "root",
-        stdout=subprocess.DEVNULL,
-    )
+def create_root(folder):
+    """Install a minimal Debian system under `folder`, and return its root directory."""
+    root = folder / "root"
+    call("debootstrap", "--variant=minbase", "bookworm", root, stdout=subprocess.DEVNULL)
     shutil.copy("/etc/hosts", root / "etc")
     shutil.copy(ssl.get_default_verify_paths().cafile, root / "etc/builder.pem")
     return root
 
 
-def inside(root, command, variables, user="0", writable=()):
-    """A command line. With `writable`, the rest of the root is read-only."""
+def in_chroot(root, command, variables, user="0", writable=()):
+    """Return the command line that runs `command` in a chroot, with only the given variables.
+
+    If `writable` lists any paths, the rest of the root is mounted read-only.
+    """
     binds = "".join(f'mount --bind "$0{path}" "$0{path}"; ' for path in writable)
     if writable:
         binds = f'mount --bind "$0" "$0"; {binds}mount -o remount,bind,ro "$0"; '
@@ -48,8 +48,12 @@ def inside(root, command, variables, user="0", writable=()):
     return ["unshare", "--mount", "sh", "-ec", f'{binds}{MOUNTS}; exec "$@"', root, *chroot]
 
 
-def try_daemon(start, health, data):
-    """It starts with no sources, and without compiling."""
+def check_daemon(start, health, data):
+    """Check that a new installation starts, classifies an added station and stops cleanly.
+
+    The daemon must start with no sources, not run as root, and not compile its kernels. `start` and
+    `health` are command lines, and `data` is the daemon's data folder.
+    """
     log = data.parent / "daemon.log"
     with (
         Station() as station,
@@ -76,11 +80,13 @@ def try_daemon(start, health, data):
 
 
 def dockerfile(folder):
-    root, variables, image = clean_root(folder), {}, {}
+    """Carry out the Dockerfile in a clean root, and run the daemon as `compose.yaml` would."""
+    root, variables, image = create_root(folder), {}, {}
     text = (ROOT / "Dockerfile").read_text().replace("\\\n", "")
     for instruction, rest in re.findall(r"^([A-Z]+) (.*)", text, re.MULTILINE):
         if instruction == "RUN":
-            call(*inside(root, ("sh", "-c", rest), BUILDING | variables), stdout=subprocess.DEVNULL)
+            command = in_chroot(root, ("sh", "-c", rest), BASE_ENV | variables)
+            call(*command, stdout=subprocess.DEVNULL)
         elif instruction == "COPY":
             *names, target = rest.split()
             (root / target[1:]).mkdir(parents=True, exist_ok=True)
@@ -91,36 +97,38 @@ def dockerfile(folder):
         else:
             image[instruction] = rest
 
-    def running(*commands):
-        words = [word for own in commands for word in json.loads(own[own.index("[") :])]
-        return inside(root, words, BUILDING | variables, image["USER"], [image["VOLUME"]])
+    def image_command(*commands):
+        """Join Dockerfile arguments in JSON form into a command line that runs in the root."""
+        words = [word for line in commands for word in json.loads(line[line.index("[") :])]
+        return in_chroot(root, words, BASE_ENV | variables, image["USER"], [image["VOLUME"]])
 
-    start, health = running(image["ENTRYPOINT"], image["CMD"]), running(image["HEALTHCHECK"])
-    try_daemon(start, health, root / image["VOLUME"][1:])
+    start = image_command(image["ENTRYPOINT"], image["CMD"])
+    health = image_command(image["HEALTHCHECK"])
+    check_daemon(start, health, root / image["VOLUME"][1:])
 
 
 def service(folder):
-    root, unit = clean_root(folder), (ROOT / "docs/genrestream.service").read_text()
+    """Run the commands of docs/service.md in a clean root, and then the systemd unit's command."""
+    root, unit = create_root(folder), (ROOT / "docs/genrestream.service").read_text()
     call("git", "clone", "-q", ROOT, root / "checkout")
     (root / "checkout/stations.toml").touch()
     steps = re.search(r"```sh\n(.*?)```", (ROOT / "docs/service.md").read_text(), re.DOTALL)[1]
     steps = steps.replace(" --now", "")  # no systemd runs in the root
     before = "apt-get install -y --no-install-recommends systemd\ncd /checkout\n"
-    # What systemd would do as it starts the unit:
+    # systemd would create these folders when it starts the unit.
     folders = ("/var/lib/genrestream", "/var/cache/genrestream")
     after = f"install -d -o genrestream {' '.join(folders)}"
-    call(*inside(root, ("sh", "-ec", before + steps + after), BUILDING), stdout=subprocess.DEVNULL)
-    keys = dict(
-        re.findall(
-            r"^(\w+)=(.*)", unit.replace("%S", "/var/lib").replace("%C", "/var/cache"), re.MULTILINE
-        )
-    )
-    variables = BUILDING | dict(pair.split("=") for pair in keys["Environment"].split())
+    script = before + steps + after
+    call(*in_chroot(root, ("sh", "-ec", script), BASE_ENV), stdout=subprocess.DEVNULL)
+    unit = unit.replace("%S", "/var/lib").replace("%C", "/var/cache")
+    keys = dict(re.findall(r"^(\w+)=(.*)", unit, re.MULTILINE))
+    variables = BASE_ENV | dict(pair.split("=") for pair in keys["Environment"].split())
     start = keys["ExecStart"].split()
     start, health = (
-        inside(root, own, variables, keys["User"], folders) for own in (start, [start[0], "health"])
+        in_chroot(root, command, variables, keys["User"], folders)
+        for command in (start, [start[0], "health"])
     )
-    try_daemon(start, health, Path(root, folders[0][1:]))
+    check_daemon(start, health, Path(root, folders[0][1:]))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
-"""Holds the declared dependencies to what the manual says of them.
+"""Checks that the declared dependencies work on the platforms and Pythons that the README lists.
 
-python tools/dependencies.py wheels    for each platform, the Pythons on which all have wheels
-python tools/dependencies.py lowest    the tests, on the lowest declared versions
-python tools/dependencies.py newest    the tests, on the newest Python; needs micromamba
+python tools/dependencies.py wheels    checks that every dependency has a wheel for each of them
+python tools/dependencies.py lowest    runs the tests with the lowest declared versions
+python tools/dependencies.py newest    runs the tests on the newest Python; needs micromamba
 
 The tests run in a clone of the last commit, and use the corpus only if GENRESTREAM_CORPUS is set.
 """
@@ -15,7 +15,7 @@ import sys
 from platforms import ROOT, UV, call, conda_python, main, new_environment
 
 PYTHONS = ("3.11", "3.12", "3.13", "3.14", "3.15")
-# By their names in the README: uv's name, and the oldest macOS that a wheel may ask for.
+# Maps a platform's name in the README to uv's name and the oldest macOS to support.
 PLATFORMS = {
     "Linux x86-64": ("x86_64-manylinux_2_28", ""),
     "Linux ARM64": ("aarch64-manylinux_2_28", ""),
@@ -26,14 +26,14 @@ PLATFORMS = {
 
 
 def resolve(*options, macos=""):
-    """The pinned requirements, or nothing if one of them has no wheel."""
+    """Return the requirements as pinned by uv, or empty bytes if any of them has no wheel."""
     command = (*UV, "pip", "compile", "-q", ROOT / "pyproject.toml", "--only-binary", ":all:")
     variables = os.environ | {"MACOSX_DEPLOYMENT_TARGET": macos}
     return subprocess.run([*command, *options], env=variables, capture_output=True).stdout
 
 
-def claimed():
-    """The lowest and the highest Python of each platform in the README."""
+def readme_pythons():
+    """Return the lowest and the highest Python version that the README lists for each platform."""
     rows = re.findall(
         r"^\| ([^|]+?) \| (3\.\d+) to (3\.\d+) \|",
         (ROOT / "README.md").read_text("utf-8"),
@@ -43,20 +43,20 @@ def claimed():
 
 
 def wheels(folder):
+    """Print the Pythons for which each platform has all wheels, and fail if the README differs."""
     found = {}
     for name, (platform, macos) in PLATFORMS.items():
         options = ("--python-platform", platform, "--python-version")
-        own = [python for python in PYTHONS if resolve(*options, python, macos=macos)]
-        print(f"{name}: {', '.join(own)}", flush=True)
-        found[name] = own
-    for name, (lowest, highest) in claimed().items():
-        assert found.pop(name) == [*PYTHONS[PYTHONS.index(lowest) : PYTHONS.index(highest) + 1]], (
-            name
-        )
+        found[name] = [python for python in PYTHONS if resolve(*options, python, macos=macos)]
+        print(f"{name}: {', '.join(found[name])}", flush=True)
+    for name, (lowest, highest) in readme_pythons().items():
+        expected = PYTHONS[PYTHONS.index(lowest) : PYTHONS.index(highest) + 1]
+        assert found.pop(name) == list(expected), name
     assert not found, f"the README lacks {found}"
 
 
 def run_tests(folder, python):
+    """Clone the last commit, install it in a new environment for `python`, and run its tests."""
     call("git", "clone", "-q", ROOT, clone := folder / "clone")
     python = new_environment(folder, f"--editable={clone}[dev]", python)
     call(python, "-m", "pip", "list", "--format=freeze")
@@ -64,6 +64,7 @@ def run_tests(folder, python):
 
 
 def lowest(folder):
+    """Run the tests with the lowest declared version of each direct dependency."""
     pins = resolve("--resolution", "lowest-direct", "--python-version", PYTHONS[0]).decode()
     direct = re.findall(r"^(\S+)\n(?:    #.*\n)*?    #.*pyproject\.toml", pins, re.MULTILINE)
     (constraints := folder / "lowest.txt").write_text("\n".join(direct))
@@ -73,7 +74,8 @@ def lowest(folder):
 
 
 def newest(folder):
-    version = claimed()["Linux x86-64"][1]
+    """Run the tests on the newest Python that the README lists for Linux x86-64."""
+    version = readme_pythons()["Linux x86-64"][1]
     run_tests(folder, conda_python(folder / "python", version) / "bin/python")
 
 

@@ -1,4 +1,4 @@
-"""One recording in the many forms that people keep it in."""
+"""Converts a recording to many file formats, sample rates, channel layouts and levels."""
 
 import subprocess
 
@@ -19,7 +19,7 @@ FORMS = {
 
 
 def write_forms(recording, folder):
-    """Write every form of a mono recording with ffmpeg, and return their paths by name."""
+    """Convert a mono recording to each entry of `FORMS`, and return the new paths by name."""
     paths = {name: folder / name for name in FORMS}
     outputs = [word for name, path in paths.items() for word in (*FORMS[name].split(), path)]
     subprocess.run(["ffmpeg", "-v", "error", "-y", "-i", recording, *outputs], check=True)

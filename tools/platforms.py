@@ -1,11 +1,12 @@
-"""Installs this checkout somewhere new, and runs `trial.py` there.
+"""Installs this checkout in a new environment, and runs `trial.py` there.
 
-python tools/platforms.py windows    a wheel, under Wine: needs wine, wine64 and micromamba
-python tools/platforms.py arm        a wheel, under QEMU: needs qemu-user-static and micromamba
-python tools/platforms.py wheel      a wheel, on this machine: with the weights, and offline
-python tools/platforms.py git        the last commit by its URL, in the same two ways
+python tools/platforms.py windows    installs a wheel under Wine; needs wine, wine64 and micromamba
+python tools/platforms.py arm        installs a wheel under QEMU; needs qemu-user-static, micromamba
+python tools/platforms.py wheel      installs a wheel on this machine
+python tools/platforms.py git        installs the last commit on this machine, from its git URL
 
-With `--folder`, the installation is kept there.
+`wheel` and `git` run the trial twice: offline, and then with the encoders' weights.
+With `--folder`, the installation is kept in that folder.
 """
 
 import argparse
@@ -20,11 +21,11 @@ ROOT = Path(__file__).resolve().parents[1]
 TRIAL = ROOT / "tools/trial.py"
 UV = (sys.executable, "-m", "uv")
 QEMU = """#!/bin/sh
-# Python takes this file for itself, so the processes that it starts are emulated too.
+# Python sees this script as its executable, so its child processes are emulated too.
 exec qemu-aarch64-static -cpu cortex-a72 -L "{0}/aarch64-conda-linux-gnu/sysroot" \\
   -E LD_LIBRARY_PATH="{0}/lib" -0 "$0" "{0}/bin/python3.11" "$@"
 """
-# ONNX Runtime crashes on the x86 one that QEMU would pass through.
+# An ARM /proc/cpuinfo. ONNX Runtime crashes on the host's x86 file, which QEMU would pass through.
 CPUINFO = """processor\t: {0}
 Features\t: fp asimd evtstrm crc32 cpuid
 CPU implementer\t: 0x41
@@ -37,11 +38,16 @@ CPU revision\t: 3
 
 
 def call(*command, **options):
+    """Run a command, and raise `CalledProcessError` if it fails."""
     subprocess.run([*map(str, command)], check=True, **options)
 
 
 def built_wheel(folder):
-    """From a copy, since setuptools would pack whatever an earlier build has left in `build/`."""
+    """Build a wheel of this checkout under `folder`, and return the wheel's path.
+
+    The build uses a copy of the sources, because setuptools would pack whatever an earlier build
+    has left in `build/`.
+    """
     source = Path(tempfile.mkdtemp(dir=folder))
     for name in ("stream", "models"):
         shutil.copytree(ROOT / name, source / name)
@@ -51,38 +57,35 @@ def built_wheel(folder):
     return next(source.glob("dist/*.whl"))
 
 
-def conda_python(folder, version, *more):
+def conda_python(folder, version, *arguments):
+    """Create a conda environment with this Python version, unless `folder` exists.
+
+    Return `folder`. The remaining arguments are passed to `micromamba create`.
+    """
     if not folder.exists():
-        call(
-            "micromamba",
-            "create",
-            "-yq",
-            "-p",
-            folder,
-            "-c",
-            "conda-forge",
-            f"python={version}",
-            *more,
-        )
+        options = ("-yq", "-p", folder, "-c", "conda-forge")
+        call("micromamba", "create", *options, f"python={version}", *arguments)
     return folder
 
 
-def fill(site, platform, *requirements):
+def cross_install(site, platform, *requirements):
+    """Install the requirements for another platform into the site-packages folder `site`."""
     options = ("--python-platform", platform, "--python-version", "3.11", "--target", site)
     call(*UV, "pip", "install", "-q", *options, "--reinstall-package", "genrestream", *requirements)
 
 
 def new_environment(folder, requirement, python=sys.executable):
-    """Returns its Python."""
+    """Install `requirement` in a new virtual environment, and return the path of its Python."""
     call(python, "-m", "venv", folder / "venv")
     call(folder / "venv/bin/python", "-m", "pip", "install", "-q", requirement)
     return folder / "venv/bin/python"
 
 
 def windows(folder):
+    """Install a wheel for Windows, and run the trial under Wine."""
     home = conda_python(folder / "python", "3.11", "--platform", "win-64")
     # Debian 12's Wine cannot load the pydantic that a newer typer brings.
-    fill(home / "Lib/site-packages", "windows", built_wheel(folder), "typer==0.20.0")
+    cross_install(home / "Lib/site-packages", "windows", built_wheel(folder), "typer==0.20.0")
     os.environ |= {
         "WINEPREFIX": str(folder / "wine"),
         "WINEDEBUG": "-all",
@@ -90,33 +93,30 @@ def windows(folder):
     }
     call("winecfg", "-v", "win10")
     try:
-        # A terminal gives it a console, for Ctrl-C. For output, Wine takes a pipe but no file.
+        # Ctrl-C needs a console, so stdin is a terminal. Wine writes to a pipe but not to a file.
         command = ("bash", "-o", "pipefail", "-c", '"$@" 2>&1 | cat', "-")
-        call(
-            *command,
-            "wine",
-            home / "python.exe",
-            TRIAL,
-            stdin=os.openpty()[1],
-            start_new_session=True,
-        )
+        trial = ("wine", home / "python.exe", TRIAL)
+        call(*command, *trial, stdin=os.openpty()[1], start_new_session=True)
     finally:
         subprocess.call(["wineserver", "-k"])
 
 
 def arm(folder):
+    """Install a wheel for Linux on ARM64, and run the trial under QEMU."""
     options = ("--platform", "linux-aarch64", "sysroot_linux-aarch64>=2.28", "libstdcxx")
     home = conda_python(folder / "python", "3.11", *options)
-    fill(home / "lib/python3.11/site-packages", "aarch64-manylinux_2_28", built_wheel(folder))
+    site = home / "lib/python3.11/site-packages"
+    cross_install(site, "aarch64-manylinux_2_28", built_wheel(folder))
     (proc := home / "aarch64-conda-linux-gnu/sysroot/proc").mkdir(exist_ok=True)
     (proc / "cpuinfo").write_text("".join(map(CPUINFO.format, range(os.cpu_count()))))
     (python := home / "bin/emulated").write_text(QEMU.format(home))
     python.chmod(0o755)
     call(python, TRIAL, "--offline")
-    call(python, TRIAL, "--only", "classify")  # the emulated network is slower than real time
+    call(python, TRIAL, "--only", "classify")  # emulated encoders are too slow for live audio
 
 
 def wheel(folder, requirement=None):
+    """Install `requirement`, or else a new wheel, and run the trial offline and with weights."""
     python = new_environment(folder, requirement or built_wheel(folder))
     size = sum(file.lstat().st_size for file in (folder / "venv").rglob("*"))
     print(f"The installation takes {size / 1e6:.0f} MB.", flush=True)
@@ -125,10 +125,12 @@ def wheel(folder, requirement=None):
 
 
 def git(folder):
+    """Install the last commit from its git URL, and run the trial offline and with weights."""
     wheel(folder, f"git+{ROOT.as_uri()}")
 
 
 def main(actions, description):
+    """Run the action that the command line names, and pass it a folder to work in."""
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawTextHelpFormatter
     )

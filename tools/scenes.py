@@ -1,4 +1,8 @@
-"""Listening conditions for evaluation, built apart from those that training uses."""
+"""Simulates rooms and radio stations for evaluation.
+
+The simulations are built separately from those that training uses, so that a model is not
+tested on the conditions that it was trained on.
+"""
 
 import subprocess
 from itertools import product
@@ -12,9 +16,11 @@ SOUND_M_PER_S = 343
 
 
 def through_a_room(samples, rng):
-    """A box room that rings for 0.5 s, a 150 to 6,000 Hz microphone, and noise 20 dB down.
+    """Return the audio as a microphone would record it from a loudspeaker in a random room.
 
-    The room is traced by mirror images of the loudspeaker; training uses decaying noise.
+    The room is a box with a reverberation time of 0.5 s. The microphone passes 150 to 6,000 Hz, and
+    noise is added 20 dB below the signal. The impulse response comes from the image-source method,
+    whereas training uses decaying noise.
     """
     size = rng.uniform([4, 3, 2.4], [8, 6, 3.2])
     speaker, microphone = rng.uniform(0.15, 0.85, (2, 3)) * size
@@ -33,7 +39,7 @@ def through_a_room(samples, rng):
 
 
 def broadcast_chain(rng):
-    """FFmpeg's options for one station's own equaliser, compressor, limiter and codec."""
+    """Return FFmpeg options for a random station's equaliser, compressor, limiter and codec."""
     bands = [
         f"equalizer=f={hz}:t=o:w=1.5:g={rng.uniform(-7, 7):.1f}" for hz in (80, 400, 1500, 5000)
     ]
@@ -51,7 +57,7 @@ def broadcast_chain(rng):
 
 
 def record(samples, chain, path):
-    """Write what a station with that chain would send."""
+    """Encode the samples with the FFmpeg options from `broadcast_chain`, and return `path`."""
     source = ("-f", "f32le", "-ar", str(SAMPLE_RATE_HZ), "-i", "-")
     command = ["ffmpeg", "-v", "error", "-y", *source, *chain, path]
     subprocess.run(command, input=samples.astype("<f4").tobytes(), check=True)
@@ -59,7 +65,11 @@ def record(samples, chain, path):
 
 
 def format_radio(songs, talk, jingle, rng):
-    """Each song is a clip on a loop. After it may come talk, the station's jingle, or both."""
+    """Return the audio of a simulated radio programme that plays the songs in order.
+
+    Each song is a clip that is looped for `SONG_S` seconds. A song may be followed by talk, the
+    station's jingle, or both.
+    """
     parts = []
     for song in songs:
         parts.append(np.resize(levelled(song.read()), SONG_S * SAMPLE_RATE_HZ))
@@ -71,4 +81,5 @@ def format_radio(songs, talk, jingle, rng):
 
 
 def levelled(samples):
+    """Return the samples as float32, scaled to a standard deviation of 0.1."""
     return (0.1 * samples / samples.std()).astype(np.float32)

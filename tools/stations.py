@@ -1,4 +1,4 @@
-"""Loopback radio stations for the benchmarks: real music as 128 kbit/s MP3, in real time."""
+"""Serves simulated radio stations on loopback: real music as 128 kbit/s MP3, in real time."""
 
 import asyncio
 import itertools
@@ -16,14 +16,14 @@ from genrestream.sources.radio.decoders import MpegDecoder
 
 FRAME_S = 1152 / 44_100
 FRAMES_PER_WRITE = 4  # about one network packet, as Icecast sends
-BURST_FRAMES = 152  # 4 s, on connecting
+BURST_FRAMES = 152  # 4 s of audio, sent at once to a new client
 HALF_SECOND_FRAMES = 19
-PART_FRAMES = 230  # of HLS: 6 s
+PART_FRAMES = 230  # 6 s, the length of an HLS segment
 
 
 @cache
 def programme():
-    """Half an hour of whole songs, as a list of frames."""
+    """Return half an hour of whole songs as a list of MP3 frames."""
     songs = [row["path"] for row in material.rows("recent-songs.csv") if row["split"] == "dev"]
     audio = np.concatenate([read_file(material.folder() / song) for song in songs])
     command = (
@@ -34,15 +34,15 @@ def programme():
 
 @contextmanager
 def serving(count, on_air=None, hls=0):
-    """Yields the stations' URLs, and for each the Unix time at which its audio began.
+    """Serve `count` stations, and yield their URLs and the Unix time when each one's audio began.
 
-    A sample at `position` is sent when that many seconds have passed since then, or up to a
-    packet later. While the shared value `on_air` is false, every station hangs up. The last
-    `hls` of them send the same audio as HLS.
+    The sample at `position` seconds is sent that long after the station's start time, or up to one
+    packet later. While the shared value `on_air` is false, every station closes its connections.
+    The last `hls` stations send the same audio as HLS.
     """
     context = get_context("spawn")
     origins, ports = context.Array("d", count, lock=False), context.Queue()
-    server = context.Process(target=_run, args=(programme(), origins, ports, on_air), daemon=True)
+    server = context.Process(target=_serve, args=(programme(), origins, ports, on_air), daemon=True)
     server.start()
     port = ports.get()
     try:
@@ -56,10 +56,11 @@ def serving(count, on_air=None, hls=0):
 
 @contextmanager
 def decoding_alone():
-    """Yields a function: the shares of a core that PyAV needs to decode and resample a station.
+    """Yield a function that returns the CPU cost of only decoding and resampling one station.
 
-    One is for streams that take turns in real time, the other for one stream at full speed. Both
-    are timed by another process all along, since a machine's speed varies.
+    The function returns two fractions of a core. The first is for streams that take turns in real
+    time, and the second for a single stream at full speed. Another process measures both for as
+    long as the context is open, because a machine's speed varies.
     """
     context = get_context("spawn")
     shares = context.Array("d", 2)
@@ -72,8 +73,10 @@ def decoding_alone():
 
 
 def _time_decoding(frames, shares):
+    """Decode MP3 frames forever, and keep the mean live and full-speed CPU costs in `shares`."""
+
     def stream(size):
-        """Decodes that many more frames at each turn, and yields the share of a core that took."""
+        """Decode `size` more frames on each iteration, and yield the fraction of a core used."""
         codec = av.CodecContext.create("mp3float", "r")
         resampler = av.AudioResampler("flt", "mono", 16_000, frame_size=8_000, threads=1)
         for start in itertools.cycle(range(0, len(frames) - size, size)):
@@ -87,25 +90,27 @@ def _time_decoding(frames, shares):
     live, whole = [stream(HALF_SECOND_FRAMES) for _ in range(10)], stream(10 * HALF_SECOND_FRAMES)
     totals = np.zeros(2)
     for rounds in itertools.count(1):
-        for own in live:
+        for decoder in live:
             time.sleep(0.5 / len(live))
-            totals[0] += next(own) / len(live)
+            totals[0] += next(decoder) / len(live)
         totals[1] += next(whole)
         shares[:] = totals / rounds
 
 
-def _run(frames, origins, ports, on_air):
+def _serve(frames, origins, ports, on_air):
+    """Serve the stations forever, and put the server's port in the queue `ports`."""
     packets = [
         b"".join(frames[i : i + FRAMES_PER_WRITE])
         for i in range(0, len(frames) - 4, FRAMES_PER_WRITE)
     ]
 
     async def send(reader, writer):
+        """Stream a station's audio to one client, or pass an HLS request on."""
         _, number, *rest = (await reader.readuntil(b"\r\n\r\n")).split()[1].split(b"/")
         number = int(number)
         if rest:
-            return await answer(reader, writer, number, *rest)
-        await asyncio.sleep(number * 0.618 % 0.5)  # real stations are not in step
+            return await answer_hls(reader, writer, number, *rest)
+        await asyncio.sleep(number * 0.618 % 0.5)  # real stations do not send in sync
         writer.write(b"ICY 200 OK\r\n\r\n")
         origins[number] = origin = time.time() - BURST_FRAMES * FRAME_S
         sent = 0
@@ -115,8 +120,8 @@ def _run(frames, origins, ports, on_air):
             sent += 1
         return writer.close()
 
-    async def answer(reader, writer, number, name):
-        """Each request on one connection: for the list, or for a part by its number."""
+    async def answer_hls(reader, writer, number, name):
+        """Answer each HLS request on one connection with the playlist or a numbered segment."""
         part_s, parts = PART_FRAMES * FRAME_S, len(frames) // PART_FRAMES
         with suppress(OSError, EOFError):
             while True:

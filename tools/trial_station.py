@@ -1,4 +1,4 @@
-"""Synthesised audio as files and as a loopback station, made with what genrestream brings."""
+"""Writes and broadcasts synthetic audio, using only genrestream and its dependencies."""
 
 import itertools
 import threading
@@ -12,11 +12,11 @@ from genrestream.audio import SAMPLE_RATE_HZ
 from genrestream.sources.demo import four_on_the_floor
 
 BYTES_PER_S = 16_000
-INTERVAL = 4_000  # bytes between two titles
+CHUNK_BYTES = 4_000  # the audio between two ICY metadata blocks
 
 
 def write_audio(file, samples, codec, rate, *, pitch=0):
-    """In stereo, and `pitch` semitones higher."""
+    """Write mono samples as a stereo MP3 or WAV file, played `pitch` semitones higher."""
     frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
     frame.sample_rate = round(SAMPLE_RATE_HZ * 2 ** (pitch / 12))
     with av.open(file, "w", "mp3" if codec == "mp3" else "wav") as container:
@@ -25,6 +25,8 @@ def write_audio(file, samples, codec, rate, *, pitch=0):
 
 
 class Station(ThreadingHTTPServer):
+    """An ICY radio station on loopback that repeats a synthetic beat with one fixed title."""
+
     title = "Björk - Новини"
 
     def __init__(self):
@@ -40,18 +42,20 @@ class Station(ThreadingHTTPServer):
 
 
 class Broadcast(BaseHTTPRequestHandler):
+    """A request handler that streams the station's audio and title in real time."""
+
     def do_GET(self):
         if self.path != "/live":
             return self.send_error(404)
         station, started = self.server, time.monotonic()
         title = f"StreamTitle='{station.title}';".encode().ljust(64, b"\0")
-        starts = itertools.cycle(range(0, len(station.audio) - INTERVAL, INTERVAL))
+        starts = itertools.cycle(range(0, len(station.audio) - CHUNK_BYTES, CHUNK_BYTES))
         station.listeners.add(self)
         with suppress(OSError):
-            self.wfile.write(b"ICY 200 OK\r\nicy-metaint: %d\r\n\r\n" % INTERVAL)
+            self.wfile.write(b"ICY 200 OK\r\nicy-metaint: %d\r\n\r\n" % CHUNK_BYTES)
             for sent, start in enumerate(starts):
-                time.sleep(max(started + sent * INTERVAL / BYTES_PER_S - time.monotonic(), 0))
-                self.wfile.write(station.audio[start:][:INTERVAL] + b"\4" + title)
+                time.sleep(max(started + sent * CHUNK_BYTES / BYTES_PER_S - time.monotonic(), 0))
+                self.wfile.write(station.audio[start:][:CHUNK_BYTES] + b"\4" + title)
         return station.listeners.remove(self)
 
     def log_message(self, *_):
