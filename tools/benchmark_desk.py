@@ -37,13 +37,13 @@ ROWS = f"""
         0.3 + song % 70 / 100.0, song % 70 > 15,
         iif(music, printf('An artist called %05d - And a song of theirs', song), NULL),
         printf('%011x%012x', started * 1000, :source), 'light', '0123456789ab', NULL, 0,
-        NULL, 120, 0
+        NULL, 120, 0, NULL, NULL
     FROM plays
 """
 
 
 def make_history(path):
-    """Indexes and triggers are set aside meanwhile, for speed."""
+    """Write a year of segments for every station. Indexes and triggers come last, for speed."""
     History.writer(path).close()
     count, now = DAYS * DAY_S // SEGMENT_S, time.time()
     with closing(sqlite3.connect(path, isolation_level=None)) as history:
@@ -59,10 +59,11 @@ def make_history(path):
             history.executemany(f"INSERT INTO days VALUES ('{source}', ?, NULL)", zip(days))
         for _, _, statement in extras:
             history.execute(statement)
-        newest = "SELECT max(day) FROM days WHERE packed IS NULL AND day < ?"
+        history.execute("COMMIT")
+    newest = "SELECT ifnull(max(day), 0) FROM days WHERE packed IS NULL AND day < ?"
+    with closing(History.writer(path)) as history, history.transaction():
         while history.execute(newest, [now // DAY_S]).fetchone()[0] > now // DAY_S - PACKED_DAYS:
             pack_days(history, now, 1)
-        history.execute("COMMIT")
 
 
 def seconds_to_open(page, url, selector):

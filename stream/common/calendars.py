@@ -1,4 +1,4 @@
-"""A station's own time: its zone and its dayparts, and the periods that they make."""
+"""Reads dates in a station's time zone, and divides time into hours, dayparts and days."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -22,33 +22,37 @@ FIRST_YEAR, LAST_YEAR = 1970, 9000
 
 
 class Calendar(NamedTuple):
-    timezone: str | None = None  # None is this machine's
+    """A station's time zone and its dayparts, which are named parts of the day."""
+
+    timezone: str | None = None  # None means this machine's time zone
     dayparts: tuple[tuple[str, str], ...] = DAYPARTS  # each name and its start, in order of time
 
     @classmethod
     def of(cls, timezone: str | None, dayparts: Mapping[str, str] | None) -> "Calendar":
-        """Raises GenrestreamError."""
-        find_zone(timezone)
+        """Make a calendar from configured values. Raises GenrestreamError if either is invalid."""
+        _find_zone(timezone)
         starts = {_time_of_day(start): name for name, start in (dayparts or {}).items()}
         if dayparts and not len(starts) == len(dayparts) <= MOST_DAYPARTS:
             raise GenrestreamError(
-                f"`dayparts`: expected up to {MOST_DAYPARTS}, each with a start of its own"
+                f"`dayparts`: expected up to {MOST_DAYPARTS}, each with a different start"
             )
         return cls(timezone, tuple((starts[start], start) for start in sorted(starts)) or DAYPARTS)
 
     @property
     def zone(self) -> tzinfo | None:
-        return find_zone(self.timezone)
+        return _find_zone(self.timezone)
 
     def local(self, unix_time: float) -> datetime:
+        """Return a Unix time as a date and time in this calendar's time zone."""
         return datetime.fromtimestamp(unix_time, self.zone).astimezone(self.zone)
 
     def iso(self, unix_time: float) -> str:
+        """Return a Unix time as ISO 8601 text in this calendar's time zone, to the second."""
         return self.local(unix_time).isoformat(timespec="seconds")
 
 
 class When(NamedTuple):
-    """A period as it was asked for. Each station reads it in its own zone."""
+    """A period as the user wrote it with `day`, `since` and `until`, in no time zone yet."""
 
     day: str | None
     since: str | None
@@ -56,7 +60,10 @@ class When(NamedTuple):
     now: float
 
     def whole(self, calendar: Calendar) -> tuple[float, float]:
-        """With any part that is still to come. Raises GenrestreamError."""
+        """Return the period's start and end in Unix time, including any part in the future.
+
+        Raises GenrestreamError if a date is invalid, or if the options conflict.
+        """
         day, since, until, now = self
         if (day and (since or until)) or (until and not since):
             raise GenrestreamError("give either --day, or --since and perhaps --until")
@@ -66,28 +73,35 @@ class When(NamedTuple):
         return start, moment(day or "today", calendar.zone, now, days_later=1)
 
     def past(self, calendar: Calendar) -> tuple[float, float]:
+        """Return the period's start and end in Unix time, without any part in the future."""
         start, end = self.whole(calendar)
         return start, max(min(end, self.now), start)
 
     def check(self, calendars: list[Calendar]) -> None:
+        """Raise GenrestreamError unless the period has begun in at least one of the calendars."""
         if not any(start < end for start, end in map(self.past, {*calendars} or [Calendar()])):
             raise GenrestreamError("that period is empty, or has not begun: give an earlier start")
 
 
 class Period(NamedTuple):
+    """A named period of a report, such as one day, or all mornings."""
+
     name: str
-    since: float  # of a daypart or a weekday: those of the whole report
+    since: float  # for a recurring period, these two are the limits of the whole report
     until: float
 
 
 class Division(NamedTuple):
+    """A report's time cut into consecutive pieces, each of which belongs to one period."""
+
     periods: list[Period]
-    starts: list[float]  # of the pieces that the time is cut into
-    places: list[int]  # of each piece in `periods`
+    starts: list[float]  # the start of each piece
+    places: list[int]  # for each piece, the index in `periods` of the period that it belongs to
 
 
 @lru_cache(8)
 def divide(calendar: Calendar, since: float, until: float, by: By | None) -> Division:
+    """Divide the time from `since` to `until` into periods. Without `by`, it is one period."""
     if not by or since >= until:
         return Division([Period("", since, until)], [since], [0])
     starts, names = zip(*_pieces(calendar, since, until, by), strict=True)
@@ -100,18 +114,12 @@ def divide(calendar: Calendar, since: float, until: float, by: By | None) -> Div
     return Division([Period(name, since, until) for name in present], [*starts], places)
 
 
-def find_zone(name: str | None) -> tzinfo | None:
-    """None is this machine's."""
-    try:
-        return ZoneInfo(name) if name else None
-    except (ZoneInfoNotFoundError, ValueError, OSError) as error:
-        raise GenrestreamError(
-            f"{name!r} is no time zone: name one such as Europe/Berlin"
-        ) from error
-
-
 def moment(text: str, zone: tzinfo | None, now: float, days_later: int = 0) -> float:
-    """A day later is not always 24 hours later: clocks change."""
+    """Return the Unix time of text such as `today`, `7d` or `2026-03-29T18:00`.
+
+    `days_later` adds calendar days, which are not always 24 hours long, since clocks change. Raises
+    GenrestreamError if the text is not a date.
+    """
     today = datetime.fromtimestamp(now, zone).date()
     named: dict[str, date] = {"today": today, "yesterday": today - timedelta(1)}
     if ago := re.fullmatch(r"(\d{1,5}) ?([mhdw])", text):
@@ -128,25 +136,36 @@ def moment(text: str, zone: tzinfo | None, now: float, days_later: int = 0) -> f
         ) from error
 
 
+def _find_zone(name: str | None) -> tzinfo | None:
+    """Return the time zone with this name, or None for this machine's. Raises GenrestreamError."""
+    try:
+        return ZoneInfo(name) if name else None
+    except (ZoneInfoNotFoundError, ValueError, OSError) as error:
+        raise GenrestreamError(
+            f"{name!r} is not a time zone: name one such as Europe/Berlin"
+        ) from error
+
+
 def _time_of_day(text: str) -> str:
+    """Return a time such as `6:00` as `06:00`. Raises GenrestreamError if it is not a time."""
     if not (match := re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)", text)):
-        raise GenrestreamError('`dayparts`: expected each one\'s start, such as "06:00"')
+        raise GenrestreamError('`dayparts`: expected a start time for each, such as "06:00"')
     return f"{match[1]:0>2}:{match[2]}"
 
 
 def _pieces(calendar: Calendar, since: float, until: float, by: By) -> Iterator[tuple[float, str]]:
-    """Each one's start and name. The wall clock decides, however it skips or repeats."""
+    """Yield each piece's start and its period's name, by local time, which may skip or repeat."""
     zone, start, last = calendar.zone, since, None
     marks = [time.fromisoformat(mark) for _, mark in calendar.dayparts] if by == "daypart" else []
     while start < until:
         local = datetime.fromtimestamp(start, zone)
-        if (name := _name(calendar, local, by)) != last:
+        if (name := _period_name(calendar, local, by)) != last:
             yield start, (last := name)
         minutes = [mark.minute for mark in marks if mark.minute > local.minute]
         start = (start - local.second) // 1 + 60 * (min(minutes, default=60) - local.minute)
 
 
-def _name(calendar: Calendar, local: datetime, by: By) -> str:
+def _period_name(calendar: Calendar, local: datetime, by: By) -> str:
     if by == "daypart":
         begun = [name for name, start in calendar.dayparts if start <= f"{local:%H:%M}"]
         return begun[-1] if begun else calendar.dayparts[-1][0]

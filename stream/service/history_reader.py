@@ -1,7 +1,4 @@
-"""The daemon's way to read the history, and to correct it, off the event loop.
-
-Bounded queues for reading the history, so that long reads never hold up short ones.
-"""
+"""Lets the daemon read and correct the history without blocking the event loop."""
 
 import asyncio
 import os
@@ -25,73 +22,89 @@ Result = TypeVar("Result")
 
 
 class BusyError(GenrestreamError):
-    pass
+    """Too many reads of the history are waiting. The caller may try again shortly."""
+
+
+class NoHistoryError(GenrestreamError):
+    """The history is turned off, or its file does not exist yet."""
 
 
 class ReadQueue(Enum):
-    """A kind of read. Each has its own queue and its own thread."""
+    """A kind of read. Each kind has its own queue and thread, so long reads delay no short ones."""
 
-    URGENT = auto()  # for the daemon's alerts and the owner's changes, and never refused
+    URGENT = auto()  # for the daemon's alerts and the owner's changes; never refused
     LOOKUP = auto()  # takes milliseconds, and every open page asks for some
     LOG = auto()  # up to a week of one station
     REPORT = auto()  # longer periods, and many stations
 
 
-# Running and waiting. These keep the wait to some seconds on a history of 200 stations.
+# The most reads, running or waiting. These keep the wait to some seconds with 200 stations.
 MOST_READS = {ReadQueue.LOOKUP: 128, ReadQueue.LOG: 16, ReadQueue.REPORT: 8}
 
 
-class ReadQueues:
+class _QueueThreads:
+    """One thread for each `ReadQueue`, with a limit on the reads that wait for it."""
+
     def __init__(self) -> None:
-        self._threads = {lane: ThreadPoolExecutor(1, lane.name.lower()) for lane in ReadQueue}
+        self._threads = {queue: ThreadPoolExecutor(1, queue.name.lower()) for queue in ReadQueue}
         self._reads = Counter[ReadQueue]()
 
-    async def run(self, lane: ReadQueue, work: Callable[[], Result]) -> Result:
-        """Raises BusyError if the lane is full. Cancelled work leaves the queue."""
-        if self._reads[lane] == MOST_READS.get(lane):
+    async def run(self, queue: ReadQueue, work: Callable[[], Result]) -> Result:
+        """Run `work` in the queue's thread. Raises BusyError if the queue is full.
+
+        Cancelling the call removes work that has not started from the queue.
+        """
+        if self._reads[queue] == MOST_READS.get(queue):
             raise BusyError("genrestream is busy with other requests: try again in a few seconds")
-        self._reads[lane] += 1
+        self._reads[queue] += 1
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._threads[lane], work)
+            return await asyncio.get_running_loop().run_in_executor(self._threads[queue], work)
         finally:
-            self._reads[lane] -= 1
-
-
-class NoHistoryError(GenrestreamError):
-    pass
+            self._reads[queue] -= 1
 
 
 class HistoryReader:
+    """The event loop's access to the history. Each call opens the history in another thread."""
+
     def __init__(self) -> None:
         self.path: Path | None = None  # None while the history is turned off
-        self.made_up = False
-        self._lanes = ReadQueues()
+        self.made_up = False  # True for the demo's generated history
+        self._queues = _QueueThreads()
 
     @property
     def exists(self) -> bool:
+        """Return whether the history is turned on and its file exists."""
         return bool(self.path and os.path.isfile(self.path))
 
     @property
     def clips(self) -> Clips:
+        """Return the history's clips. Raises NoHistoryError if there is no history."""
         return History(self.existing()).clips
 
     async def read(
-        self, work: Callable[[History], Result], lane: ReadQueue = ReadQueue.LOOKUP
+        self, work: Callable[[History], Result], queue: ReadQueue = ReadQueue.LOOKUP
     ) -> Result:
-        """Raises GenrestreamError. Cancelling the call also interrupts the work's queries."""
-        path, unwanted = self.existing(), threading.Event()
+        """Call `work` with a snapshot of the history in the queue's thread, and return its result.
+
+        Cancelling the call also interrupts the queries of `work`. Raises GenrestreamError.
+        """
+        path, cancelled = self.existing(), threading.Event()
 
         def run() -> Result:
-            with History.reading(path, unwanted.is_set) as history:
+            with History.reading(path, cancelled.is_set) as history:
                 return work(history)
 
         try:
-            return await self._lanes.run(lane, run)
+            return await self._queues.run(queue, run)
         finally:
-            unwanted.set()
+            cancelled.set()
 
     async def change(self, work: Callable[[History], Result]) -> Result:
-        """All of it or nothing. Raises GenrestreamError."""
+        """Call `work` within one transaction in another thread, and return its result.
+
+        If `work` raises, nothing is changed. Raises GenrestreamError if the history cannot be
+        written.
+        """
         path = self.existing()
 
         def run() -> Result:
@@ -101,10 +114,13 @@ class HistoryReader:
         return await asyncio.to_thread(run)
 
     async def latest(
-        self, station: SourceState, seconds: float, lane: ReadQueue = ReadQueue.URGENT
+        self, station: SourceState, seconds: float, queue: ReadQueue = ReadQueue.URGENT
     ) -> tuple[list[Row], list[Outage]]:
-        """So much of a running source's past: as it is stored, and what is still newer."""
-        fresh = [*station.segments, *filter(None, [station.open_segment])]
+        """Return a running source's segments and outages of the last `seconds`.
+
+        The stored segments are joined with the newer segments that are still only in memory.
+        """
+        in_memory = [*station.segments, *filter(None, [station.open_segment])]
         now = station.present
         rows: dict[str | None, Row] = {}
         outages: list[Outage] = []
@@ -112,18 +128,19 @@ class HistoryReader:
             span = (station.name, now - seconds, now)
             stored, outages = await self.read(
                 lambda history: ([*rows_between(history, *span)], outages_between(history, *span)),
-                lane,
+                queue,
             )
             stored = [row for row in stored if not row.superseded]
             rows = {row.id: row for row in stored}
             newest = stored[-1].started if stored else 0.0
-            fresh = [segment for segment in fresh if segment.started.timestamp() >= newest]
-        for row in (_row(s).within(*span) for s in fresh for span in station.remembered(s)):
+            in_memory = [segment for segment in in_memory if segment.started.timestamp() >= newest]
+        for row in (_row_of(s).within(*span) for s in in_memory for span in station.remembered(s)):
             known = rows.get(row.id)
             rows[row.id] = known._replace(ended=row.ended) if known and known.corrected else row
         return [row for row in rows.values() if row.ended > now - seconds], outages
 
     def existing(self) -> Path:
+        """Return the history's path. Raises NoHistoryError if there is no history."""
         if not self.path:
             raise NoHistoryError("this daemon keeps no history: start it without --no-history")
         if not self.exists:
@@ -131,7 +148,7 @@ class HistoryReader:
         return self.path
 
 
-def _row(segment: Segment) -> Row:
+def _row_of(segment: Segment) -> Row:
     cells = {name: value for name, value in vars(segment).items() if name in Row._fields}
     cells.update(started=segment.started.timestamp(), ended=segment.ended.timestamp())
     return Row(**cells).as_marked()

@@ -1,4 +1,4 @@
-"""The work on a history that can wait: clips, old rows and packed days."""
+"""The history's maintenance, which can wait: saving clips, deleting old rows and packing days."""
 
 import logging
 import time
@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from ..errors import GenrestreamError
 from ..store.corrections import keep_descriptors
-from ..store.deleting import expire, present
+from ..store.deleting import expire, trusted_now
 from ..store.history import History, HistorySettings
 from ..store.records import Clip
 from ..store.reports import pack_days
@@ -15,42 +15,47 @@ from ..store.saving import save_alert, unforgotten_parts
 
 EXPIRY_S = 3600  # between two rounds of deleting
 ABANDONED_S = 3600  # until then, another daemon that shares the history may be restarting
-PACKING_S = 0.15  # at a time, so that segments and corrections get their turns
+PACKING_S = 0.15  # for each transaction, so that segments and corrections are not delayed
 
 log = logging.getLogger("genrestream")
 
 
 class Upkeep:
-    """It runs in the recorder's thread. A chore that fails holds up no other."""
+    """The maintenance tasks of one history, which run in the recorder's thread.
+
+    A task that fails is logged, and does not stop the other tasks.
+    """
 
     def __init__(self, settings: HistorySettings) -> None:
         self._settings = settings
         self._expiry_due = 0.0
-        self._troubles: dict[str, str] = {}  # by chore, so that each is logged once
-        self._cramped = False
+        self._last_errors: dict[str, str] = {}  # by task, so that each error is logged once
+        self._warned_of_full_disk = False
 
-    def tend(self, history: History, clips: list[Clip]) -> bool:
-        """Returns whether there is more to do soon."""
+    def run_once(self, history: History, clips: list[Clip]) -> bool:
+        """Save `clips`, and run the tasks that are due. Returns whether more work is waiting."""
         if clips:
-            self._try("clips", lambda: self._keep(history, clips))
+            self._try("clips", lambda: self._save_clips(history, clips))
         if time.monotonic() >= self._expiry_due:
             self._expiry_due = time.monotonic() + EXPIRY_S
             self._try("expiry", lambda: self._expire(history))
             self._try("alerts", lambda: self._end_abandoned_alerts(history))
         return self._try("packing", lambda: self._pack(history))
 
-    def _try(self, name: str, chore: Callable[[], bool | None]) -> bool:
+    def _try(self, name: str, task: Callable[[], bool | None]) -> bool:
+        """Run a task and return its result. If the task fails, log the error and return False."""
         try:
-            result = bool(chore())
+            result = bool(task())
         except GenrestreamError as error:
-            if self._troubles.get(name) != str(error):
+            if self._last_errors.get(name) != str(error):
                 log.warning("%s", error)
-            self._troubles[name] = str(error)
+            self._last_errors[name] = str(error)
             return False
-        self._troubles.pop(name, None)
+        self._last_errors.pop(name, None)
         return result
 
-    def _keep(self, history: History, clips: list[Clip]) -> None:
+    def _save_clips(self, history: History, clips: list[Clip]) -> None:
+        """Store the clips that do not overlap a forgotten period."""
         with history.transaction():
             spans = [(clip.started, clip.ended) for clip in clips]
             clips = [
@@ -59,9 +64,10 @@ class Upkeep:
                 if unforgotten_parts(history, clip.source, span) == [span]
             ]
             keep_descriptors(history, clips)
-        if not history.clips.add(clips, self._settings.clips_bytes) and not self._cramped:
+        has_room = history.clips.add(clips, self._settings.clips_bytes)
+        if not has_room and not self._warned_of_full_disk:
             log.warning("the disk is nearly full, so new clips take the place of the oldest")
-            self._cramped = True
+            self._warned_of_full_disk = True
 
     def _expire(self, history: History) -> None:
         settings, sources = self._settings, sorted(history.claims.held)
@@ -70,11 +76,11 @@ class Upkeep:
                 words = "%s: deleted %d segments from the history, as keep_days = %d says"
                 log.warning(words, source, count, settings.keep_days)
         with history.transaction():
-            newest = max((present(history, name, time.time()) for name in sources), default=0)
+            newest = max((trusted_now(history, name, time.time()) for name in sources), default=0)
         history.clips.expire(newest - settings.clips_s, settings.clips_bytes)
 
     def _end_abandoned_alerts(self, history: History) -> None:
-        """Their sources were taken out of the configuration while the daemon was stopped."""
+        """End the alerts of sources that were removed from the configuration between two runs."""
         with history.transaction():
             for alert in abandoned_alerts(history, time.time() - ABANDONED_S):
                 is_ours = alert.source in history.claims.held

@@ -1,1 +1,6 @@
-"""The history, in SQLite: what each source played, when it was down, and what waits to be sent."""
+"""The history in SQLite, with its side files and backups. All SQL is in this package.
+
+Start with `history.History`, which opens the files. The other modules hold the functions that take
+an open `History`: `saving` and `backfilled` write, `rows` and `reports` read, `corrections` changes
+labels, and `deleting` deletes. `records` holds the values that are passed in and out.
+"""

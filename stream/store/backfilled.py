@@ -1,6 +1,6 @@
-"""Remembers which files were backfilled, so that none is stored twice or passed over wrongly.
+"""Stores the segments of a logger's files in the time that the history does not have yet.
 
-Stores recordings' segments in the time that the history does not have yet.
+It also keeps a note of each backfilled file, so that no file is stored twice or wrongly skipped.
 """
 
 import hashlib
@@ -26,66 +26,25 @@ from .schema import overlapping
 
 UNSAVED_S = 60  # a daemon may not have written its latest audio yet
 PACKING_S = 0.5  # for each transaction, since a daemon may be waiting to write
-SLIVER_S = 12.0  # two analyses of one boundary differ by less
-
-
-def free_parts(history: History, source: str, span: Span) -> list[Span]:
-    parts = [span]
-    period = {"source": source, "since": span[0], "until": span[1]}
-    for taken in history.execute(overlapping("segments", "started, ended"), period):
-        # Version 1 could store a row of no length.
-        parts[-1:] = [p for last in parts[-1:] for p in outside(last, _at_least_a_moment(taken))]
-    return parts
-
-
-def fill(
-    history: History, segments: Iterable[Segment], model: ModelName, until: float
-) -> Iterator[tuple[str, Span]]:
-    """Yields each segment's id with every span that it was given, none of them past `until`."""
-    placed: list[tuple[Segment, list[Span]]] = []
-    for segment in segments:
-        # Without rounding, a file of 15:00 can begin a microsecond early and show as 14:59:59.
-        start, end = (round(edge.timestamp(), 3) for edge in (segment.started, segment.ended))
-        end = min(end, until)
-        parts = free_parts(history, segment.source, (start, end)) if start < end else []
-        if placed and parts and _ends_in_a_stub(*placed[-1], parts[0][0]):
-            parts[0] = (placed[-1][1].pop()[0], parts[0][1])
-        placed.append((segment, parts))
-    for segment, parts in placed:
-        for number, (started, ended) in enumerate(parts):
-            insert_segment(history, segment, model, part_id(segment.id, number), (started, ended))
-            yield segment.id, (started, ended)
-
-
-def _ends_in_a_stub(segment: Segment, parts: list[Span], next_start: float) -> bool:
-    """Whether its last part is only what is left of a track that was stored already."""
-    if not parts or parts[-1][1] != next_start:
-        return False
-    return parts[-1][0] > max(round(segment.started.timestamp(), 3), next_start - SLIVER_S)
-
-
-def _at_least_a_moment(span: Span) -> Span:
-    return span[0], max(span[1], span[0] + 1e-3)
-
-
+SLIVER_S = 12.0  # two analyses place the same track change less than this apart
 SAMPLE_BYTES = 16_384  # from each of three places in a file: reading a year's files whole is slow
-LONGEST_OVERLAP_S = 60.0  # loggers repeat a little at each cut, so as to lose nothing
-OVERLAP_SHARE = 0.25  # of the shorter file, where that is less
-EXACT_S = 1e-3  # more than the rounding of a Unix time
+LONGEST_OVERLAP_S = 60.0  # loggers repeat a little audio at each cut, so that none is lost
+OVERLAP_SHARE = 0.25  # of the shorter file; this is the limit for short files
+EXACT_S = 1e-3  # more than the rounding error of a Unix time
 
 
 class LoggedFile(NamedTuple):
-    """A file that is to be backfilled."""
+    """A logger's file that is to be backfilled, with its start in Unix time."""
 
     path: Path
-    name: str
+    name: str  # the end of its path, as far as that gives the time
     started: float
     size: int
     digest: str
 
 
 class Known(NamedTuple):
-    """A file that was backfilled. Release 0.2.0 noted neither a name nor a digest."""
+    """The history's note of a backfilled file. Release 0.2.0 noted neither a name nor a digest."""
 
     started: float
     ended: float
@@ -93,74 +52,35 @@ class Known(NamedTuple):
     name: str | None
     digest: str | None
     timezone: str | None
-    filled: Span | None
+    filled: Span | None  # from its first stored segment to its last; None if it gave no segment
 
     def is_start_of(self, file: LoggedFile) -> bool:
-        """Whether it is that file, which the logger may have added to since."""
+        """Return whether this note is of `file`, to which the logger may have added audio since."""
         if self.size > file.size or not self.digest:
             return self.size <= file.size
         same_size = self.size == file.size
         return self.digest == (file.digest if same_size else digest_of(file.path, self.size))
 
 
-def digest_of(path: Path, size: int) -> str:
-    """Hash samples from within the first `size` bytes, which stay as they are when a file grows."""
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        for quarter in (1, 2, 3):
-            file.seek(size * quarter // 4)
-            digest.update(file.read(min(SAMPLE_BYTES, size // 8)))
-    return digest.hexdigest()[:16]
-
-
-def note(
-    history: History,
-    source: str,
-    file: LoggedFile,
-    heard: Span,
-    timezone: str | None,
-    stored: list[Span],
-) -> None:
-    """Record that a file was played to its end, and which of the `stored` spans it gave.
-
-    `heard` ends with the file. It begins later than the file if another had that time already.
-    """
-    first, ended = heard
-    key = (source, file.started, file.size)
-    history.execute(
-        "INSERT INTO recordings VALUES (?, ?, ?, ?) "
-        "ON CONFLICT DO UPDATE SET ended = excluded.ended",
-        (*key, ended),
-    )
-    own = [(start, end) for start, end in stored if max(start, first) < min(end, ended)]
-    filled = (max(min(own)[0], first), max(own)[1]) if own else (None, None)
-    history.execute(
-        "INSERT INTO recording_files VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET "
-        "since = coalesce(min(since, excluded.since), since, excluded.since), "
-        "until = coalesce(max(until, excluded.until), until, excluded.until)",
-        (*key, file.name, file.digest, timezone, *filled),
-    )
-
-
 class KnownFiles:
-    """The files of one source that the history still holds something of."""
+    """The notes of one source's backfilled files, for as long as the history has their segments."""
 
     def __init__(self, history: History, source: str) -> None:
-        """Also deletes the notes of files whose segments have all been deleted."""
+        """Read the notes, and delete the notes of files whose segments have all been deleted."""
         query = """
             SELECT started, ended, bytes, name, digest, timezone, since, until
             FROM recordings LEFT JOIN recording_files USING (source, started, bytes)
             WHERE source = ? ORDER BY recording_files.rowid
         """
-        self.timezone: str | None = None  # the last one that was given
+        self.timezone: str | None = None  # the last time zone that the user gave
         self._all: list[Known] = []
         self._named: dict[str | None, list[Known]] = defaultdict(list)
         for *cells, since, until in history.execute(query, [source]).fetchall():
             known = Known._make([*cells, None if since is None else (since, until)])
             if not known.name:
                 known = known._replace(filled=(known.started, known.ended))
-            if is_empty(history, source, known.filled or (known.started, known.ended)):
-                drop(history, source, known)
+            if _is_empty(history, source, known.filled or (known.started, known.ended)):
+                _drop_note(history, source, known)
                 continue
             self.timezone = known.timezone or self.timezone
             self._all.append(known)
@@ -170,41 +90,47 @@ class KnownFiles:
         self._reaches = list(accumulate((known.ended for known in self._all), max))
 
     def named(self, name: str | None) -> list[Known]:
+        """Return the notes of the files with this name. None gives the notes of release 0.2.0."""
         return self._named.get(name, [])
 
     def find(self, file: LoggedFile) -> Known | None:
-        """Return the note of that very file at that time, also under an earlier name."""
+        """Return the note with the same content and start as `file`, even if it was renamed."""
         first, last = (side(self._starts, file.started) for side in (bisect_left, bisect_right))
         same = [k for k in self._all[first:last] if k.size == file.size and k.is_start_of(file)]
         return max(same, key=lambda known: known.name == file.name, default=None)
 
     def at_other_times(self, file: LoggedFile) -> list[Known]:
-        """Return the notes of that file from when its name was read as another time."""
-        others = (own for own in self.named(file.name) if abs(own.started - file.started) > GAP_S)
+        """Return the notes of `file` from runs that read its name as a different time."""
+        others = (
+            other for other in self.named(file.name) if abs(other.started - file.started) > GAP_S
+        )
         return [known for known in others if known.is_start_of(file)]
 
     def rivals(self, file: LoggedFile) -> Iterator[Known]:
-        """Yield the other files that gave segments, and claim much of the same time."""
-        if not (own := self.find(file)):
+        """Yield the other files that gave segments and overlap much of the time of `file`."""
+        if not (this := self.find(file)):
             return
-        for other in self._overlapping(own.started, own.ended):
-            is_itself = other.name in (None, own.name) and other.started == file.started
-            if other is own or not other.filled or (is_itself and other.is_start_of(file)):
+        for other in self._overlapping(this.started, this.ended):
+            is_itself = other.name in (None, this.name) and other.started == file.started
+            if other is this or not other.filled or (is_itself and other.is_start_of(file)):
                 continue
-            shorter_s = min(known.ended - known.started for known in (own, other))
+            shorter_s = min(known.ended - known.started for known in (this, other))
             allowed_s = min(max(OVERLAP_SHARE * shorter_s, GAP_S), shorter_s / 2, LONGEST_OVERLAP_S)
-            if min(own.ended, other.ended) - max(own.started, other.started) > allowed_s:
+            if min(this.ended, other.ended) - max(this.started, other.started) > allowed_s:
                 yield other
 
     def is_continued(self, known: Known) -> bool:
-        """Whether another file begins exactly where that one ends."""
+        """Return whether another backfilled file begins exactly where `known` ends."""
         following = bisect_left(self._starts, known.ended - EXACT_S)
         return any(
             start < known.ended + EXACT_S for start in self._starts[following : following + 1]
         )
 
     def account_for_all(self, history: History, source: str) -> bool:
-        """Whether the source has no outage, and no segment outside the time of these files."""
+        """Return whether all of the source's rows came from these files, and none from a daemon.
+
+        That is taken to be so if it has no outage, and no segment outside the time of the files.
+        """
         if history.execute("SELECT 1 FROM outages WHERE source = ?", [source]).fetchone():
             return False
         query = "SELECT started FROM segments WHERE source = ?"
@@ -238,7 +164,7 @@ class BackfilledSource:
         """Delete the notes that say that these files were backfilled."""
         with self._history.transaction():
             for known in files:
-                drop(self._history, self.name, known)
+                _drop_note(self._history, self.name, known)
 
     def keep_calendar(self, calendar: Calendar, *, has_dayparts: bool) -> None:
         """Make `calendar` that of the source's reports, unless a daemon has set their calendar.
@@ -259,7 +185,7 @@ class BackfilledSource:
             return {
                 file
                 for file, known in notes.items()
-                if is_complete(self._history, self.name, (known.started, known.ended))
+                if _is_covered(self._history, self.name, (known.started, known.ended))
             }
 
     def save(
@@ -276,10 +202,10 @@ class BackfilledSource:
         """
         until = time.time() - UNSAVED_S * self._is_live()
         with self._history.transaction():
-            stored = list(fill(self._history, segments, model, until))
+            stored = list(_fill_free_time(self._history, segments, model, until))
             spans = [span for _, span in stored]
             for file, span in heard.items():
-                note(self._history, self.name, file, span, timezone, spans)
+                _note_file(self._history, self.name, file, span, timezone, spans)
         return stored
 
     def finish(self) -> KnownFiles:
@@ -298,18 +224,104 @@ class BackfilledSource:
         return self._history.is_recorded_elsewhere(self.name)
 
 
-def drop(history: History, source: str, known: Known) -> None:
+def digest_of(path: Path, size: int) -> str:
+    """Return a hash of three samples from a file's first `size` bytes.
+
+    The hash for a given `size` stays the same when the file grows.
+    """
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        for quarter in (1, 2, 3):
+            file.seek(size * quarter // 4)
+            digest.update(file.read(min(SAMPLE_BYTES, size // 8)))
+    return digest.hexdigest()[:16]
+
+
+def _fill_free_time(
+    history: History, segments: Iterable[Segment], model: ModelName, until: float
+) -> Iterator[tuple[str, Span]]:
+    """Store the parts of segments that overlap no stored segment and lie before `until`.
+
+    Yields each stored span with the id of its segment.
+    """
+    placed: list[tuple[Segment, list[Span]]] = []
+    for segment in segments:
+        # Without rounding, a file of 15:00 can begin a microsecond early and show as 14:59:59.
+        start, end = (round(edge.timestamp(), 3) for edge in (segment.started, segment.ended))
+        end = min(end, until)
+        parts = _free_parts(history, segment.source, (start, end)) if start < end else []
+        if placed and parts and _ends_in_a_sliver(*placed[-1], parts[0][0]):
+            parts[0] = (placed[-1][1].pop()[0], parts[0][1])
+        placed.append((segment, parts))
+    for segment, parts in placed:
+        for number, (started, ended) in enumerate(parts):
+            insert_segment(history, segment, model, part_id(segment.id, number), (started, ended))
+            yield segment.id, (started, ended)
+
+
+def _ends_in_a_sliver(segment: Segment, parts: list[Span], next_start: float) -> bool:
+    """Return whether a segment's last part is only the short rest of an already stored track.
+
+    Such a part is given to the next segment, which starts at `next_start`.
+    """
+    if not parts or parts[-1][1] != next_start:
+        return False
+    return parts[-1][0] > max(round(segment.started.timestamp(), 3), next_start - SLIVER_S)
+
+
+def _note_file(
+    history: History,
+    source: str,
+    file: LoggedFile,
+    heard: Span,
+    timezone: str | None,
+    stored: list[Span],
+) -> None:
+    """Note that a file was analysed to its end, and which of the `stored` spans came from it.
+
+    `heard` ends with the file. It begins later than the file if another file had that time already.
+    """
+    first, ended = heard
+    key = (source, file.started, file.size)
+    history.execute(
+        "INSERT INTO recordings VALUES (?, ?, ?, ?) "
+        "ON CONFLICT DO UPDATE SET ended = excluded.ended",
+        (*key, ended),
+    )
+    from_file = [(start, end) for start, end in stored if max(start, first) < min(end, ended)]
+    filled = (max(min(from_file)[0], first), max(from_file)[1]) if from_file else (None, None)
+    history.execute(
+        "INSERT INTO recording_files VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET "
+        "since = coalesce(min(since, excluded.since), since, excluded.since), "
+        "until = coalesce(max(until, excluded.until), until, excluded.until)",
+        (*key, file.name, file.digest, timezone, *filled),
+    )
+
+
+def _drop_note(history: History, source: str, known: Known) -> None:
     query = "DELETE FROM recordings WHERE source = ? AND started = ? AND bytes = ?"
     history.execute(query, (source, known.started, known.size))
 
 
-def is_complete(history: History, source: str, span: Span) -> bool:
-    """Whether segments cover the span, but for the slivers that the rounding of times leaves."""
-    return all(end - start < _sliver_s(span) for start, end in free_parts(history, source, span))
+def _free_parts(history: History, source: str, span: Span) -> list[Span]:
+    """Return the parts of `span` in which the source has no segment."""
+    parts = [span]
+    period = {"source": source, "since": span[0], "until": span[1]}
+    for started, ended in history.execute(overlapping("segments", "started, ended"), period):
+        # In a history of version 1, a row can have no length.
+        taken = (started, max(ended, started + EXACT_S))
+        parts[-1:] = [part for last in parts[-1:] for part in outside(last, taken)]
+    return parts
 
 
-def is_empty(history: History, source: str, span: Span) -> bool:
-    free_s = sum(end - start for start, end in free_parts(history, source, span))
+def _is_covered(history: History, source: str, span: Span) -> bool:
+    """Return whether segments cover `span`, apart from tiny gaps that come from rounding."""
+    return all(end - start < _sliver_s(span) for start, end in _free_parts(history, source, span))
+
+
+def _is_empty(history: History, source: str, span: Span) -> bool:
+    """Return whether `span` has no segments, apart from tiny overlaps that come from rounding."""
+    free_s = sum(end - start for start, end in _free_parts(history, source, span))
     return span[1] - span[0] - free_s < _sliver_s(span)
 
 

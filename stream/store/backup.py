@@ -1,12 +1,8 @@
-"""Writes a backup.
+"""Writes and unpacks backup files.
 
-The backup file: an uncompressed ZIP archive of a manifest and the stored files.
-
-Private folders in which a backup is put together or taken apart.
-
-Copies a history and its side files while a daemon writes them, and checks such copies.
-
-What a snapshot holds, for telling the user.
+A backup is an uncompressed ZIP archive of a manifest, the history, its side files and the tokens.
+The databases are copied into a private scratch folder, while a daemon may be writing to them. The
+copies are checked there, and then packed. `restore.py` puts unpacked files in place.
 """
 
 import os
@@ -26,59 +22,9 @@ import msgspec
 
 from ..errors import GenrestreamError
 from . import clips, model_versions, schema, stations
-from .clips import SPARED_BYTES, SPARED_SHARE, Clips
 from .history import History, require_history
 from .locks import SharedLock, is_locked, is_open_elsewhere, try_lock
-from .model_versions import ModelVersions
-from .stations import Stations
-
-PREFIX = ".genrestream-scratch-"
-
-
-@contextmanager
-def scratch_folder(parent: Path) -> Iterator[Path]:
-    """A folder that only its owner can enter, and that is deleted afterwards.
-
-    The folders that killed commands have left in `parent` are deleted first.
-    """
-    for lock in [*parent.glob(f"{PREFIX}*/lock")]:
-        with suppress(OSError):  # it may be another user's
-            if not is_locked(lock):
-                shutil.rmtree(lock.parent)
-    with (
-        tempfile.TemporaryDirectory(prefix=PREFIX, dir=parent) as folder,
-        Path(folder, "lock").open("wb") as file,
-    ):
-        try_lock(file.fileno())
-        yield Path(folder)
-
-
-def require_space(folder: Path, needed_bytes: float, remedy: str) -> None:
-    """Refuse at once, since filling the disk would harm every other program that writes to it."""
-    free_bytes = shutil.disk_usage(folder).free
-    if needed_bytes > free_bytes:
-        raise GenrestreamError(
-            f"not enough free space in {folder}: {needed_bytes / 1e6:,.1f} MB are needed and "
-            f"{free_bytes / 1e6:,.1f} MB are free; {remedy}"
-        )
-
-
-def flush_file(path: Path) -> None:
-    """Wait until a file's content would survive a power cut."""
-    with path.open("r+b") as file:
-        os.fsync(file.fileno())
-
-
-def flush_folder(folder: Path) -> None:
-    """Wait until the names in a folder would survive a power cut, where the system can tell."""
-    if sys.platform != "win32":
-        with suppress(OSError):
-            descriptor = os.open(folder, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
-
+from .side_files import free_bytes
 
 VERSION = 1
 MANIFEST = "genrestream-backup.json"  # always the first member, so it identifies the file
@@ -86,37 +32,140 @@ HISTORY = "history.sqlite"
 STATIONS = "stations.sqlite"
 MODEL_VERSIONS = "lessons.sqlite"
 CLIPS = "clips.sqlite"
-TOKENS = ("token", "owner-token", "push-token")  # as they are named in the data folder
+TOKENS = ("token", "owner-token", "push-token")  # the files' names, here and in the data folder
 MEMBERS = (HISTORY, STATIONS, MODEL_VERSIONS, CLIPS, *TOKENS)
 
-LARGEST_MANIFEST_BYTES = 100_000  # ours are a few hundred
-BLOCK_BYTES = 1_000_000  # of a member at a time
+LARGEST_MANIFEST_BYTES = 100_000  # a real manifest has a few hundred
+BLOCK_BYTES = 1_000_000  # unpacked at a time
 _FIRST_NAME_AT_BYTES = 30  # the length of the fixed part of a ZIP member's header
+SCRATCH_PREFIX = ".genrestream-scratch-"
+BUSY_TIMEOUT_S = 120  # `forget` locks the clips for as long as it takes to delete them
+# For each database: a table that only it has, and the newest version that this release knows.
+_FORMATS = {
+    HISTORY: ("segments", schema.VERSION),
+    STATIONS: ("stations", stations.VERSION),
+    MODEL_VERSIONS: ("lessons", model_versions.VERSION),
+    CLIPS: ("clips", clips.VERSION),
+}
+
+
+class DamagedError(GenrestreamError):
+    """A database is damaged. The message names the database, and the caller adds the remedy."""
 
 
 class _Versioned(msgspec.Struct, frozen=True):
+    """The part of a manifest that every version of the backup format has."""
+
     version: int
 
 
 class BackupManifest(_Versioned, frozen=True):
+    """The first member of a backup, which says when it was made and what it holds."""
+
     made: datetime
-    history: bytes  # the path that it had, which need not be valid text
+    history: bytes  # the history's path, which need not be valid text
     members: list[str]
 
 
+class Summary(NamedTuple):
+    """The counts of what a backup holds. `str` gives them as words for the user."""
+
+    segments: int
+    clips: int
+    stations: int
+    taught_models: int
+    taught_bases: list[str]  # the ids of the base models that have an active model version
+
+    def __str__(self) -> str:
+        counts = {
+            "segment": self.segments,
+            "clip": self.clips,
+            "added station": self.stations,
+            "taught model": self.taught_models,
+        }
+        return ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+
+
+def write_backup(history: Path, token_folder: Path, backup: Path) -> Summary:
+    """Write all stored state to the file `backup`, and return what it holds.
+
+    The file appears only once it is complete and checked. Raises GenrestreamError, and then any
+    earlier backup of that name is unchanged.
+    """
+    require_history(history)
+    target = Path(os.path.realpath(backup))  # write through a symbolic link, and keep the link
+    real = database_paths(history)[HISTORY]
+    try:
+        _check_name(target, history, token_folder)
+        has_daemon = is_open_elsewhere(real)
+        with closing(SharedLock(real)), scratch_folder(target.parent) as folder:
+            _check_space(history, target.parent, has_daemon=has_daemon)
+            made = datetime.now(UTC)
+            take_snapshot(history, folder)
+            for name in TOKENS:
+                if os.path.lexists(token_folder / name):
+                    shutil.copyfile(token_folder / name, folder / name)
+            summary = summarise(folder)
+            draft = _pack(folder, real, made)
+            _check_name(target, history, token_folder)  # minutes may have passed
+            draft.replace(target)
+            flush_folder(target.parent)
+    except DamagedError as error:
+        raise GenrestreamError(
+            f"{error}, so no backup was written: restore an earlier backup, or move that file away"
+        ) from error
+    except OSError as error:
+        raise GenrestreamError(
+            f"cannot write the backup {backup}: {error}; check the path, the permissions and the "
+            f"free space"
+        ) from error
+    return summary
+
+
+def _check_name(target: Path, history: Path, token_folder: Path) -> None:
+    """Raise GenrestreamError unless `target` is a new file, an empty file or an earlier backup."""
+    real = database_paths(history)[HISTORY]
+    suffixes = ("wal", "shm", "journal", "claims", "lock", "restoring")
+    ours = {token_folder.resolve() / name for name in TOKENS}
+    for path in database_paths(history).values():
+        ours |= {path, *(Path(f"{path}-{suffix}") for suffix in suffixes)}
+    if target in ours:
+        raise GenrestreamError(f"{target} belongs to the history in {real}: choose another name")
+    if os.path.isdir(target):
+        raise GenrestreamError(f"{target} is a folder: name a file in it, such as backup.zip")
+    if not os.path.isdir(target.parent):
+        raise GenrestreamError(f"there is no folder {target.parent}: make it, or mount its disk")
+    is_empty = os.path.isfile(target) and not target.stat().st_size
+    if os.path.exists(target) and not (is_empty or is_backup(target)):
+        raise GenrestreamError(
+            f"{target} exists and is not a backup that `backup` wrote: choose another name"
+        )
+
+
+def _check_space(history: Path, folder: Path, *, has_daemon: bool) -> None:
+    sizes = snapshot_sizes(history)
+    needed_bytes: float = sum(sizes) + max(sizes)  # each copy is deleted once it is packed
+    remedy = "free some space, or write the backup to another disk"
+    if has_daemon and folder.stat().st_dev == history.stat().st_dev:
+        # With less than this left, the daemon would delete old clips to make room for new ones.
+        needed_bytes += clips.reserved_bytes(folder)
+        remedy = f"that includes the running daemon's reserve, so {remedy}"
+    require_space(folder, needed_bytes, remedy)
+
+
 def database_paths(history: Path) -> dict[str, Path]:
-    """Where a daemon keeps each of a backup's databases, given the history's configured path."""
+    """Return the paths of a history and of its side files, by their names in a backup."""
     real = history.resolve()
     return {
         HISTORY: real,
-        STATIONS: Stations(history.parent.resolve() / history.name, None).path,
-        MODEL_VERSIONS: ModelVersions(real).path,
-        CLIPS: Clips(real).path,
+        STATIONS: History(history.parent.resolve() / history.name).stations(None).path,
+        MODEL_VERSIONS: History(real).model_versions.path,
+        CLIPS: History(real).clips.path,
     }
 
 
 def is_backup(path: Path) -> bool:
-    """Whether the file begins as a backup does. It may still be damaged, or newer."""
+    """Return whether a file begins as a backup does. It may still be damaged, or too new."""
     if not os.path.isfile(path):
         return False
     with path.open("rb") as file:
@@ -124,7 +173,7 @@ def is_backup(path: Path) -> bool:
     return start.startswith(b"PK\x03\x04") and start[_FIRST_NAME_AT_BYTES:] == MANIFEST.encode()
 
 
-def pack(folder: Path, history: Path, made: datetime) -> Path:
+def _pack(folder: Path, history: Path, made: datetime) -> Path:
     """Move the members that are in `folder` into a new backup there, and return its path."""
     members = [name for name in MEMBERS if os.path.exists(folder / name)]
     manifest = BackupManifest(VERSION, made, os.fsencode(history), members)
@@ -144,10 +193,10 @@ def unpack(backup: Path, folder: Path) -> BackupManifest:
 
     Raises GenrestreamError if the backup is damaged or newer, and OSError if `folder` fails.
     """
-    with _reading(backup):
+    with _reporting_damage(backup):
         archive = zipfile.ZipFile(backup)
     with archive:
-        with _reading(backup):
+        with _reporting_damage(backup):
             manifest = _read_manifest(archive, backup)
         size_bytes = sum(member.file_size for member in archive.infolist())
         require_space(folder.parent, size_bytes, "free some space, and restore again")
@@ -180,14 +229,14 @@ def _read_manifest(archive: zipfile.ZipFile, backup: Path) -> BackupManifest:
 
 
 def _blocks(archive: zipfile.ZipFile, name: str, backup: Path) -> Iterator[bytes]:
-    with _reading(backup), archive.open(name) as member:
+    with _reporting_damage(backup), archive.open(name) as member:
         while block := member.read(BLOCK_BYTES):
             yield block
 
 
 @contextmanager
-def _reading(backup: Path) -> Iterator[None]:
-    """`zipfile` reports damage through many kinds of exception, depending on the byte."""
+def _reporting_damage(backup: Path) -> Iterator[None]:
+    """Turn the many exceptions that `zipfile` raises for a damaged file into a GenrestreamError."""
     try:
         yield
     except (zipfile.BadZipFile, OSError, EOFError, KeyError, ValueError, RuntimeError) as error:
@@ -197,22 +246,8 @@ def _reading(backup: Path) -> Iterator[None]:
         ) from error
 
 
-PATIENCE_S = 120  # with a writer: `forget` holds the clips for as long as it deletes them
-# Of each database: a table that only it has, and the newest version that we know.
-KINDS = {
-    HISTORY: ("segments", schema.VERSION),
-    STATIONS: ("stations", stations.VERSION),
-    MODEL_VERSIONS: ("lessons", model_versions.VERSION),
-    CLIPS: ("clips", clips.VERSION),
-}
-
-
-class DamagedError(GenrestreamError):
-    """Says which database is damaged. The caller adds the remedy."""
-
-
 def snapshot_sizes(history: Path) -> list[int]:
-    """The most bytes that the copy of each database can take."""
+    """Return the most bytes that the copy of the history, and of each side file, can take."""
     return [
         sum(file.stat().st_size for file in (path, Path(f"{path}-wal")) if os.path.exists(file))
         for path in database_paths(history).values()
@@ -228,15 +263,15 @@ def take_snapshot(history: Path, folder: Path) -> None:
     paths = database_paths(history)
     present = {name: path for name, path in paths.items() if os.path.exists(path)}
     for name in present.keys() & {STATIONS, MODEL_VERSIONS}:
-        with _copying(paths[name], folder):
+        with _reporting_copy_errors(paths[name], folder):
             _copy_small(paths[name], folder / name)
     with ExitStack() as stack:
         if CLIPS in present:
-            stack.enter_context(_copying(paths[CLIPS], folder))
+            stack.enter_context(_reporting_copy_errors(paths[CLIPS], folder))
             source = stack.enter_context(closing(_connect(paths[CLIPS])))
             ids = _clip_ids(source, paths[CLIPS])
         with (
-            _copying(history, folder),
+            _reporting_copy_errors(history, folder),
             History.reading(paths[HISTORY]) as snapshot,
             closing(_create(folder / HISTORY)) as target,
         ):
@@ -248,26 +283,86 @@ def take_snapshot(history: Path, folder: Path) -> None:
             check_copy(folder / name, str(path))
 
 
-def check_copy(copy: Path, label: str) -> None:
-    """Refuse a copy that is damaged, newer, or not the database that its name says.
+def _copy_small(path: Path, copy: Path) -> None:
+    """Copy a small side file through memory, so that a slow backup disk blocks no writer."""
+    with closing(sqlite3.connect(":memory:")) as memory:
+        with closing(_connect(path)) as source:
+            # Reading first takes the lock with a timeout. `backup` would wait for ever.
+            source.executescript("BEGIN; SELECT count(*) FROM sqlite_master")
+            source.backup(memory)
+        with closing(_create(copy)) as target:
+            memory.backup(target)
 
-    `label` names the database in messages.
+
+def _clip_ids(source: Connection, path: Path) -> list[str]:
+    """Return the clips' ids, oldest first, since a daemon deletes the oldest clips first."""
+    if not _has_format(source, CLIPS, str(path)):
+        raise DamagedError(f"{path} is damaged")
+    if not _has_table(source, "clips"):
+        return []
+    return [id for (id,) in source.execute("SELECT id FROM clips ORDER BY id").fetchall()]
+
+
+def _copy_clips(source: Connection, ids: list[str], copy: Path) -> None:
+    """Copy each clip in a separate transaction, so that a daemon can write between them.
+
+    SQLite's own backup would either lock the daemon out until the end, or start again after each of
+    the daemon's writes.
     """
-    address = f"{copy.absolute().as_uri()}?immutable=1"
+    with closing(_create(copy)) as target:
+        for setting in ("auto_vacuum", "user_version"):
+            ((value,),) = source.execute(f"PRAGMA {setting}").fetchall()
+            target.execute(f"PRAGMA {setting} = {value}")
+        target.execute("BEGIN")
+        definitions = "SELECT sql FROM sqlite_master WHERE sql IS NOT NULL ORDER BY rowid"
+        for (definition,) in source.execute(definitions).fetchall():
+            target.execute(definition)
+        for id in ids:
+            for row in source.execute("SELECT * FROM clips WHERE id = ?", [id]).fetchall():
+                target.execute(f"INSERT INTO clips VALUES ({', '.join('?' * len(row))})", row)
+        target.execute("COMMIT")
+
+
+@contextmanager
+def _reporting_copy_errors(path: Path, folder: Path) -> Iterator[None]:
+    """Turn an error of SQLite into DamagedError, or otherwise into a GenrestreamError."""
     try:
-        with closing(sqlite3.connect(address, uri=True)) as connection:
-            is_sound = _is_of_kind(connection, copy.name, label) and connection.execute(
-                "PRAGMA integrity_check(1)"
-            ).fetchall() == [("ok",)]
+        yield
+    except (sqlite3.Error, GenrestreamError) as error:
+        cause = error if isinstance(error, sqlite3.Error) else error.__cause__
+        if not isinstance(cause, sqlite3.Error) or isinstance(error, DamagedError):
+            raise
+        code = getattr(cause, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            raise DamagedError(f"{path} is damaged") from error
+        raise GenrestreamError(
+            f"cannot copy {path} to {folder.parent}: {cause}; check the free space and the "
+            f"permissions"
+        ) from None
+
+
+def check_copy(copy: Path, label: str) -> None:
+    """Raise GenrestreamError if a copy is damaged, too new, or not the database that its name says.
+
+    `label` names the database in the message.
+    """
+    check = "PRAGMA integrity_check(1)"
+    try:
+        with closing(_connect(copy, "immutable=1")) as connection:
+            has_format = _has_format(connection, copy.name, label)
+            is_sound = has_format and connection.execute(check).fetchall() == [("ok",)]
     except (sqlite3.DatabaseError, UnicodeDecodeError):
         is_sound = False
     if not is_sound:
         raise DamagedError(f"{label} is damaged")
 
 
-def _is_of_kind(connection: Connection, name: str, label: str) -> bool:
-    """A side file may be empty. Raises GenrestreamError if the database is newer."""
-    table, newest = KINDS[name]
+def _has_format(connection: Connection, name: str, label: str) -> bool:
+    """Return whether a database is of the kind that the backup member `name` must be.
+
+    A side file may also be empty. Raises GenrestreamError if the database is from a newer release.
+    """
+    table, newest = _FORMATS[name]
     ((application, version),) = connection.execute(
         "SELECT * FROM pragma_application_id, pragma_user_version"
     ).fetchall()
@@ -285,175 +380,83 @@ def _has_table(connection: Connection, table: str) -> bool:
     return bool(connection.execute(query, [table]).fetchall())
 
 
-def _copy_small(path: Path, copy: Path) -> None:
-    """A reader holds up a side file's writers, so it must not wait for the backup's disk."""
-    with closing(sqlite3.connect(":memory:")) as memory:
-        with closing(_connect(path)) as source:
-            # Reading first takes the lock with a timeout. `backup` would wait for it for ever.
-            source.executescript("BEGIN; SELECT count(*) FROM sqlite_master")
-            source.backup(memory)
-        with closing(_create(copy)) as target:
-            memory.backup(target)
+def summarise(folder: Path) -> Summary:
+    """Count the contents of the checked database copies in `folder`."""
+    segments, clips, stations, versions = (
+        sum(_select(folder / name, "count(*)"))
+        for name in (HISTORY, CLIPS, STATIONS, MODEL_VERSIONS)
+    )
+    base_model_ids = _select(folder / MODEL_VERSIONS, "pupil", "in_use")
+    return Summary(segments, clips, stations, versions, base_model_ids)
 
 
-def _clip_ids(source: Connection, path: Path) -> list[str]:
-    """The oldest come first, since a daemon deletes those first."""
-    if not _is_of_kind(source, CLIPS, str(path)):
-        raise DamagedError(f"{path} is damaged")
-    if not _has_table(source, "clips"):
+def _select(copy: Path, column: str, condition: str = "true") -> list[Any]:
+    """Return one column of a copy's main table, or nothing if the file or the table is missing."""
+    if not os.path.exists(copy):
         return []
-    return [id for (id,) in source.execute("SELECT id FROM clips ORDER BY id").fetchall()]
+    table, _ = _FORMATS[copy.name]
+    query = f"SELECT {column} FROM {table} WHERE {condition}"
+    with closing(_connect(copy, "immutable=1")) as database:
+        return (
+            [value for (value,) in database.execute(query)] if _has_table(database, table) else []
+        )
 
 
-def _copy_clips(source: Connection, ids: list[str], copy: Path) -> None:
-    """Read each clip in a transaction of its own, so that the daemon can write between them.
-
-    SQLite's own backup would either lock the daemon out until its end, or start again after each
-    of the daemon's writes.
-    """
-    with closing(_create(copy)) as target:
-        for setting in ("auto_vacuum", "user_version"):
-            ((value,),) = source.execute(f"PRAGMA {setting}").fetchall()
-            target.execute(f"PRAGMA {setting} = {value}")
-        target.execute("BEGIN")
-        definitions = "SELECT sql FROM sqlite_master WHERE sql IS NOT NULL ORDER BY rowid"
-        for (definition,) in source.execute(definitions).fetchall():
-            target.execute(definition)
-        for id in ids:
-            for row in source.execute("SELECT * FROM clips WHERE id = ?", [id]).fetchall():
-                target.execute(f"INSERT INTO clips VALUES ({', '.join('?' * len(row))})", row)
-        target.execute("COMMIT")
-
-
-def _connect(path: Path) -> Connection:
-    address = f"{path.absolute().as_uri()}?mode=rw"  # to roll back what a crash has left
-    return sqlite3.connect(address, timeout=PATIENCE_S, isolation_level=None, uri=True)
+def _connect(path: Path, options: str = "mode=rw") -> Connection:
+    """Connect with SQLite's URI `options`. The default lets SQLite roll back after a crash."""
+    address = f"{path.absolute().as_uri()}?{options}"
+    return sqlite3.connect(address, timeout=BUSY_TIMEOUT_S, isolation_level=None, uri=True)
 
 
 def _create(copy: Path) -> Connection:
-    """A copy is ours alone, and is thrown away if anything fails: it needs no locks or journal."""
-    address = f"{copy.absolute().as_uri()}?nolock=1"
-    connection = sqlite3.connect(address, isolation_level=None, uri=True)
+    """Create a copy's database without locks or a journal, since a failed copy is thrown away."""
+    connection = _connect(copy, "nolock=1")
     connection.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
     return connection
 
 
 @contextmanager
-def _copying(path: Path, folder: Path) -> Iterator[None]:
-    """Tell a damaged database from a full disk."""
-    try:
-        yield
-    except (sqlite3.Error, GenrestreamError) as error:
-        cause = error if isinstance(error, sqlite3.Error) else error.__cause__
-        if not isinstance(cause, sqlite3.Error) or isinstance(error, DamagedError):
-            raise
-        code = getattr(cause, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
-        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            raise DamagedError(f"{path} is damaged") from error
-        raise GenrestreamError(
-            f"cannot copy {path} to {folder.parent}: {cause}; check the free space and the "
-            f"permissions"
-        ) from None
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """Create a temporary folder in `parent` that only its owner can enter.
 
-
-class Summary(NamedTuple):
-    segments: int
-    clips: int
-    stations: int
-    taught_models: int
-    taught_bases: list[str]  # of those in use: a bundled model's name, or a model file's digest
-
-    def __str__(self) -> str:
-        counts = {
-            "segment": self.segments,
-            "clip": self.clips,
-            "added station": self.stations,
-            "taught model": self.taught_models,
-        }
-        return ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
-
-
-def summarise(folder: Path) -> Summary:
-    """Of the checked copies in a folder."""
-    tables = {HISTORY: "segments", CLIPS: "clips", STATIONS: "stations", MODEL_VERSIONS: "lessons"}
-    segments, clips, stations, taught_models = (
-        sum(_column(folder / name, table, "count(*)")) for name, table in tables.items()
-    )
-    bases = _column(folder / MODEL_VERSIONS, "lessons", "pupil", "in_use")
-    return Summary(segments, clips, stations, taught_models, bases)
-
-
-def _column(copy: Path, table: str, column: str, condition: str = "true") -> list[Any]:
-    """A side file may be missing, or may not have its table yet."""
-    if not os.path.exists(copy):
-        return []
-    with closing(sqlite3.connect(f"{copy.absolute().as_uri()}?immutable=1", uri=True)) as database:
-        if not database.execute(f"PRAGMA table_info({table})").fetchall():
-            return []
-        rows = database.execute(f"SELECT {column} FROM {table} WHERE {condition}")
-        return [value for (value,) in rows]
-
-
-def write_backup(history: Path, token_folder: Path, backup: Path) -> Summary:
-    """Write all stored state to `backup`, which appears only once it is whole and checked.
-
-    Raises GenrestreamError, and then any earlier backup of that name is unchanged.
+    This first deletes any scratch folders that killed commands have left in `parent`.
     """
-    require_history(history)
-    target = Path(os.path.realpath(backup))  # a link stays a link
-    real = database_paths(history)[HISTORY]
-    try:
-        _check_name(target, history, token_folder)
-        has_daemon = is_open_elsewhere(real)
-        with closing(SharedLock(real)), scratch_folder(target.parent) as folder:
-            _check_space(history, target.parent, has_daemon=has_daemon)
-            made = datetime.now(UTC)
-            take_snapshot(history, folder)
-            for name in TOKENS:
-                if os.path.lexists(token_folder / name):
-                    shutil.copyfile(token_folder / name, folder / name)
-            summary = summarise(folder)
-            draft = pack(folder, real, made)
-            _check_name(target, history, token_folder)  # minutes may have passed
-            draft.replace(target)
-            flush_folder(target.parent)
-    except DamagedError as error:
-        raise GenrestreamError(
-            f"{error}, so no backup was written: restore an earlier backup, or move that file away"
-        ) from error
-    except OSError as error:
-        raise GenrestreamError(
-            f"cannot write the backup {backup}: {error}; check the path, the permissions and the "
-            f"free space"
-        ) from error
-    return summary
+    for lock in [*parent.glob(f"{SCRATCH_PREFIX}*/lock")]:
+        with suppress(OSError):  # it may be another user's
+            if not is_locked(lock):
+                shutil.rmtree(lock.parent)
+    with (
+        tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=parent) as folder,
+        Path(folder, "lock").open("wb") as file,
+    ):
+        try_lock(file.fileno())
+        yield Path(folder)
 
 
-def _check_name(target: Path, history: Path, token_folder: Path) -> None:
-    real = database_paths(history)[HISTORY]
-    suffixes = ("wal", "shm", "journal", "claims", "lock", "restoring")
-    ours = {token_folder.resolve() / name for name in TOKENS}
-    for path in database_paths(history).values():
-        ours |= {path, *(Path(f"{path}-{suffix}") for suffix in suffixes)}
-    if target in ours:
-        raise GenrestreamError(f"{target} belongs to the history in {real}: choose another name")
-    if os.path.isdir(target):
-        raise GenrestreamError(f"{target} is a folder: name a file in it, such as backup.zip")
-    if not os.path.isdir(target.parent):
-        raise GenrestreamError(f"there is no folder {target.parent}: make it, or mount its disk")
-    is_empty = os.path.isfile(target) and not target.stat().st_size
-    if os.path.exists(target) and not (is_empty or is_backup(target)):
+def require_space(folder: Path, needed_bytes: float, remedy: str) -> None:
+    """Raise GenrestreamError unless the disk of `folder` has `needed_bytes` free.
+
+    Checking first matters, since a full disk would harm every other program that writes to it.
+    """
+    if needed_bytes > (available_bytes := free_bytes(folder)):
         raise GenrestreamError(
-            f"{target} exists and is not a backup that `backup` wrote: choose another name"
+            f"not enough free space in {folder}: {needed_bytes / 1e6:,.1f} MB are needed and "
+            f"{available_bytes / 1e6:,.1f} MB are free; {remedy}"
         )
 
 
-def _check_space(history: Path, folder: Path, *, has_daemon: bool) -> None:
-    sizes = snapshot_sizes(history)
-    needed_bytes: float = sum(sizes) + max(sizes)  # each copy is deleted once it is packed
-    remedy = "free some space, or write the backup to another disk"
-    if has_daemon and folder.stat().st_dev == history.stat().st_dev:
-        # With less than this left, the daemon would delete old clips to make room for new ones.
-        needed_bytes += min(SPARED_BYTES, SPARED_SHARE * shutil.disk_usage(folder).total)
-        remedy = f"that includes the running daemon's reserve, so {remedy}"
-    require_space(folder, needed_bytes, remedy)
+def flush_file(path: Path) -> None:
+    """Wait until a file's content would survive a power cut."""
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
+
+
+def flush_folder(folder: Path) -> None:
+    """Wait until the names in a folder would survive a power cut, where the system can tell."""
+    if sys.platform != "win32":
+        with suppress(OSError):
+            descriptor = os.open(folder, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)

@@ -1,4 +1,7 @@
-"""The clips, in a file of their own: a history is kept for years and shared, and they are not."""
+"""Stores a short audio clip of each segment, in a side file of the history.
+
+Clips are kept apart because a history is kept for years and is shared, while clips are neither.
+"""
 
 import shutil
 import sqlite3
@@ -7,14 +10,13 @@ from pathlib import Path
 
 from ..common.timing import id_prefix
 from .records import Clip
-from .side_files import SideFile, has_room
+from .side_files import SideFile, free_bytes
 
 VERSION = 1
-DELETED_AT_ONCE = 10  # a transaction needs as much room as it frees
-JOURNAL_BYTES = 2_000_000  # is ample for that many
-# Clips stop growing while less than this is free, so that they never cost the history its room.
-SPARED_BYTES, SPARED_SHARE = 1_000_000_000, 0.2
-# A journal is deleted after each change, so the file alone is all that the cap has to count.
+DELETED_AT_ONCE = 10  # clips; a transaction needs as much free space as it frees
+JOURNAL_BYTES = 2_000_000  # enough for the journal of such a transaction
+RESERVED_BYTES, RESERVED_SHARE = 1_000_000_000, 0.2
+# A journal is deleted after each change, so the size limit has to count only the file itself.
 _SCHEMA = f"""
     PRAGMA auto_vacuum = FULL;
     CREATE TABLE IF NOT EXISTS clips (
@@ -33,17 +35,27 @@ _FILE = SideFile(
 )
 
 
+def reserved_bytes(path: Path) -> float:
+    """Return the space that clips leave free on the disk of `path`, so the history can grow."""
+    return min(RESERVED_BYTES, RESERVED_SHARE * shutil.disk_usage(path).total)
+
+
 class Clips:
-    """Every method raises GenrestreamError. Only `add` makes the file."""
+    """The side file that holds a history's audio clips.
+
+    Only `add` creates the file. Every method raises GenrestreamError if the file cannot be used.
+    """
 
     def __init__(self, history: Path) -> None:
         self.path = history.with_name(f"{history.name}-clips")
 
     def add(self, clips: Iterable[Clip], most_bytes: float) -> bool:
-        """The oldest make room for them. Returns False if the disk is nearly full."""
+        """Store clips, and delete the oldest clips to keep the file within `most_bytes`.
+
+        Returns False if clips had to be deleted because the disk is nearly full.
+        """
         with _FILE.transaction(self.path, create=True) as connection:
-            disk = shutil.disk_usage(self.path)
-            spare = disk.free - min(SPARED_BYTES, SPARED_SHARE * disk.total)
+            spare = free_bytes(self.path) - reserved_bytes(self.path)
             room, full = self.path.stat().st_size + max(spare, 0), False
             for clip in clips:
                 connection.execute(
@@ -55,11 +67,12 @@ class Clips:
         return not (full and room < most_bytes)
 
     def expire(self, before: float, most_bytes: float) -> None:
+        """Delete clips from before the Unix time `before`, and the oldest beyond `most_bytes`."""
         with _FILE.transaction(self.path) as connection:
             _shrink(connection, most_bytes, id_prefix(before))
 
     def delete(self, source: str, since: float, until: float) -> None:
-        """This also works on a disk that is completely full."""
+        """Delete a source's clips that overlap a period. This also works on a full disk."""
         query = f"""
             DELETE FROM clips WHERE rowid IN (
                 SELECT rowid FROM clips WHERE source = ? AND ended > ? AND started < ?
@@ -68,28 +81,32 @@ class Clips:
         """
         with _FILE.transaction(self.path) as connection:
             while True:
-                # A journal in memory would not outlast a crash, so it is the last resort.
-                journal = "DELETE" if has_room(self.path.parent, JOURNAL_BYTES) else "MEMORY"
+                # A journal in memory would not survive a crash, so it is the last resort.
+                journal = "DELETE" if free_bytes(self.path.parent) >= JOURNAL_BYTES else "MEMORY"
                 connection.execute(f"PRAGMA journal_mode = {journal}")
                 with connection:
                     if not connection.execute(query, (source, since, until)).rowcount:
                         return
 
     def sources(self) -> list[str]:
+        """Return the names of the sources that have clips."""
         with _FILE.transaction(self.path) as connection:
             return [name for (name,) in connection.execute("SELECT DISTINCT source FROM clips")]
 
     def audio(self, id: str) -> bytes | None:
+        """Return the Ogg Opus audio of a segment's clip, or None if there is no clip."""
         return self._column("audio", [id]).get(id)
 
     def descriptors(self, ids: Sequence[str]) -> dict[str | None, bytes]:
+        """Return the encoded `Window` of each of these segments that has one, by segment id."""
         return self._column("descriptors", ids)
 
     def having(self, ids: Iterable[str | None]) -> set[str | None]:
+        """Return those of the segment ids that have a clip."""
         return {*self._column("id", filter(None, ids))}
 
     def _column(self, name: str, ids: Iterable[str]) -> dict[str | None, bytes]:
-        """The parts of a segment share its clip."""
+        """Return one column's non-empty values by segment id. A segment's parts share one clip."""
         query = f"SELECT {name} FROM clips WHERE id = ?"
         with _FILE.transaction(self.path) as connection:
             return {
@@ -101,7 +118,10 @@ class Clips:
 
 
 def _shrink(connection: sqlite3.Connection, most_bytes: float, least_id: str = "") -> bool:
-    """Returns whether any had to go."""
+    """Delete the oldest clips until the file fits `most_bytes` and no id is below `least_id`.
+
+    Returns whether any clip was deleted.
+    """
     query = """
         SELECT id FROM (SELECT min(id) AS id FROM clips),
             pragma_page_count, pragma_freelist_count, pragma_page_size

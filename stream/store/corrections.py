@@ -1,4 +1,4 @@
-"""The owner's word on segments. What the model said is never overwritten."""
+"""Stores the owner's corrections of segments. The model's own label is never overwritten."""
 
 import time
 from collections import defaultdict
@@ -13,33 +13,38 @@ from ..signatures import StoredSound, sound_the_same
 from .clips import Clips
 from .history import History
 from .records import Clip, Row
-from .rows import Finder, identifies_a_song
-from .songs import LEAST_PLAY_S, song_corrections
+from .rows import RowFinder, identifies_a_song, song_corrections
+from .songs import LEAST_PLAY_S
 
-DOUBTS_PER_ROW = 20  # that are looked at, since many are plays of one song
-MOST_EXAMPLES = 20_000  # the newest
-MOST_SOUNDS = 20  # that are compared under one title, since a placeholder can have thousands
+DOUBTS_PER_ROW = 20  # candidates for each row that is wanted, since many are the same song
+MOST_EXAMPLES = 20_000  # only the newest corrections teach
+MOST_SOUNDS = 20  # compared for each title, since a placeholder title can have thousands
 
 
 class Label(NamedTuple):
+    """What the owner says that a segment is: its state and, for music, its genre and style."""
+
     state: State
     genre: str | None = None
     style: str | None = None
 
 
 class Example(NamedTuple):
-    """A correction that can teach."""
+    """A correction with the segment's descriptors, from which a model can learn."""
 
     number: int
     genre: str
     style: str | None
     song: str | None
-    descriptors: bytes  # a Window
+    descriptors: bytes  # a Window, in MessagePack
 
 
 def correct(history: History, clips: Clips, ids: Sequence[str], label: Label | None) -> str:
-    """Without a label, confirm each as it stands. Returns the name of this change."""
-    finder, change = Finder(history), new_id(time.time())
+    """Give the segments `ids` a new label, or with None confirm each segment's present label.
+
+    Returns the id of this change, which `undo` takes. Raises GenrestreamError for an unknown id.
+    """
+    finder, change = RowFinder(history), new_id(time.time())
     rows = [finder.find(id) for id in dict.fromkeys(ids)]
     descriptors = clips.descriptors(ids)
     for row in rows:
@@ -47,41 +52,54 @@ def correct(history: History, clips: Clips, ids: Sequence[str], label: Label | N
             raise GenrestreamError("one of those segments is not in the history: reload the list")
         was_music = (row.original or row).state == "music"
         song = row.title if was_music and identifies_a_song(row) else None
-        said = label or Label(row.state, row.genre, sure_style(row))
+        new_label = label or Label(row.state, row.genre, sure_style(row))
         history.execute(
             "INSERT INTO corrections (change, segment, source, aired, state, genre, style, song, "
             "descriptors) VALUES (?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, "
             "(SELECT max(descriptors) FROM corrections WHERE segment = ?)))",
-            (change, row.id, row.source, row.started, *said, song, descriptors.get(row.id), row.id),
+            (
+                change,
+                row.id,
+                row.source,
+                row.started,
+                *new_label,
+                song,
+                descriptors.get(row.id),
+                row.id,
+            ),
         )
     return change
 
 
 def undo(history: History, change: str, segment: str | None = None) -> int:
-    """All of a change, or its part on one segment. Returns how many corrections that was."""
+    """Delete the corrections of a change, or only that of one segment. Returns their number."""
     query = "DELETE FROM corrections WHERE change = ?1 AND (?2 IS NULL OR segment = ?2)"
     return history.execute(query, (change, segment)).rowcount
 
 
 def keep_descriptors(history: History, clips: Iterable[Clip]) -> None:
-    """For a segment that was corrected before its clip came."""
+    """Copy each clip's descriptors into any corrections that were made before the clip arrived."""
     query = "UPDATE corrections SET descriptors = ? WHERE segment = ? AND descriptors IS NULL"
     history.execute_many(query, [(c.descriptors, c.id) for c in clips if c.descriptors])
 
 
 def examples(history: History) -> list[Example]:
-    """Return the corrections that can teach, oldest first."""
+    """Return the corrections from which a model can learn, oldest first."""
     query = "SELECT number, genre, style, song, descriptors FROM corrections WHERE number = ?"
     numbers = _teaching_numbers(history)[:MOST_EXAMPLES][::-1]
     return [Example(*history.execute(query, [number]).fetchone()) for number in numbers]
 
 
 def count_examples(history: History) -> int:
+    """Return the number of corrections from which a model can learn."""
     return len(_teaching_numbers(history))
 
 
 def _teaching_numbers(history: History) -> list[int]:
-    """Return the latest correction of each segment and of each song, if it has descriptors."""
+    """Return the numbers of the corrections that can teach, newest first.
+
+    Only the latest correction of each segment and of each song counts, and it needs descriptors.
+    """
     numbers, later = [], defaultdict[str, list[StoredSound]](list)
     for correction in song_corrections(history):
         same_title = later[correction.song.casefold()] if correction.song else []
@@ -94,13 +112,16 @@ def _teaching_numbers(history: History) -> list[int]:
 
 
 def own_labels(history: History) -> list[tuple[str, str | None]]:
-    """Each genre and style that the owner has used."""
+    """Return each pair of genre and style that the owner has used in a correction."""
     query = "SELECT DISTINCT genre, style FROM corrections WHERE genre IS NOT NULL"
     return history.execute(query).fetchall()
 
 
 def most_doubtful(history: History, spans: dict[str, tuple[float, float]], count: int) -> list[Row]:
-    """Uncorrected music of those sources and periods, with one play of each song."""
+    """Return the `count` uncorrected music segments of which the model was least sure.
+
+    `spans` gives the period to search for each source. Each song is returned only once.
+    """
     query = """
         SELECT sure, confidence, id FROM segments
         WHERE source = ? AND started >= ? AND started < ? AND state = 'music' AND advert IS NOT 1
@@ -113,7 +134,7 @@ def most_doubtful(history: History, spans: dict[str, tuple[float, float]], count
         for source, span in spans.items()
         for doubt in history.execute(query, (source, *span, *limits))
     )
-    finder, chosen = Finder(history), list[Row]()
+    finder, chosen = RowFinder(history), list[Row]()
     for _, _, id in islice(doubts, count * DOUBTS_PER_ROW):
         row = finder.find(id)
         if row and not row.corrected and not any(_same_song(row, other) for other in chosen):

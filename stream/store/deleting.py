@@ -1,6 +1,8 @@
-"""Deletes a source, or a period of it, and leaves no trace of it in the files.
+"""Deletes from the history: periods that the user forgets, and rows older than `keep_days`.
 
-Deletes the rows that are older than `history.keep_days`.
+`forget` first notes each period in the table `forgotten`. A running daemon polls that table, drops
+the period from its memory and marks it as applied. Then `forget` deletes the rows, and rebuilds the
+file so that no trace of them is left.
 """
 
 import time
@@ -10,15 +12,26 @@ from pathlib import Path
 from ..common.timing import GAP_S, id_prefix
 from .history import History
 from .records import Forgotten, Span, outside, source_hash
+from .rows import DETACH_CORRECTION
 from .saving import free_start, part_id
 from .schema import DAY_S, FOR_EVER, overlapping
-from .songs import DETACHED
 
-# A transaction needs about as much room as it frees, so the first ones are small. Between them,
-# a running daemon gets its turn to write.
+# Rows are deleted in batches. A transaction needs about as much free space as it frees, so the
+# first batches are small. Between batches, a running daemon can write.
 FIRST_ROWS, MOST_ROWS = 20, 20_000
 DAEMON_WAIT_S = 10  # for a running daemon to drop what it holds in memory
-TABLES = ("segments", "outages", "alerts", "corrections", "recordings", "calendars", "outbox")
+SOURCE_TABLES = (
+    "segments",
+    "outages",
+    "alerts",
+    "corrections",
+    "recordings",
+    "calendars",
+    "outbox",
+)
+# After a longer leap between two segments, the system clock may be wrong. The new date is trusted
+# once 1/LEAP_PER_RECORDED of the leap has been recorded after it: three days for two years.
+LEAP_S, LEAP_PER_RECORDED = 2 * DAY_S, 240
 
 
 def has_source(history: History, source: str) -> bool:
@@ -26,7 +39,7 @@ def has_source(history: History, source: str) -> bool:
     forgotten = "SELECT 1 FROM forgotten WHERE source_hash = ?"
     return bool(history.execute(forgotten, [source_hash(source)]).fetchone()) or any(
         history.execute(f"SELECT 1 FROM {table} WHERE source = ?", [source]).fetchone()
-        for table in TABLES
+        for table in SOURCE_TABLES
     )
 
 
@@ -37,7 +50,7 @@ def count_segments(history: History, source: str, span: Span) -> int:
 
 
 def correction_numbers(history: History, source: str, span: Span) -> set[int]:
-    """Return the corrections that `forget` would delete."""
+    """Return the numbers of the corrections that `forget` would delete."""
     query = f"""
         SELECT number FROM corrections WHERE {_within("aired")} AND NOT EXISTS
             (SELECT 1 FROM segments WHERE id = segment AND ended > :until)
@@ -46,31 +59,32 @@ def correction_numbers(history: History, source: str, span: Span) -> set[int]:
 
 
 def forget(path: Path, spans: dict[str, Span]) -> str | None:
-    """Delete each source's period. Of a row that reaches beyond it, the rest stays.
+    """Delete the given period of each source. A row that reaches beyond the period is shortened.
 
-    It can be interrupted, and run again. Returns what the user must do first, if traces of the
-    deleted rows may still be in the file. Raises GenrestreamError.
+    This can be interrupted and run again. If traces of the deleted rows may still be in the file,
+    it returns what the user must do before running it again, and otherwise None. Raises
+    GenrestreamError.
     """
     clips = History(path).clips
     for source, span in spans.items():  # first, since that makes room on a full disk
         clips.delete(source, *span)
     with closing(History.writer(path)) as history:
-        numbers = {source: _announce(history, source, span) for source, span in spans.items()}
+        numbers = {source: _note_forgotten(history, source, span) for source, span in spans.items()}
         _wait_for_daemons(history, numbers)
         for source, span in spans.items():
             _delete_rows(history, source, span)
-            clips.delete(source, *span)  # any that a daemon has added meanwhile
+            clips.delete(source, *span)  # a daemon may have added some meanwhile
         return history.erase_traces()
 
 
 def periods_after(history: History, number: int) -> list[Forgotten]:
-    """Return what was forgotten since a daemon last looked."""
+    """Return the forgotten periods whose numbers are higher than `number`, oldest first."""
     query = f"SELECT {', '.join(Forgotten._fields)} FROM forgotten WHERE number > ? ORDER BY 1"
     return [Forgotten(*row) for row in history.query(query, [number])]
 
 
 def mark_applied(history: History, periods: list[Forgotten]) -> None:
-    """Tell `forget` that this daemon has dropped those periods of its own sources from memory."""
+    """Tell `forget` that this daemon has dropped these periods of its sources from its memory."""
     hashes = {*map(source_hash, history.claims.held)}
     if numbers := [[period.number] for period in periods if period.source_hash in hashes]:
         with history.transaction():
@@ -78,12 +92,53 @@ def mark_applied(history: History, periods: list[Forgotten]) -> None:
 
 
 def reopen(history: History, period: Forgotten) -> None:
-    """Let rows be stored in a forgotten period again."""
+    """Remove the mark from a forgotten period, so that rows can be stored in that time again."""
     with history.transaction():
         history.execute("DELETE FROM forgotten WHERE number = ?", [period.number])
 
 
-def _announce(history: History, source: str, span: Span) -> int | None:
+def trusted_now(history: History, source: str, clock: float) -> float:
+    """Return the Unix time from which the age of a source's rows is counted.
+
+    That is the end of the newest segment whose date can be trusted (see LEAP_S), and at most
+    `clock`. So a system clock that jumps forward does not make old rows expire.
+    """
+    rows = "FROM segments WHERE source = ? AND started <= ?"
+    (oldest,) = history.execute(f"SELECT min(started) {rows}", (source, clock)).fetchone()
+    newest, later, recorded_s = -FOR_EVER, FOR_EVER, 0.0
+    for started, ended in history.execute(
+        f"SELECT started, ended {rows} ORDER BY started DESC", (source, clock)
+    ):
+        if later - ended > max(LEAP_S, LEAP_PER_RECORDED * recorded_s):
+            newest, recorded_s = ended, 0.0
+        later, recorded_s = started, recorded_s + min(max(ended - started, 0), DAY_S)
+        if LEAP_PER_RECORDED * recorded_s > started - oldest:
+            break
+    return float(min(newest, clock))
+
+
+def expire(history: History, source: str, keep_days: int, clock: float) -> int:
+    """Delete a source's rows that are older than `keep_days`. Returns the number of segments."""
+    old = "WHERE source = :source AND started < :before AND ended < :before"
+    with history.transaction():
+        limit = {
+            "source": source,
+            "before": trusted_now(history, source, clock) - keep_days * DAY_S,
+        }
+        # A song's correction stays after the corrected segment has expired.
+        history.execute(
+            f"UPDATE corrections SET {DETACH_CORRECTION} "
+            "WHERE coalesce(song, descriptors) IS NOT NULL AND number IN (SELECT max(number) FROM "
+            f"corrections WHERE segment IN (SELECT id FROM segments {old}) GROUP BY segment)",
+            limit,
+        )
+        for table in ("alerts", "recordings", "outages"):
+            history.execute(f"DELETE FROM {table} {old}", limit)
+        return history.execute(f"DELETE FROM segments {old}", limit).rowcount
+
+
+def _note_forgotten(history: History, source: str, span: Span) -> int | None:
+    """Note a period in the table `forgotten`, and return its number there."""
     row = (source_hash(source), span[0], min(span[1], time.time()))
     with history.transaction():
         query = "INSERT INTO forgotten (source_hash, since, until) VALUES (?, ?, ?)"
@@ -91,6 +146,7 @@ def _announce(history: History, source: str, span: Span) -> int | None:
 
 
 def _wait_for_daemons(history: History, numbers: dict[str, int | None]) -> None:
+    """Wait until each source's daemon, if one is running, has applied the forgotten period."""
     deadline = time.monotonic() + DAEMON_WAIT_S
     query = "SELECT 1 FROM forgotten WHERE number = ? AND NOT applied"
     for source, number in numbers.items():
@@ -120,18 +176,18 @@ def _delete_rows(history: History, source: str, span: Span) -> None:
 
 
 def _cut_rows(history: History, table: str, source: str, span: Span, count: int) -> int:
-    """Cut the period out of up to `count` rows, and return how many there were."""
+    """Cut `span` out of up to `count` rows in one transaction, and return the number of rows."""
     with history.transaction():
         query = f"{overlapping(table, 'id, started, ended')} LIMIT {count}"
         rows = history.execute(query, _period(source, span)).fetchall()
         for id, started, ended in rows:
-            _keep(history, table, source, id, outside((started, ended), span))
+            _shorten_row(history, table, source, id, outside((started, ended), span))
         history.execute("PRAGMA incremental_vacuum").fetchall()
     return len(rows)
 
 
-def _keep(history: History, table: str, source: str, id: str, parts: list[Span]) -> None:
-    """Cut a row down to none, one or two parts of its time."""
+def _shorten_row(history: History, table: str, source: str, id: str, parts: list[Span]) -> None:
+    """Replace a row by `parts` of its time. No parts delete the row, and two parts split it."""
     if not parts:
         history.execute(f"DELETE FROM {table} WHERE id = ?", [id])
         return
@@ -157,46 +213,3 @@ def _period(source: str, span: Span) -> dict[str, str | float]:
 
 def _within(column: str) -> str:
     return f"source = :source AND {column} >= :since AND {column} < :until"
-
-
-EXPIRING_TABLES = ("segments", "outages")
-# A longer leap between two segments may be a wrong clock's, until a 240th of its length has been
-# recorded after it: three days for two years.
-LEAP_S, LEAP_PER_RECORDED = 2 * DAY_S, 240
-
-
-def present(history: History, source: str, clock: float) -> float:
-    """The time that ages are counted from: the end of the newest segment that can be believed."""
-    rows = "FROM segments WHERE source = ? AND started <= ?"
-    (oldest,) = history.execute(f"SELECT min(started) {rows}", (source, clock)).fetchone()
-    newest, later, recorded_s = -FOR_EVER, FOR_EVER, 0.0
-    for started, ended in history.execute(
-        f"SELECT started, ended {rows} ORDER BY started DESC", (source, clock)
-    ):
-        if later - ended > max(LEAP_S, LEAP_PER_RECORDED * recorded_s):
-            newest, recorded_s = ended, 0.0
-        later, recorded_s = started, recorded_s + min(max(ended - started, 0), DAY_S)
-        if LEAP_PER_RECORDED * recorded_s > started - oldest:
-            break
-    return float(min(newest, clock))
-
-
-def expire(history: History, source: str, keep_days: int, clock: float) -> int:
-    """Delete what is older than that. Returns how many segments it was."""
-    old = "WHERE source = :source AND started < :before AND ended < :before"
-    with history.transaction():
-        limit = {
-            "source": source,
-            "before": present(history, source, clock) - keep_days * DAY_S,
-        }
-        # What the owner has said of a song outlasts the play that it was said of.
-        history.execute(
-            f"UPDATE corrections SET {DETACHED} WHERE coalesce(song, descriptors) IS NOT NULL "
-            "AND number IN (SELECT max(number) FROM corrections "
-            f"WHERE segment IN (SELECT id FROM segments {old}) GROUP BY segment)",
-            limit,
-        )
-        for table in ("alerts", "recordings"):
-            history.execute(f"DELETE FROM {table} {old}", limit)
-        counts = [history.execute(f"DELETE FROM {table} {old}", limit) for table in EXPIRING_TABLES]
-    return counts[0].rowcount

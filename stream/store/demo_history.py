@@ -1,4 +1,4 @@
-"""Two weeks of four stations that never were, for the demo's desk."""
+"""Generates two weeks of history for four imaginary stations, which the demo's desk shows."""
 
 import random
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from .schema import DAY_S
 
 DAYS, SONGS, CLIPS = 14, 60, 200
 MODEL = ModelName("made up", "")
-# What each plays by day, and from the evening on.
+# The genres that each station plays by day, and from the evening on.
 STATIONS = {
     "Made-up Hits": ("pop pop pop rnb hiphop latin afrobeats", "pop hiphop rnb electronic/house"),
     "Made-up Dance": (
@@ -31,25 +31,25 @@ BPMS = {
     "trance": (134, 140),
     "drum_and_bass": (172, 176),
 }
-TROUBLES: dict[Trouble, str] = {"down": "no audio for 10 s", "dead_air": "silent for 30 s"}
+TROUBLES: dict[State, Trouble] = {"warming": "down", "silence": "dead_air"}
+REASONS = {"down": "no audio for 10 s", "dead_air": "silent for 30 s"}
 
 
 def write_demo_history(path: Path, now: float, sound: bytes) -> None:
-    """`sound` is the clip of some doubtful segments."""
-    chance, doubtful = random.Random(1), list[Segment]()
+    """Write the demo's history, ending at `now`. Some unsure segments get `sound` as their clip."""
+    rng, doubtful = random.Random(1), list[Segment]()
     with closing(History.writer(path)) as history, history.transaction():
         for source in STATIONS:
-            for segment in _programme(source, now, chance):
+            for segment in _programme(source, now, rng):
                 span = (segment.started.timestamp(), segment.ended.timestamp())
-                kind = {"warming": "down", "silence": "dead_air"}.get(segment.state)
-                for trouble in (own for own in TROUBLES if own == kind):
+                if trouble := TROUBLES.get(segment.state):
                     period = (segment.started, segment.ended)
                     save_alert(
                         history,
-                        Alert(segment.id, source, trouble, *period, TROUBLES[trouble], 1, True),
+                        Alert(segment.id, source, trouble, *period, REASONS[trouble], 1, True),
                     )
-                if kind == "down":
-                    outage = (segment.id, source, *span, TROUBLES["down"])
+                if trouble == "down":
+                    outage = (segment.id, source, *span, REASONS["down"])
                     history.execute("INSERT INTO outages VALUES (?, ?, ?, ?, ?)", outage)
                 else:
                     insert_segment(history, segment, MODEL, segment.id, span)
@@ -61,23 +61,23 @@ def write_demo_history(path: Path, now: float, sound: bytes) -> None:
     history.clips.add([Clip(s.id, s.source, 0, 0, sound, b"") for s in heard], 1e9)
 
 
-def _programme(source: str, now: float, chance: random.Random) -> Iterator[Segment]:
-    """The state `warming` stands for an outage."""
+def _programme(source: str, now: float, rng: random.Random) -> Iterator[Segment]:
+    """Yield a station's random segments. A segment in the state `warming` stands for an outage."""
     start, end = (datetime.fromtimestamp(time, UTC) for time in (now - DAYS * DAY_S, now))
     last_played: dict[str | None, datetime] = {}
     while start < end:
         local = start.astimezone()
-        genre, _, style = chance.choice(
-            STATIONS[source][not 6 <= local.hour < 19].split()
-        ).partition("/")
-        number = int(SONGS * chance.random() ** 1.5) + 1
+        genre, _, style = rng.choice(STATIONS[source][not 6 <= local.hour < 19].split()).partition(
+            "/"
+        )
+        number = int(SONGS * rng.random() ** 1.5) + 1
         title = (
             f"{(style or genre).replace('_', ' ').title()} Act {number % 17 + 1} - Song {number}"
         )
         if last_played.get(title, start - timedelta(1)) > start - timedelta(hours=2):
             continue
         song = random.Random(title)
-        state, seconds = _what_comes(local, chance, song.uniform(170, 290))
+        state, seconds = _next_segment(local, rng, song.uniform(170, 290))
         until, id = min(start + timedelta(seconds=seconds), end), new_id(start.timestamp())
         if state == "music":
             last_played[title], confidence = start, round(1 - 0.75 * song.random() ** 4, 3)
@@ -90,12 +90,13 @@ def _programme(source: str, now: float, chance: random.Random) -> Iterator[Segme
         start = until
 
 
-def _what_comes(local: datetime, chance: random.Random, song_s: float) -> tuple[State, float]:
-    luck, breakfast = chance.random(), 6 <= local.hour < 10 and local.weekday() < 5
-    if luck < 0.0008:
-        return chance.choice(["warming", "warming", "silence"]), chance.uniform(120, 3000)
+def _next_segment(local: datetime, rng: random.Random, song_s: float) -> tuple[State, float]:
+    """Choose the state and the length in seconds of what a station plays at the time `local`."""
+    draw, breakfast = rng.random(), 6 <= local.hour < 10 and local.weekday() < 5
+    if draw < 0.0008:
+        return rng.choice(["warming", "warming", "silence"]), rng.uniform(120, 3000)
     if 6 <= local.hour < 22 and local.minute < 3:
         return "speech", 200
-    if luck < (0.42 if breakfast else 0.2 if 6 <= local.hour < 20 else 0.04):
-        return "speech", chance.uniform(25, 260 if breakfast else 110)
+    if draw < (0.42 if breakfast else 0.2 if 6 <= local.hour < 20 else 0.04):
+        return "speech", rng.uniform(25, 260 if breakfast else 110)
     return "music", song_s

@@ -1,7 +1,8 @@
-"""`History`, which owns the history's connections, its transactions and its side files."""
+"""The `History` class, which owns a history's connections, transactions and side files."""
 
 import os
 import sqlite3
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -17,7 +18,7 @@ from . import schema
 from .clips import Clips
 from .locks import Claims, SharedLock
 from .model_versions import ModelVersions
-from .side_files import BUSY_TIMEOUT_S, create_private, file_error, has_room
+from .side_files import BUSY_TIMEOUT_S, create_private, file_error, free_bytes
 from .stations import Stations
 
 FIRST_PRIVATE_VERSION = 3  # earlier histories were made readable by every user
@@ -52,6 +53,7 @@ class HistorySettings(Settings, frozen=True):
 
     @property
     def file(self) -> Path:
+        """Return the history's path: the configured path, or else the default."""
         return Path(self.path) if self.path else default_path()
 
     @property
@@ -93,7 +95,7 @@ class History:
         """
         require_history(path)
         # SQLite creates its log even to read, unless it is told that nothing is writing.
-        can_create_log = os.access(path.parent, os.W_OK) and has_room(path, EMPTY_LOG_BYTES)
+        can_create_log = os.access(path.parent, os.W_OK) and free_bytes(path) >= EMPTY_LOG_BYTES
         has_log = any(os.path.exists(f"{path}-{kind}") for kind in ("wal", "journal"))
         history, immutable = cls(path), not (can_create_log or has_log)
         with history._explaining("read"), history._connected(f"mode=rw&immutable={immutable:d}"):
@@ -136,10 +138,12 @@ class History:
 
     @property
     def clips(self) -> Clips:
+        """Return the side file that holds the segments' audio clips."""
         return Clips(self.path)
 
     @property
     def model_versions(self) -> ModelVersions:
+        """Return the side file that holds the models that have learned from corrections."""
         return ModelVersions(self.path)
 
     def stations(self, config: Path | None) -> Stations:
@@ -150,9 +154,7 @@ class History:
     def transaction(self) -> Iterator[Self]:
         """Run one transaction on a writer. Reopens the path first if the file was moved away."""
         if _inode(self.path) != self._inode:  # writes to a deleted file would succeed, and be lost
-            with suppress(sqlite3.Error):  # empty the log into the file, wherever that is now
-                self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            self._connection.close()
+            self._close_moved_file()
             self._open_for_writing()
         with self._write_transaction():
             yield self
@@ -195,14 +197,13 @@ class History:
         """
         with self._explaining("write"):
             needed_bytes = 2 * self.path.stat().st_size  # for a temporary copy, and for the log
-            if can_rebuild := has_room(self.path, needed_bytes):
+            if can_rebuild := free_bytes(self.path) >= needed_bytes:
                 self.execute("PRAGMA auto_vacuum = INCREMENTAL")
                 self.execute("VACUUM")
-            self._checkpoint()
-            is_busy, _, _ = self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            is_log_clear = self._clear_log()
         if not can_rebuild:
             return f"there is no room to rewrite {self.path}: free {needed_bytes / 1e6:,.1f} MB"
-        return f"another program is still reading {self.path}: close it" if is_busy else None
+        return None if is_log_clear else f"another program is still reading {self.path}: close it"
 
     def _open_for_writing(self) -> None:
         """Create or migrate the database, which also proves that it can be written."""
@@ -241,17 +242,49 @@ class History:
             self.execute("BEGIN IMMEDIATE")
             yield self._version()
 
-    def _checkpoint(self) -> None:
+    def _checkpoint(self) -> bool:
         """Copy the write-ahead log into the file, in case the file is copied without its log.
 
         Before version 3.51.3, SQLite can corrupt the file if one connection starts a checkpoint
         just as another commits (the "WAL-reset bug"). So automatic checkpoints are off, and this
         one runs while a second connection holds the write lock. If another writer holds that
-        lock, the log keeps everything until the next attempt.
+        lock, the log keeps everything until the next attempt. Returns whether all was copied.
         """
         with suppress(sqlite3.Error), closing(_connect(self.path, "mode=rw", timeout_s=0)) as lock:
             lock.execute("BEGIN IMMEDIATE")
-            self.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            is_busy, pages, copied = self.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+            return not is_busy and copied == pages
+        return False
+
+    def _clear_log(self) -> bool:
+        """Remove all earlier pages from the log. Returns False if a reader still needs them.
+
+        A TRUNCATE checkpoint would do this, but it goes on without the write lock if another
+        writer keeps that lock, which `_checkpoint` explains is unsafe. Instead, the first write
+        after a full checkpoint starts the log again, and the size limit cuts off the rest.
+        """
+        self.execute("PRAGMA journal_size_limit = 0")
+        (page_bytes,) = self.execute("PRAGMA page_size").fetchone()
+        deadline = time.monotonic() + BUSY_TIMEOUT_S
+        while time.monotonic() < deadline:
+            if self._checkpoint():
+                with self._write_transaction() as version:
+                    self.execute(f"PRAGMA user_version = {version}")  # writes only the first page
+                if Path(f"{self.path.resolve()}-wal").stat().st_size < 2 * page_bytes:
+                    return True
+            time.sleep(0.05)
+        return False
+
+    def _close_moved_file(self) -> None:
+        """Empty the log into a file that was moved or deleted, and disconnect from that file.
+
+        `_checkpoint` cannot open its second connection without the file's name. For the same reason
+        no new writer can arrive, so it is enough to wait for any present writer to finish.
+        """
+        with suppress(sqlite3.Error):
+            self._connection.executescript("BEGIN IMMEDIATE; ROLLBACK")
+            self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self._connection.close()
 
     def _version(self) -> int:
         """Return the schema version, or 0 for a new file. Refuses a foreign or a newer file."""

@@ -1,4 +1,8 @@
-"""The models that corrections have taught, in a file of their own beside the history."""
+"""Stores the model versions that have learned from corrections, in a side file of the history.
+
+A base model's id is a bundled model's name, or the digest of a model file. The stored format calls
+that id `pupil`, and a model version `lesson`.
+"""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +13,7 @@ from .records import Comparison
 from .side_files import SideFile
 
 VERSION = 1
-KEPT = 3  # of each model's latest, beside the one in use
+KEPT_VERSIONS = 3  # the latest of each base model, in addition to its active version
 _SCHEMA = f"""
     PRAGMA auto_vacuum = FULL;
     CREATE TABLE IF NOT EXISTS lessons (
@@ -29,64 +33,78 @@ _FILE = SideFile(
 
 
 class ModelVersion(msgspec.Struct, frozen=True):
+    """The facts about one model that was trained from a base model and the owner's corrections."""
+
     made: float  # Unix time
     learned: list[int]  # the corrections' numbers
-    left_out: list[str]  # in words
+    left_out: list[str]  # sentences that say which corrections were not used, and why
     comparison: Comparison
 
 
 class Task(msgspec.Struct, frozen=True):
-    history: bytes  # its path
-    base: bytes  # model files
-    present: bytes
-    learned: list[int]  # by the present one
+    """A request to the training process to teach a base model the history's corrections."""
+
+    history: bytes  # the history's path
+    base: bytes  # the content of the base model's file
+    present: bytes  # the content of the active model's file
+    learned: list[int]  # the numbers of the corrections that the active model has learned
 
 
 class Result(msgspec.Struct, frozen=True):
+    """The training process's reply: a new model version and its file, or the reason for none."""
+
     model_version: ModelVersion | None = None
-    content: bytes = b""
+    content: bytes = b""  # of the new model's file
     refusal: str | None = None
 
 
 class Kept(NamedTuple):
+    """A stored model version, with its file's digest and whether it is the active version."""
+
     digest: str
     in_use: bool
     model_version: ModelVersion
 
 
 class ModelVersions:
-    """Every method raises GenrestreamError. Only `add` makes the file."""
+    """The side file that holds a history's model versions.
+
+    Only `add` creates the file. Every method raises GenrestreamError if the file cannot be used.
+    """
 
     def __init__(self, history: Path) -> None:
         self.path = history.with_name(f"{history.name}-lessons")
 
     def of(self, base_model_id: str) -> list[Kept]:
-        """The newest first."""
+        """Return the stored versions of a base model, newest first."""
         query = "SELECT digest, in_use, lesson FROM lessons WHERE pupil = ? ORDER BY number DESC"
         with _FILE.transaction(self.path) as connection:
             return [
-                Kept(digest, bool(in_use), msgspec.msgpack.decode(model_version, type=ModelVersion))
-                for digest, in_use, model_version in connection.execute(query, [base_model_id])
+                Kept(digest, bool(in_use), msgspec.msgpack.decode(packed, type=ModelVersion))
+                for digest, in_use, packed in connection.execute(query, [base_model_id])
             ]
 
     def count_taught_by(self, corrections: set[int]) -> int:
-        """Return how many of the models have learned from any of those corrections."""
+        """Return how many stored versions have learned any of the given correction numbers."""
         with _FILE.transaction(self.path) as connection:
             rows = connection.execute("SELECT lesson FROM lessons")
             versions = [msgspec.msgpack.decode(packed, type=ModelVersion) for (packed,) in rows]
         return sum(not corrections.isdisjoint(version.learned) for version in versions)
 
     def content(self, base_model_id: str, digest: str | None = None) -> bytes | None:
-        """Without a digest, of the one in use."""
+        """Return the model file of the version `digest`, or by default of the active version.
+
+        Returns None if there is no such version.
+        """
         query = "SELECT content FROM lessons WHERE pupil = ? AND coalesce(digest = ?, in_use)"
         with _FILE.transaction(self.path) as connection:
-            return next(
-                (bytes(own) for (own,) in connection.execute(query, (base_model_id, digest))), None
-            )
+            row = connection.execute(query, (base_model_id, digest)).fetchone()
+            return bytes(row[0]) if row else None
 
     def add(
         self, base_model_id: str, digest: str, model_version: ModelVersion, content: bytes
     ) -> None:
+        """Store a new version without activating it, and delete the oldest inactive versions."""
         with _FILE.transaction(self.path, create=True) as connection:
             connection.execute(
                 "REPLACE INTO lessons VALUES (NULL, ?1, ?2, EXISTS "
@@ -96,11 +114,11 @@ class ModelVersions:
             connection.execute(
                 "DELETE FROM lessons WHERE pupil = ?1 AND NOT in_use AND number NOT IN "
                 "(SELECT number FROM lessons WHERE pupil = ?1 ORDER BY number DESC LIMIT ?2)",
-                (base_model_id, KEPT),
+                (base_model_id, KEPT_VERSIONS),
             )
 
     def inherit(self, base_model_id: str, earlier: str) -> None:
-        """Give a model that was never taught the version that another model has in use."""
+        """Copy the active version of the base model `earlier` to a base model that has none."""
         with _FILE.transaction(self.path) as connection:
             connection.execute(
                 "INSERT INTO lessons SELECT NULL, ?1, digest, 1, lesson, content FROM lessons "
@@ -110,7 +128,7 @@ class ModelVersions:
             )
 
     def use(self, base_model_id: str, digest: str | None) -> None:
-        """With None, the model goes back to what it was without corrections."""
+        """Make the version `digest` the active version. With None, use the base model itself."""
         with _FILE.transaction(self.path) as connection:
             query = "UPDATE lessons SET in_use = digest IS ? WHERE pupil = ?"
             connection.execute(query, (digest, base_model_id))

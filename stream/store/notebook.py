@@ -1,4 +1,4 @@
-"""All that `learn` has heard so far, in a file beside the model, so that it can resume."""
+"""Stores the progress of `genrestream learn` in a file beside the model, so that it can resume."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,20 +26,27 @@ _FILE = SideFile(
 
 
 class Notes(msgspec.Struct):
+    """The state of a `learn` run, apart from the tracks that it has collected."""
+
     recipe: str | None = None
-    seconds: float = 0.0  # that it has listened for
-    found: dict[str, dict[str, str]] = {}  # in the directory: for each tag, names by URL
-    played: set[str] = set()  # the ids of recordings
+    seconds: float = 0.0  # spent listening so far
+    found: dict[str, dict[str, str]] = {}  # from the radio directory: names by tag and URL
+    played: set[str] = set()  # the ids of the recordings that were analysed
 
 
 class NotedTrack(NamedTuple):
+    """A track that `learn` has heard on a station, with its descriptor windows."""
+
     station: str
     artist: str
     windows: list[Window]
 
 
 class Notebook:
-    """Every method raises GenrestreamError."""
+    """The file in which `learn` keeps its state and its tracks for one model.
+
+    Every method raises GenrestreamError if the file cannot be used.
+    """
 
     def __init__(self, model: Path) -> None:
         self.path = model.with_name(f"{model.name}-heard")
@@ -48,6 +55,7 @@ class Notebook:
             self.notes = msgspec.json.decode(found[0], type=Notes) if found else Notes()
 
     def save_notes(self) -> None:
+        """Write the present value of `self.notes` to the file."""
         with _FILE.transaction(self.path, create=True) as connection:
             value = msgspec.json.encode(self.notes)
             connection.execute("REPLACE INTO notes VALUES ('run', ?)", [value])
@@ -58,6 +66,7 @@ class Notebook:
             connection.execute("INSERT INTO tracks VALUES (NULL, ?, ?, ?)", row)
 
     def entries(self) -> Iterator[NotedTrack]:
+        """Yield the stored tracks in the order in which they were added."""
         query = "SELECT station, artist, windows FROM tracks ORDER BY number"
         with _FILE.transaction(self.path) as connection:
             for station, artist, windows in connection.execute(query):

@@ -51,6 +51,8 @@ class ModelName(NamedTuple):
 
 
 class Row(NamedTuple):
+    """A segment as it is read from the history, with any correction by the owner applied."""
+
     source: str
     started: float  # Unix time
     ended: float
@@ -68,10 +70,10 @@ class Row(NamedTuple):
     advert: bool = False
     signature: bytes | None = None
     superseded: bool = False  # the clock was set back, and a newer row has its time too
-    slogan: bool = False  # its title names no song
-    corrected: Literal["owner", "song"] | None = None  # itself, or an earlier play of its song
-    change: str | None = None  # of that correction
-    original: "Row | None" = None  # as the model labelled it
+    slogan: bool = False  # the title is a station's slogan or a show's name, not a song's
+    corrected: Literal["owner", "song"] | None = None  # "song": by way of an earlier play
+    change: str | None = None  # the id of the change that made that correction
+    original: "Row | None" = None  # the same row before the correction
 
     @property
     def seconds(self) -> float:
@@ -79,10 +81,15 @@ class Row(NamedTuple):
 
     @property
     def sound(self) -> StoredSound:
+        """Return the tempo, key, uncorrected genre and signature, for comparing two plays."""
         return StoredSound(self.bpm, self.key, (self.original or self).genre, self.signature)
 
     def as_marked(self) -> "Row":
-        """An advert counts as neither music nor talk, whatever it sounded like."""
+        """Return the row with the state `advert` and no genre or title if it is an advert.
+
+        An advert counts as neither music nor talk, whatever it sounded like. Any other row is
+        returned unchanged.
+        """
         if not self.advert:
             return self
         marked = Row(
@@ -93,8 +100,9 @@ class Row(NamedTuple):
         )
 
     def within(self, since: float, until: float) -> "Row":
+        """Return the row with its times cut to the period from `since` to `until`."""
         start = max(self.started, since)
-        # Version 1 could end a row before its start.
+        # In a history of version 1, a row can end before it starts.
         return self._replace(started=start, ended=max(min(self.ended, until), start))
 
 

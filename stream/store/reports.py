@@ -1,15 +1,14 @@
-"""How a source's time divides, for the command line and the web alike.
+"""Computes reports of how a source's time divides among labels, and formats them as JSON and CSV.
 
-A source's day, packed into one value: a month of hundreds of stations has millions of rows.
-
-Rows and reports as JSON and as CSV. `history` prints the same ones that the web serves.
+The command `history` and the web serve the same reports. A month of hundreds of stations has
+millions of rows, so each finished day is packed into one value and cached in the table `days`.
 """
 
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import compress, islice
+from itertools import chain, compress, islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -22,53 +21,53 @@ from .history import History
 from .records import Row
 from .rows import is_placeholder, next_day_with_rows, outages_between, rows_of_day
 from .schema import DAY_S
-from .songs import LEAST_PLAY_S, plays
+from .songs import LEAST_PLAY_S, plays_by_title
 
 OFF_AIR = "off air"
 NOT_MONITORED = "not monitored"
 TIME, CODE = np.dtype("<f8"), np.dtype("<u4")
+LEAST_S = 1e-3  # a smaller total is only a rounding error
+SEGMENT_COLUMNS = (
+    *("source", "started", "ended", "seconds", "label", "state", "genre", "confidence", "sure"),
+    *("title", "id", "model", "style", "style_sure", "bpm", "key"),
+    *("corrected", "original", "original_confidence"),
+)
+SHARE_COLUMNS = ("source", "label", "seconds", "share")
+PERIOD_COLUMNS = (*SHARE_COLUMNS, "period", "since", "until", "music", "talk", "monitored")
+TITLE_COLUMNS = ("title", "plays")
 
 Kind = tuple[str, str, str | None]  # a state, a label and any style that is sure
-UNSEEN: Kind = (NOT_MONITORED, NOT_MONITORED, None)
+UNMONITORED: Kind = (NOT_MONITORED, NOT_MONITORED, None)
 DOWN: Kind = (OFF_AIR, OFF_AIR, None)
 
 
-class Day(NamedTuple):
-    """Stretches that follow each other without a gap. The last is UNSEEN, and never ends."""
+class _PackedDay(NamedTuple):
+    """One UTC day of one source, as intervals that follow each other without a gap.
 
-    starts: bytes  # of TIME
-    codes: bytes  # of CODE: each stretch's place in `kinds`
+    The last interval is UNMONITORED, and has no end.
+    """
+
+    starts: bytes  # an array of TIME
+    codes: bytes  # an array of CODE: each interval's index in `kinds`
     kinds: list[Kind]
-    play_times: bytes  # of TIME
-    titles: list[str]
+    play_times: bytes  # an array of TIME: the start of each play of a song
+    titles: list[str]  # one for each of those plays
 
 
-_decode = msgspec.msgpack.Decoder(Day).decode
-
-
-def days_between(history: History, source: str, since: float, until: float) -> Iterator[Day]:
-    query = "SELECT packed FROM days WHERE source = ? AND day = ? AND packed IS NOT NULL"
-    day = int(since // DAY_S)
-    while day * DAY_S < until:
-        if packed := history.execute(query, (source, day)).fetchone():
-            yield _decode(packed[0])
-        elif (filled := next_day_with_rows(history, source, day * DAY_S, until)) == day:
-            yield _summarise(history, source, day)
-        elif filled is None:
-            return
-        else:
-            day = filled - 1
-        day += 1
+_decode = msgspec.msgpack.Decoder(_PackedDay).decode
 
 
 def pack_days(history: History, now: float, budget_s: float) -> bool:
-    """Pack the newest of the finished days that need it. Returns whether any are left."""
+    """Cache the finished days that have changed, newest first, for about `budget_s` seconds.
+
+    Call this within a transaction. Returns whether any such days are left.
+    """
     deadline = time.monotonic() + budget_s
     query = "SELECT source, day FROM days WHERE packed IS NULL AND day < ? ORDER BY day DESC"
     while stale := history.execute(f"{query} LIMIT 1", [now // DAY_S]).fetchone():
         if time.monotonic() > deadline:
             return True
-        if any((day := _summarise(history, *stale)).codes):
+        if any((day := _compute_day(history, *stale)).codes):
             packed = msgspec.msgpack.encode(day)
             history.execute("REPLACE INTO days VALUES (?, ?, ?)", (*stale, packed))
         else:
@@ -76,59 +75,37 @@ def pack_days(history: History, now: float, budget_s: float) -> bool:
     return False
 
 
-def _summarise(history: History, source: str, day: int) -> Day:
-    opens, closes = day * DAY_S, (day + 1) * DAY_S
-    rows = rows_of_day(history, source, day)
-    # Each span is painted over those before it. Audio covers an outage, a row covers one that it
-    # has superseded, and otherwise the first of two overlapping rows covers the second.
-    painted = sorted(rows, key=lambda row: (not row.superseded, -row.started))
-    spans = [(o.started, o.ended, DOWN) for o in outages_between(history, source, opens, closes)]
-    spans += [(r.started, r.ended, (r.state, label(r), sure_style(r))) for r in painted]
-    times = np.array([span[:2] for span in spans], TIME).clip(opens, closes)
-    starts = np.unique(np.append(times, [opens, closes]))
-    codes, kinds = np.zeros(len(starts), CODE), {UNSEEN: 0}
-    for (first, last), (_, _, kind) in zip(starts.searchsorted(times).tolist(), spans, strict=True):
-        codes[first:last] = kinds.setdefault(kind, len(kinds))
-    played = [
-        play
-        for own in plays(row._replace(title=None) if row.slogan else row for row in rows).values()
-        for play in own
-        if play.started >= opens and play.music_s >= LEAST_PLAY_S
-    ]
-    play_times = np.array([play.started for play in played], TIME).tobytes()
-    return Day(starts.tobytes(), codes.tobytes(), [*kinds], play_times, [p.title for p in played])
-
-
-LEAST_S = 1e-3
-
-
 class Report(NamedTuple):
-    """One period. Shares are of the time that was monitored."""
+    """The seconds that each label and style took in one period."""
 
-    seconds: dict[str, float]  # of each label, longest first
-    styles: dict[str, float]  # the same of those that were sure
+    seconds: dict[str, float]  # for each label, longest first
+    styles: dict[str, float]  # for each style that was sure, longest first
     music_s: float  # sure or not
     talk_s: float
     not_monitored_s: float
 
     @classmethod
     def of(cls, kinds: list[Kind], seconds: Doubles) -> "Report":
+        """Add up a report from the number of seconds of each kind."""
         states, labels, styles = (defaultdict[str, float](float) for _ in range(3))
-        for (state, name, style), own in zip(kinds, seconds.tolist(), strict=True):
-            if own > LEAST_S:
-                states[state] += own
-                labels[name] += own * (state != NOT_MONITORED)
-                styles[style or ""] += own * bool(style)
-        music_s, talk_s, unseen_s = (states[s] for s in ("music", "speech", NOT_MONITORED))
-        return cls(_longest_first(labels), _longest_first(styles), music_s, talk_s, unseen_s)
+        for (state, name, style), kind_s in zip(kinds, seconds.tolist(), strict=True):
+            if kind_s > LEAST_S:
+                states[state] += kind_s
+                labels[name] += kind_s * (state != NOT_MONITORED)
+                styles[style or ""] += kind_s * bool(style)
+        music_s, talk_s, unmonitored_s = (states[s] for s in ("music", "speech", NOT_MONITORED))
+        return cls(_longest_first(labels), _longest_first(styles), music_s, talk_s, unmonitored_s)
 
     @property
     def monitored_s(self) -> float:
+        """Return the seconds for which the source was listened to, including its outages."""
         return sum(self.seconds.values())
 
 
 @dataclass
 class Sheet:
+    """A table of seconds, with a row for each period and a column for each kind of content."""
+
     periods: list[Period]
     kinds: list[Kind]
     seconds: Doubles  # shaped (periods, kinds)
@@ -138,24 +115,28 @@ class Sheet:
             yield period, Report.of(self.kinds, seconds)
 
     def total(self) -> Report:
+        """Return the report of all periods together."""
         return Report.of(self.kinds, self.seconds.sum(axis=0))
 
 
 def tally(
     history: History, source: str, division: Division, plays: Counter[str] | None = None
 ) -> Sheet:
-    """It also counts the source's songs into `plays`."""
+    """Return the seconds that a source spent on each kind of content, in each period of `division`.
+
+    If `plays` is given, each play of a song is also counted there under its title.
+    """
     since, until = division.starts[0], division.periods[-1].until
-    kinds = {UNSEEN: 0}
+    kinds = {UNMONITORED: 0}
     starts, codes = [np.array([-np.inf])], [np.zeros(1, np.intp)]
-    for day in days_between(history, source, since, until):
+    for day in _days_between(history, source, since, until):
         columns = np.array([kinds.setdefault(kind, len(kinds)) for kind in day.kinds])
         starts.append(np.frombuffer(day.starts, TIME))
         codes.append(columns[np.frombuffer(day.codes, CODE)])
         if plays is not None:
             times = np.frombuffer(day.play_times, TIME)
             plays.update(compress(day.titles, ((times >= since) & (times < until)).tolist()))
-    # Cut the stretches where a piece starts, so that each part lies in one of each.
+    # Cut the intervals where a piece of the division starts, so that no part spans two pieces.
     all_starts, all_codes = np.concatenate(starts), np.concatenate(codes)
     after = all_starts.searchsorted(division.starts, "right")
     parts = np.insert(all_starts, after, division.starts).clip(since, until)
@@ -168,7 +149,10 @@ def tally(
 
 
 def together(sheets: Iterable[Sheet]) -> Sheet:
-    """Periods of one name are added up, so each station counts by its own clock."""
+    """Add up the sheets of several sources into one sheet.
+
+    Periods are matched by name, so each station counts in its own time zone.
+    """
     sheets = sorted(sheets, key=lambda sheet: -len(sheet.periods))
     periods = {period.name: period for sheet in sheets for period in sheet.periods}
     rows = {name: row for row, name in enumerate(periods)}
@@ -181,7 +165,10 @@ def together(sheets: Iterable[Sheet]) -> Sheet:
 
 
 def most_played(history: History, plays: Counter[str], count: int) -> list[tuple[str, int]]:
-    """Spellings that differ only in case are one title, and placeholders are left out."""
+    """Return the `count` most played songs' titles, each with its number of plays.
+
+    Spellings that differ only in case are one title, and placeholder titles are left out.
+    """
     merged, spelling = Counter[str](), dict[str, str]()
     for title, times in plays.items():
         merged[spelling.setdefault(title.casefold(), title)] += times
@@ -189,21 +176,8 @@ def most_played(history: History, plays: Counter[str], count: int) -> list[tuple
     return list(islice(songs, count))
 
 
-def _longest_first(seconds: dict[str, float]) -> dict[str, float]:
-    return {name: own for name, own in sorted(seconds.items(), key=lambda x: -x[1]) if own}
-
-
-SEGMENT_COLUMNS = (
-    *("source", "started", "ended", "seconds", "label", "state", "genre", "confidence", "sure"),
-    *("title", "id", "model", "style", "style_sure", "bpm", "key"),
-    *("corrected", "original", "original_confidence"),
-)
-SHARE_COLUMNS = ("source", "label", "seconds", "share")
-PERIOD_COLUMNS = (*SHARE_COLUMNS, "period", "since", "until", "music", "talk", "monitored")
-TITLE_COLUMNS = ("title", "plays")
-
-
 def segment_object(row: Row, calendar: Calendar) -> dict[str, Any]:
+    """Return a segment as a JSON object, with its times in the calendar's time zone."""
     cells = row._asdict() | {
         "started": calendar.iso(row.started),
         "ended": calendar.iso(row.ended),
@@ -218,6 +192,7 @@ def segment_object(row: Row, calendar: Calendar) -> dict[str, Any]:
 
 
 def figures(report: Report) -> dict[str, Any]:
+    """Return a report's seconds and shares as a JSON object. Shares are of the monitored time."""
     monitored_s = report.monitored_s
     monitored = monitored_s / (monitored_s + report.not_monitored_s or 1)
 
@@ -229,7 +204,7 @@ def figures(report: Report) -> dict[str, Any]:
         "styles": {name: part(seconds) for name, seconds in report.styles.items()},
         "music": part(report.music_s),
         "talk": part(report.talk_s),
-        "monitored": max(round(monitored, 4), 0.0001 * bool(monitored)),  # 0 is none at all
+        "monitored": max(round(monitored, 4), 0.0001 * bool(monitored)),  # 0 only if none was
         "not_monitored_seconds": round(report.not_monitored_s, 1),
     }
 
@@ -237,6 +212,7 @@ def figures(report: Report) -> dict[str, Any]:
 def report_object(
     source: str, period: Period, report: Report, calendar: Calendar
 ) -> dict[str, Any]:
+    """Return one source's report for one period as a JSON object."""
     return {
         "source": source,
         **({"period": period.name} if period.name else {}),
@@ -247,15 +223,67 @@ def report_object(
 
 
 def share_rows(report: dict[str, Any]) -> Iterator[tuple[object, ...]]:
-    """Of a `report_object`."""
-    for name, own in report["shares"].items():
-        yield report["source"], name, own["seconds"], own["share"]
+    """Yield a CSV row of SHARE_COLUMNS for each label in the result of `report_object`."""
+    for name, part in report["shares"].items():
+        yield report["source"], name, part["seconds"], part["share"]
 
 
 def period_rows(report: dict[str, Any]) -> Iterator[tuple[object, ...]]:
-    """The same with its period, which has a row even if none of it was monitored."""
-    unseen_s = report["not_monitored_seconds"]
-    unseen = [(report["source"], NOT_MONITORED, unseen_s, None)] * bool(unseen_s)
+    """Return a CSV row of PERIOD_COLUMNS for each label in the result of `report_object`.
+
+    Time that was not monitored gets a row too, so that no period is missing.
+    """
+    unmonitored_s = report["not_monitored_seconds"]
+    unmonitored = [(report["source"], NOT_MONITORED, unmonitored_s, None)] * bool(unmonitored_s)
     period = (report.get("period", ""), report["since"], report["until"])
     overall = (report["music"]["share"], report["talk"]["share"], report["monitored"])
-    return ((*row, *period, *overall) for row in [*share_rows(report), *unseen])
+    return ((*row, *period, *overall) for row in [*share_rows(report), *unmonitored])
+
+
+def _days_between(
+    history: History, source: str, since: float, until: float
+) -> Iterator[_PackedDay]:
+    """Yield each day of a period that has rows. A day that is not cached is computed."""
+    query = "SELECT packed FROM days WHERE source = ? AND day = ? AND packed IS NOT NULL"
+    day = int(since // DAY_S)
+    while day * DAY_S < until:
+        if packed := history.execute(query, (source, day)).fetchone():
+            yield _decode(packed[0])
+        elif (filled := next_day_with_rows(history, source, day * DAY_S, until)) == day:
+            yield _compute_day(history, source, day)
+        elif filled is None:
+            return
+        else:
+            day = filled - 1
+        day += 1
+
+
+def _compute_day(history: History, source: str, day: int) -> _PackedDay:
+    opens, closes = day * DAY_S, (day + 1) * DAY_S
+    rows = rows_of_day(history, source, day)
+    # Where spans overlap, the last in this list counts. So a segment counts instead of an outage
+    # or of a superseded segment, and otherwise the earlier of two segments counts.
+    by_priority = sorted(rows, key=lambda row: (not row.superseded, -row.started))
+    spans = [(o.started, o.ended, DOWN) for o in outages_between(history, source, opens, closes)]
+    spans += [(r.started, r.ended, (r.state, label(r), sure_style(r))) for r in by_priority]
+    times = np.array([span[:2] for span in spans], TIME).clip(opens, closes)
+    starts = np.unique(np.append(times, [opens, closes]))
+    codes, kinds = np.zeros(len(starts), CODE), {UNMONITORED: 0}
+    for (first, last), (_, _, kind) in zip(starts.searchsorted(times).tolist(), spans, strict=True):
+        codes[first:last] = kinds.setdefault(kind, len(kinds))
+    songs = plays_by_title(row._replace(title=None) if row.slogan else row for row in rows)
+    played = [
+        play
+        for play in chain.from_iterable(songs.values())
+        if play.started >= opens and play.music_s >= LEAST_PLAY_S
+    ]
+    play_times = np.array([play.started for play in played], TIME).tobytes()
+    return _PackedDay(
+        starts.tobytes(), codes.tobytes(), [*kinds], play_times, [p.title for p in played]
+    )
+
+
+def _longest_first(seconds: dict[str, float]) -> dict[str, float]:
+    return {
+        name: total for name, total in sorted(seconds.items(), key=lambda item: -item[1]) if total
+    }

@@ -36,22 +36,22 @@ from .locks import exclusive_lock, require_unused, unfinished_restore
 from .stations import reassign_stations
 
 SQLITE_SIGNATURE = b"SQLite format 3\0"
-SMALLEST_PAGE_BYTES = 512  # so a whole database is a multiple of this
-# SQLite applies these to whichever file has the database's name, so they must leave with theirs.
+SMALLEST_PAGE_BYTES = 512  # the size of a complete database is a multiple of this
+# SQLite applies these logs to any file with the database's name, so they must move with it.
 LOG_SUFFIXES = ("-wal", "-shm", "-journal")
 
 
 @dataclass
 class Restore:
-    """A backup that has been unpacked and checked, and the places that its files will take."""
+    """A backup that has been unpacked and checked, and the paths to which its files will move."""
 
     folder: Path  # holds the files, under their names in a backup
     manifest: BackupManifest | None  # a plain copy has none
     history: Path
-    places: dict[str, Path]  # by those names; a place for which there is no file is only cleared
+    places: dict[str, Path]  # by those names; a place without a new file is only cleared
 
     def changed_tokens(self, token_folder: Path) -> dict[str, Path]:
-        """The places of the backup's tokens that are missing from a folder, or differ there."""
+        """Return the token files in `token_folder` that a restore would add or change, by name."""
         places = {name: token_folder / name for name in TOKENS if self.has(name)}
         return {
             name: place
@@ -60,18 +60,19 @@ class Restore:
         }
 
     def has(self, name: str) -> bool:
+        """Return whether the backup has the member `name`."""
         return os.path.exists(self.folder / name)
 
     def displaced(self) -> list[Path]:
-        """The present files that `apply` moves aside, each database after its logs."""
+        """Return the present files that `apply` will move aside, each database after its logs."""
         suffixes = (*LOG_SUFFIXES, "")
         files = (Path(f"{place}{suffix}") for place in self.places.values() for suffix in suffixes)
         return [file for file in files if os.path.lexists(file)]
 
     def adopt_stations(self, config: Path | None) -> list[Path]:
-        """Untie the added stations from a configuration that has been left behind.
+        """Assign the backup's added stations to `config`, or to any daemon if the history moved.
 
-        Returns the other configurations here that keep some of the stations.
+        Returns the other configuration files on this machine that still own some of the stations.
         """
         has_moved = not self.manifest or self.manifest.history != os.fsencode(self.history)
         if self.has(STATIONS) and (config or has_moved):
@@ -79,7 +80,10 @@ class Restore:
         return []
 
     def apply(self) -> None:
-        """Exchange the files. If that is interrupted, a later restore carries on from there."""
+        """Move the present files aside, and put the backup's files in their places.
+
+        If this is interrupted, a later restore continues from there.
+        """
         new = {self.folder / name: place for name, place in self.places.items() if self.has(name)}
         for file, place in new.items():
             file.chmod(0o600)
@@ -98,7 +102,10 @@ class Restore:
             flush_folder(unfinished.parent)
 
     def _move_aside(self, folder: Path) -> None:
-        """The folder gets its lasting name only at the end, so no database loses its log."""
+        """Move the present files into `folder`, and then give the folder its final name.
+
+        The folder is renamed last, so that an interruption cannot separate a database from its log.
+        """
         for file in self.displaced():
             _make_private(folder)
             _move(file, _free_name(folder / file.name))
@@ -111,7 +118,10 @@ class Restore:
 
 @contextmanager
 def prepared_restore(backup: Path, history: Path) -> Iterator[Restore]:
-    """Unpack and check a backup, without changing anything. Raises GenrestreamError."""
+    """Unpack and check a backup without changing anything, and yield the `Restore` to apply.
+
+    Raises GenrestreamError, also for an OSError inside the `with` block.
+    """
     places = database_paths(history)
     real = places[HISTORY]
     try:
@@ -126,7 +136,7 @@ def prepared_restore(backup: Path, history: Path) -> Iterator[Restore]:
                 yield Restore(folder, manifest, real, places)
             else:
                 _copy_plain(backup, folder)
-                # It says nothing about the side files that it lacks, so the present ones stay.
+                # If a plain copy lacks a side file, the present side file stays.
                 places = {n: place for n, place in places.items() if os.path.exists(folder / n)}
                 yield Restore(folder, None, real, places)
     except DamagedError as error:
@@ -139,7 +149,7 @@ def prepared_restore(backup: Path, history: Path) -> Iterator[Restore]:
 
 
 def folders_set_aside(history: Path) -> list[Path]:
-    """The folders that hold what restores of this history have replaced, oldest first."""
+    """Return the folders that hold the files which restores have replaced, oldest first."""
     prefix = _aside_prefix(history)
     return sorted(path for path in history.parent.iterdir() if str(path).startswith(prefix))
 
@@ -158,7 +168,7 @@ def _check_files(backup: Path, history: Path) -> None:
 
 
 def _copy_plain(copy: Path, folder: Path) -> None:
-    """Copy it as a history is copied, with any log and side files that lie beside it."""
+    """Copy a plain SQLite history into `folder`, with any log and side files that lie beside it."""
     with copy.open("rb") as file:
         if file.read(len(SQLITE_SIGNATURE)) != SQLITE_SIGNATURE:
             raise GenrestreamError(
@@ -176,12 +186,13 @@ def _make_private(folder: Path) -> None:
 
 
 def _free_name(path: Path) -> Path:
+    """Return `path`, or `path` with a number added if that name is taken."""
     names = (Path(f"{path}.{number}") if number else path for number in count())
     return next(name for name in names if not os.path.lexists(name))
 
 
 def _move(source: Path, target: Path) -> None:
-    """Rename a file, or copy it if it goes to another disk, as a token may."""
+    """Rename a file, or copy it privately if it goes to another disk, as a token may."""
 
     def copy(*_: str) -> None:
         target.touch(0o600, exist_ok=False)

@@ -1,6 +1,7 @@
-"""The tables, as the steps that lead from an empty file to the present version.
+"""The history's tables, written as the migration steps from an empty file to the present version.
 
-A released step never changes: users' files have been through it.
+Never change a step that has been released, not even its comments: users' files have been through
+it.
 """
 
 import sqlite3
@@ -8,8 +9,8 @@ import sqlite3
 APPLICATION_ID = 0x47535452  # "GSTR"
 FOR_EVER = 1e18
 DAY_S = 86_400
-LONG_S = 3600  # the few rows longer than this have an index, so a period is found by its starts
-CONTEXT_S = 3600  # of the day before, which also decides what a day's titles are
+LONG_S = 3600  # only the few longer rows need an extra index; see `overlapping`
+CONTEXT_S = 3600  # of the previous day, which also counts in telling a day's songs from slogans
 
 _TO_VERSION_1 = f"""
 PRAGMA application_id = {APPLICATION_ID};
@@ -27,8 +28,12 @@ CREATE TABLE segments (
 """
 
 
-def _touching(table: str, rows: str) -> str:
-    """Triggers that note the `rows`, in terms of a changed ROW, as needing to be packed again."""
+def _unpacking_triggers(table: str, rows: str) -> str:
+    """Return SQL for triggers that clear the packed days which a change to `table` affects.
+
+    `rows` is SQL that gives each affected source, start and end. In it, ROW stands for the changed
+    row.
+    """
     changes = {"INSERT": ["NEW"], "UPDATE": ["OLD", "NEW"], "DELETE": ["OLD"]}
     return ";\n".join(
         f"CREATE TRIGGER {table}_{change.lower()} AFTER {change} ON {table} BEGIN "
@@ -38,8 +43,8 @@ def _touching(table: str, rows: str) -> str:
     )
 
 
-_ITSELF = "VALUES (ROW.source, ROW.started, ROW.ended)"
-_CORRECTED = """SELECT source, started, ended FROM segments
+_OWN_TIME = "VALUES (ROW.source, ROW.started, ROW.ended)"
+_CORRECTED_TIMES = """SELECT source, started, ended FROM segments
     WHERE id = ROW.segment OR (title = ROW.song COLLATE NOCASE AND started >= ROW.aired)"""
 
 _TO_VERSION_2 = f"""
@@ -119,9 +124,9 @@ CREATE TRIGGER unpack INSTEAD OF INSERT ON touched BEGIN
     WHERE source = NEW.source AND packed IS NOT NULL AND day BETWEEN
         CAST(NEW.started / {DAY_S} AS INTEGER)
         AND (max(NEW.started, NEW.ended) + {CONTEXT_S}) / {DAY_S}; END;
-{_touching("segments", _ITSELF)};
-{_touching("outages", _ITSELF)};
-{_touching("corrections", _CORRECTED)};
+{_unpacking_triggers("segments", _OWN_TIME)};
+{_unpacking_triggers("outages", _OWN_TIME)};
+{_unpacking_triggers("corrections", _CORRECTED_TIMES)};
 
 CREATE TABLE outbox (  -- in the order of rowid
     destination TEXT NOT NULL,  -- a hash, since its URL may hold a secret
@@ -173,7 +178,7 @@ CREATE TABLE forgotten (  -- so that a running daemon lets go of it, and does no
 STEPS = (_TO_VERSION_1, _TO_VERSION_2, _TO_VERSION_3)
 VERSION = len(STEPS)
 
-# Reading changes no file, so an older one is only made to look like the present version.
+# Reading must not change a file, so temporary views make an older schema look like the present one.
 _NO_CACHES = """
 CREATE TEMP TABLE days (source, day, packed);
 CREATE TEMP TABLE forgotten (source_hash, since, until);
@@ -201,7 +206,7 @@ AS_PRESENT_VERSION = {
 
 
 def migrate(connection: sqlite3.Connection, version: int) -> None:
-    """Take the remaining steps within the caller's transaction, so that all happen or none."""
+    """Migrate from `version` to the present version, within the caller's transaction."""
     for step in STEPS[version:]:
         for statement in step.split(";\n"):  # `executescript` would commit
             connection.execute(statement)
@@ -209,13 +214,17 @@ def migrate(connection: sqlite3.Connection, version: int) -> None:
 
 
 def overlapping(table: str, columns: str) -> str:
-    """A query for the rows of :source that reach into the period from :since to :until."""
+    """Return SQL that selects the rows of :source that overlap the period :since to :until.
+
+    A row of up to LONG_S must start shortly before the period or within it, so the index of starts
+    finds it. Longer rows are found through their own index.
+    """
     rows = f"SELECT {columns} FROM {table} WHERE source = :source"
     return f"""
         {rows} AND started >= :since - {LONG_S} AND started < :until
             AND (ended > :since OR started >= :since)
         UNION ALL
-        {rows} AND started IN (  -- asked for the columns too, SQLite would pass over the index
+        {rows} AND started IN (  -- if this also selected the columns, SQLite would skip the index
             SELECT started FROM {table} WHERE source = :source AND started < :since - {LONG_S}
                 AND ended - started > {LONG_S} AND ended > :since
         ) AND ended > :since

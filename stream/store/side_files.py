@@ -27,9 +27,9 @@ def file_error(cause: Exception, problem: str, remedy: str) -> GenrestreamError:
     return kind(f"{problem}: {getattr(cause, 'strerror', cause)}; {remedy}")
 
 
-def has_room(path: Path, size_bytes: float) -> bool:
-    """Return whether the disk that holds `path` has `size_bytes` free."""
-    return shutil.disk_usage(path).free >= size_bytes
+def free_bytes(path: Path) -> int:
+    """Return the free space on the disk that holds `path`."""
+    return shutil.disk_usage(path).free
 
 
 def create_private(path: Path) -> None:

@@ -1,7 +1,7 @@
-"""The stations that were added while a daemon ran.
+"""Stores the stations that were added through the API while a daemon ran.
 
-Their URLs may hold passwords, and a history is made to be shared. So they have a file of their
-own beside it, which only its owner can read.
+Their URLs may hold passwords, and a history is meant to be shared. So they are in a side file,
+which only its owner can read.
 """
 
 import json
@@ -25,23 +25,27 @@ _FILE = SideFile("stations", VERSION, _SCHEMA, "check its folder, or restore a b
 
 
 class Stations:
-    """Each one is a name and a table of a source's keys. Every method raises GenrestreamError."""
+    """The added stations of one daemon, which is identified by its configuration file.
+
+    A station is a name and a table of source settings. Every method raises GenrestreamError if the
+    file cannot be used.
+    """
 
     def __init__(self, history: Path, config: Path | None) -> None:
         self._config = _stored_path(config)
         self.path = history.with_name(f"{history.name}-stations")
 
     def all(self) -> dict[str, dict[str, Any]]:
-        """Those that belong to no other configuration, in the order in which they were added."""
-        if not os.path.exists(self.path):
-            return {}
-        with _FILE.transaction(self.path, create=True) as connection:
+        """Return the settings of this daemon's stations by name, in the order they were added."""
+        with _FILE.transaction(self.path) as connection:
             rows = connection.execute("SELECT name, settings, config FROM stations ORDER BY rowid")
-            return {name: dict(json.loads(text)) for name, text, of in rows if self._is_ours(of)}
+            return {
+                name: dict(json.loads(text)) for name, text, config in rows if self._is_ours(config)
+            }
 
     def put(self, name: str, settings: dict[str, Any]) -> None:
+        """Add or replace a station. Raises GenrestreamError if another daemon has that name."""
         with _FILE.transaction(self.path, create=True) as connection:
-            connection.execute("PRAGMA secure_delete = ON")
             known = connection.execute("SELECT config FROM stations WHERE name = ?", [name])
             if not all(self._is_ours(config) for (config,) in known):
                 raise GenrestreamError(
@@ -55,18 +59,19 @@ class Stations:
 
     def remove(self, name: str) -> None:
         with _FILE.transaction(self.path, create=True) as connection:
-            connection.execute("PRAGMA secure_delete = ON")
             connection.execute("DELETE FROM stations WHERE name = ?", [name])
 
     def _is_ours(self, config: bytes) -> bool:
+        """Return whether a station's configuration file is this daemon's, or does not exist."""
         return config == self._config or not os.path.exists(config)
 
 
 def reassign_stations(path: Path, config: Path | None) -> list[Path]:
-    """Give one daemon's stations in that file to `config`, or with None to any daemon.
+    """Assign the stations in the side file `path` to `config`, or with None to any daemon.
 
-    The stations of several daemons are left as they are, since nothing says which one is meant.
-    Returns the other configurations that exist here and keep stations.
+    If the stations belong to several configurations, they stay as they are, since nothing says
+    which configuration `config` replaces. Returns the other configuration files that exist and
+    still have stations.
     """
     wanted = _stored_path(config)
     with _FILE.transaction(path) as connection:

@@ -19,7 +19,7 @@ SUFFIXES = ("", "-clips", "-stations", "-lessons")
 
 
 def data_folder(folder, source="fm", config=None):
-    """A folder with every kind of stored state, all marked by `source`. Returns its history."""
+    """Fill a folder with every kind of stored state for `source`, and return its history."""
     rows = [(source, 1e9 + 600 * n, 4, "jazz", f"Artist {n} - Song") for n in range(5)]
     history = history_of(folder / "history.sqlite", *rows)
     clips = [Clip(f"s{n}", source, n, n + 1, source.encode() * 3000, b"d") for n in range(5)]
@@ -35,7 +35,7 @@ def data_folder(folder, source="fm", config=None):
 
 
 def run_in(folder, *arguments, **options):
-    """Run a command with that data folder."""
+    """Run a command with `folder` as its data folder."""
     env = os.environ | {"GENRESTREAM_DATA": str(folder)}
     return genrestream(*arguments, env=env, **{"stdin": subprocess.DEVNULL} | options)
 
@@ -47,7 +47,7 @@ def succeed(folder, *arguments):
 
 
 def dump(path):
-    """All that a database holds."""
+    """Return a database's settings and its whole content."""
     with closing(sqlite3.connect(path)) as connection:
         settings = ("user_version", "application_id", "auto_vacuum")
         values = [connection.execute(f"PRAGMA {name}").fetchone() for name in settings]
@@ -55,7 +55,7 @@ def dump(path):
 
 
 def state(history):
-    """The content of the history and of each side file that exists."""
+    """Return the content of the history and of each side file that exists."""
     paths = {suffix: f"{history}{suffix}" for suffix in SUFFIXES}
     return {suffix: dump(path) for suffix, path in paths.items() if os.path.exists(path)}
 
@@ -65,7 +65,7 @@ def tokens(folder):
 
 
 def files(folder):
-    """Everything below a folder, with the bytes of each file."""
+    """Return every path below a folder, with the bytes of each file."""
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 

@@ -1,4 +1,4 @@
-"""Histories as users have them, and a clock that can be set."""
+"""Helpers that make histories for tests, and a clock that a test can set."""
 
 import os
 import random
@@ -27,7 +27,10 @@ def version_2(path):
 
 
 def version_1(path, spans=None):
-    """With the file's own rows, or else one of jazz for each (source, started, ended)."""
+    """Write a version 1 history with its sample rows, or a jazz row for each of `spans`.
+
+    Each span is (source, started, ended).
+    """
     path.parent.mkdir(exist_ok=True)
     with closing(sqlite3.connect(path)) as connection, connection:
         connection.executescript(VERSION_1.read_text("utf-8"))
@@ -43,10 +46,12 @@ def at(time):
 
 
 def history_of(path, *rows):
-    """Each row is (source, start, minutes, label) and perhaps a title, a confidence and a sound.
+    """Add rows to the history at `path`, and return the path.
 
-    A start of None follows the row before. A label with a question mark is unsure, and one with
-    a slash has a style. Ids count from `s0`. A sound is any name, and by default the title.
+    Each row is (source, start, minutes, label), and perhaps a title, a confidence and a sound. A
+    start of None follows the row before. A label with a question mark is unsure, and a label with a
+    slash has a style. Ids count from `s0`. Rows with the same sound, which is any name and by
+    default the title, get the same signature.
     """
     with closing(History.writer(path)) as store, store.transaction() as connection:
         (first,), end = connection.execute("SELECT count(*) FROM segments").fetchone(), None
@@ -72,12 +77,12 @@ def history_of(path, *rows):
 
 
 def stored(path, source="fm"):
-    """Each segment's (started, ended), in order."""
+    """Return the (started, ended) of each of a source's segments, in order."""
     return sql(path, "SELECT started, ended FROM segments WHERE source = ? ORDER BY 1", source)
 
 
 class FakeClock:
-    """Sets the time of day of a process that is started with `env`."""
+    """A system clock that a test can set, for processes that are started with `env`."""
 
     def __init__(self, folder, offset_s=0):
         library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)

@@ -1,4 +1,4 @@
-"""A source's way into the store, through seeded mishaps, on a simulated clock."""
+"""Segments keep their times through random stalls, restarts, clock changes and a full disk."""
 
 import asyncio
 import resource

@@ -46,7 +46,7 @@ def target(tmp_path):
 
 @contextmanager
 def held_up_backup(history, target):
-    """A backup that has begun, and waits for the clips until the block ends."""
+    """Start a backup, and keep it waiting for the locked clips until the block ends."""
     with closing(sqlite3.connect(f"{history}-clips")) as writer:
         writer.execute("BEGIN EXCLUSIVE")
         command = [*GENRESTREAM, "backup", target, "--file", history]
@@ -163,8 +163,8 @@ def test_a_disk_that_fills_meanwhile_keeps_the_earlier_backup(history, target, s
 
 
 def test_a_backup_does_not_take_the_room_that_a_daemons_clips_need(history, target, monkeypatch):
-    monkeypatch.setattr(backup, "SPARED_BYTES", 1e18)
-    monkeypatch.setattr(backup, "SPARED_SHARE", 1)
+    monkeypatch.setattr("genrestream.store.clips.RESERVED_BYTES", 1e18)
+    monkeypatch.setattr("genrestream.store.clips.RESERVED_SHARE", 1)
     with subprocess.Popen(
         [program("sqlite3"), history], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as daemon:

@@ -1,3 +1,5 @@
+"""The clips that a daemon keeps, and the limits on their size and age."""
+
 import os
 import subprocess
 import sys

@@ -1,3 +1,5 @@
+"""The owner's corrections, and how they carry over to later plays of a song."""
+
 import json
 import time
 from contextlib import closing

@@ -1,3 +1,5 @@
+"""What `history.keep_days` deletes, also when the clock is wrong."""
+
 import time
 from contextlib import closing
 
@@ -13,7 +15,7 @@ TWO_YEARS_S = 730 * DAY_S
 
 
 def daily(path, days, sources=("fm",)):
-    """Every 25 hours, so that no row lies just at a limit of whole days."""
+    """Write a row every 25 hours, so that no row lies just at a limit of whole days."""
     now = time.time()
     starts = [now - day * (DAY_S + 3600) - 600 for day in range(days)]
     return version_1(path, [(name, start, start + 60) for name in sources for start in starts])

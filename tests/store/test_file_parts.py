@@ -1,3 +1,5 @@
+"""The start times of a logger's files that are numbered parts of one recording."""
+
 from datetime import UTC
 from pathlib import Path
 
@@ -10,7 +12,7 @@ TWO_PM = at("2026-03-28T14:00Z")
 
 
 def minutes(*endings, length_s=600):
-    """When each file starts, counted from 14:00, or else the message for it."""
+    """Return each file's start, counted from 14:00, or else its error message."""
     files = [Path(f"/logs/2026-03-28_{ending}.wav") for ending in endings]
     times = file_times(files, UTC, TWO_PM + 86_400)
     placed = place_parts(times, lambda path, _: length_s if path in files else None).values()

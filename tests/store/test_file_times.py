@@ -1,3 +1,5 @@
+"""The start times that are read from the names of a logger's files."""
+
 import random
 from datetime import UTC, datetime, timedelta
 from pathlib import Path

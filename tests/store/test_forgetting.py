@@ -1,3 +1,5 @@
+"""`genrestream forget`, with and without a running daemon."""
+
 import json
 import os
 import sqlite3

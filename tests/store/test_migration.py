@@ -1,3 +1,5 @@
+"""Histories of earlier releases are migrated whole, or not at all."""
+
 import os
 import sqlite3
 import sys

@@ -20,7 +20,7 @@ BERLIN = ("--timezone", "Europe/Berlin")
 
 
 def ask(store, *options):
-    """Each period's minutes."""
+    """Return the minutes in each period."""
     result = genrestream("history", "--file", store, "--json", *options)
     assert result.returncode == 0, result.stderr
     return {

@@ -47,7 +47,7 @@ def refused_start(store, *arguments, **options):
 
 
 def assert_true_to_the_audio(daemon, store, tolerance_s=0.05):
-    """Every segment is stored, as long as its audio, and clear of the others."""
+    """Assert that every segment is stored, is as long as its audio, and overlaps no other."""
     rows, segments = stored(store), daemon.seen("segment")
     lengths = sorted(ended - started for started, ended in rows)
     assert lengths == pytest.approx(

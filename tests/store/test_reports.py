@@ -1,3 +1,5 @@
+"""`genrestream history`."""
+
 import csv
 import json
 import os

@@ -53,7 +53,7 @@ def backup(original, tmp_path_factory):
 
 @pytest.fixture
 def present(tmp_path):
-    """A history with other content than the backup's."""
+    """Make a history whose content differs from the backup's."""
     return data_folder(tmp_path / "data", "am")
 
 
@@ -182,7 +182,7 @@ def test_a_plain_copy_replaces_only_the_history(present, tmp_path):
 
 
 def repacked(change):
-    """Spoils a backup by changing its list of (name, content), with right checksums."""
+    """Return a function that changes a backup's (name, content) pairs, with valid checksums."""
 
     def spoil(path):
         with zipfile.ZipFile(path) as archive:
@@ -363,7 +363,7 @@ def test_root_leaves_files_that_the_folders_owner_can_write(backup, tmp_path, is
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
 def test_side_files_that_root_starts_belong_to_the_folders_owner(tmp_path):
-    """Or a backfill by root would lock a service out of its clips."""
+    """Otherwise a backfill by root would lock a service out of its clips."""
     os.chown(tmp_path, 8740, 8741)
     history = data_folder(tmp_path)
     assert [Path(f"{history}{suffix}").stat().st_uid for suffix in SUFFIXES[1:]] == [8740] * 3
