@@ -42,34 +42,14 @@ class ReadQueue(Enum):
 MOST_READS = {ReadQueue.LOOKUP: 128, ReadQueue.LOG: 16, ReadQueue.REPORT: 8}
 
 
-class _QueueThreads:
-    """One thread for each `ReadQueue`, with a limit on the reads that wait for it."""
-
-    def __init__(self) -> None:
-        self._threads = {queue: ThreadPoolExecutor(1, queue.name.lower()) for queue in ReadQueue}
-        self._reads = Counter[ReadQueue]()
-
-    async def run(self, queue: ReadQueue, work: Callable[[], Result]) -> Result:
-        """Run `work` in the queue's thread. Raises BusyError if the queue is full.
-
-        Cancelling the call removes work that has not started from the queue.
-        """
-        if self._reads[queue] == MOST_READS.get(queue):
-            raise BusyError("genrestream is busy with other requests: try again in a few seconds")
-        self._reads[queue] += 1
-        try:
-            return await asyncio.get_running_loop().run_in_executor(self._threads[queue], work)
-        finally:
-            self._reads[queue] -= 1
-
-
 class HistoryReader:
     """The event loop's access to the history. Each call opens the history in another thread."""
 
     def __init__(self) -> None:
         self.path: Path | None = None  # None while the history is turned off
         self.made_up = False  # True for the demo's generated history
-        self._queues = _QueueThreads()
+        self._threads = {queue: ThreadPoolExecutor(1, queue.name.lower()) for queue in ReadQueue}
+        self._reads = Counter[ReadQueue]()
 
     @property
     def exists(self) -> bool:
@@ -86,7 +66,8 @@ class HistoryReader:
     ) -> Result:
         """Call `work` with a snapshot of the history in the queue's thread, and return its result.
 
-        Cancelling the call also interrupts the queries of `work`. Raises GenrestreamError.
+        Cancelling the call removes `work` from the queue, or interrupts its queries. Raises
+        BusyError if the queue is full, and GenrestreamError if the history cannot be read.
         """
         path, cancelled = self.existing(), threading.Event()
 
@@ -94,9 +75,13 @@ class HistoryReader:
             with History.reading(path, cancelled.is_set) as history:
                 return work(history)
 
+        if self._reads[queue] == MOST_READS.get(queue):
+            raise BusyError("genrestream is busy with other requests: try again in a few seconds")
+        self._reads[queue] += 1
         try:
-            return await self._queues.run(queue, run)
+            return await asyncio.get_running_loop().run_in_executor(self._threads[queue], run)
         finally:
+            self._reads[queue] -= 1
             cancelled.set()
 
     async def change(self, work: Callable[[History], Result]) -> Result:

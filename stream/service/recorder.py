@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from itertools import islice
@@ -64,6 +64,8 @@ class Recorder(Output):
         self._writing = asyncio.Lock()
         self._thread = ThreadPoolExecutor(1, "history")
         self._warned_of_clock = False
+        self._last_forgotten = 0  # the number of the last forgotten period that was applied
+        self._past_at: dict[Forgotten, float] = {}  # when each was last seen to be over
 
     async def open(
         self,
@@ -97,6 +99,7 @@ class Recorder(Output):
             if self._history:
                 self._history.claims.keep_only(set(opened.heard_until))
             if old and old is not self._history:
+                self._last_forgotten, self._past_at = 0, {}
                 # The waiting messages move to the new history, if there is one.
                 moved = RecordBatch(messages=dict.fromkeys(waiting if self._history else ()))
                 await self._in_thread(_close_old, old, moved)
@@ -162,12 +165,11 @@ class Recorder(Output):
 
     async def follow_forgetting(self, on_forgotten: Callable[[Forgotten], None]) -> None:
         """Call `on_forgotten` for each period that `genrestream forget` deletes."""
-        watch = _ForgetWatcher(self.live_state, on_forgotten, self._in_thread)
         while True:
             await asyncio.sleep(POLL_S)
             async with self._writing:
                 with suppress(GenrestreamError):  # `write` reports a history that fails
-                    await watch.poll(self._history)
+                    await self._poll_forgotten(on_forgotten)
 
     async def write(self) -> None:
         """Write all queued records now. If that fails, report it and keep them for the next try."""
@@ -183,6 +185,24 @@ class Recorder(Output):
             else:
                 self.live_state.history_trouble = None
                 self.report(None)
+
+    async def _poll_forgotten(self, on_forgotten: Callable[[Forgotten], None]) -> None:
+        """Apply newly forgotten periods, and reopen any that the clock was set back into."""
+        if not (history := self._history):
+            return
+        if periods := await self._in_thread(deleting.periods_after, history, self._last_forgotten):
+            for period in periods:
+                on_forgotten(period)
+                self._last_forgotten, self._past_at[period] = period.number, time.monotonic()
+            await self._in_thread(deleting.mark_applied, history, periods)
+        for period, past_at in list(self._past_at.items()):
+            if period.until < time.time() + GAP_S:
+                self._past_at[period] = time.monotonic()
+            elif time.monotonic() - past_at > SETTLING_S:
+                # The clock was set back. What is heard from now on was not forgotten.
+                await self._in_thread(deleting.reopen, history, period)
+                self.live_state.reopen(period)
+                del self._past_at[period]
 
     async def _maintain(self) -> None:
         async with self._writing:
@@ -278,45 +298,6 @@ class Recorder(Output):
 
     async def _in_thread(self, work: Callable[..., Result], *arguments: object) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
-
-
-class _ForgetWatcher:
-    """A poller that keeps a running daemon in step with what `genrestream forget` deletes."""
-
-    def __init__(
-        self,
-        live_state: LiveState,
-        on_forgotten: Callable[[Forgotten], None],
-        in_thread: Callable[..., Awaitable[Any]],
-    ) -> None:
-        """Set up the poller. `in_thread` must call a function in the history's thread."""
-        self._live_state, self._on_forgotten, self._in_thread = live_state, on_forgotten, in_thread
-        self._history: History | None = None
-        self._latest = 0  # the number of the last period that was seen
-        self._past_at: dict[Forgotten, float] = {}  # when each was last seen to be over
-
-    async def poll(self, history: History | None) -> None:
-        """Apply newly forgotten periods, and reopen any that the clock was set back into.
-
-        Raises GenrestreamError if the history fails.
-        """
-        if history is not self._history:
-            self._history, self._latest, self._past_at = history, 0, {}
-        if not history:
-            return
-        if periods := await self._in_thread(deleting.periods_after, history, self._latest):
-            for period in periods:
-                self._on_forgotten(period)
-                self._latest, self._past_at[period] = period.number, time.monotonic()
-            await self._in_thread(deleting.mark_applied, history, periods)
-        for period, past_at in list(self._past_at.items()):
-            if period.until < time.time() + GAP_S:
-                self._past_at[period] = time.monotonic()
-            elif time.monotonic() - past_at > SETTLING_S:
-                # The clock was set back. What is heard from now on was not forgotten.
-                await self._in_thread(deleting.reopen, history, period)
-                self._live_state.reopen(period)
-                del self._past_at[period]
 
 
 def _close_old(history: History, last: RecordBatch) -> None:

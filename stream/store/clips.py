@@ -30,9 +30,7 @@ _SCHEMA = f"""
     CREATE INDEX IF NOT EXISTS clip_times ON clips (source, started, ended);
     PRAGMA user_version = {VERSION};
 """
-_FILE = SideFile(
-    "clips", VERSION, _SCHEMA, "check the free space, or delete that file to start again"
-)
+_FILE = SideFile("clips", VERSION, _SCHEMA)
 
 
 def reserved_bytes(path: Path) -> float:

@@ -20,9 +20,7 @@ _SCHEMA = f"""
     );
     PRAGMA user_version = {VERSION};
 """
-_FILE = SideFile(
-    "tracks", VERSION, _SCHEMA, "check the free space, or delete that file to start again"
-)
+_FILE = SideFile("tracks", VERSION, _SCHEMA)
 
 
 class Notes(msgspec.Struct):

@@ -62,8 +62,9 @@ def sources(history: History) -> list[str]:
 
 def rows_between(history: History, source: str, since: float, until: float) -> Iterator[Row]:
     """Yield a source's segments that overlap a period, in order and with their full times."""
-    for day in _days_with_rows(history, source, since, until):
-        opens = day * DAY_S
+    unread_since = since
+    while (day := next_day_with_rows(history, source, unread_since, until)) is not None:
+        opens, unread_since = day * DAY_S, (day + 1) * DAY_S
         for row in rows_of_day(history, source, day):
             from_before = opens <= since and row.ended > since
             if row.started < until and (row.started >= max(opens, since) or from_before):
@@ -262,12 +263,6 @@ def abandoned_alerts(history: History, before: float) -> list[Alert]:
         FROM alerts AS a WHERE ended IS NULL AND watched_until < ?
     """
     return list(map(_alert_from_row, history.execute(query, [before])))
-
-
-def _days_with_rows(history: History, source: str, since: float, until: float) -> Iterator[int]:
-    while (day := next_day_with_rows(history, source, since, until)) is not None:
-        yield day
-        since = (day + 1) * DAY_S
 
 
 def _apply_correction(history: History, row: Row, number: int, by: Literal["owner", "song"]) -> Row:

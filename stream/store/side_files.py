@@ -45,7 +45,7 @@ class SideFile(NamedTuple):
     contents: str  # a plural noun, such as "clips"
     version: int
     schema: str
-    remedy: str
+    remedy: str = "check the free space, or delete that file to start again"
 
     @contextmanager
     def transaction(self, path: Path, *, create: bool = False) -> Iterator[sqlite3.Connection]:

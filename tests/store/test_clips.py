@@ -37,17 +37,17 @@ def test_each_segment_gets_one_clip_of_its_own_sound(clip, sizes):
         clipper.hear(silence(0) if block is None else block)
         clips += clipper.clips(events, tagger.open_segment)
         segments |= {e.id: e for e in events if e.type == "segment" and e.state != "silence"}
-    assert [own.id for own in clips] == list(segments) and len(clips) >= 3
-    for own in clips:
-        segment = segments[own.id]
-        start = segment.start + own.started - segment.started.timestamp()
-        heard = np.concatenate(list(decode_container(av.open(BytesIO(own.audio)))))
+    assert [kept_clip.id for kept_clip in clips] == list(segments) and len(clips) >= 3
+    for kept_clip in clips:
+        segment = segments[kept_clip.id]
+        start = segment.start + kept_clip.started - segment.started.timestamp()
+        heard = np.concatenate(list(decode_container(av.open(BytesIO(kept_clip.audio)))))
         assert len(heard) / RATE == pytest.approx(min(10, segment.end - segment.start), abs=0.1)
         assert segment.start - 0.01 <= start <= segment.end - len(heard) / RATE + 0.1
         near = audio[max(round(start * RATE) - 800, 0) :][: len(heard) + 1_600]
         likeness = correlate(near, heard).max() / np.linalg.norm(near) / np.linalg.norm(heard)
         assert likeness > 0.8
-    window = msgspec.msgpack.decode(max(own.descriptors for own in clips), type=Window)
+    window = msgspec.msgpack.decode(max(kept_clip.descriptors for kept_clip in clips), type=Window)
     assert len(window.values) == 4 * len(tagger.texture.names)
 
 
@@ -56,8 +56,8 @@ def test_the_oldest_go_first_whatever_order_they_came_in(tmp_path):
     for batch in (made[50:], made[:50]):
         clips.add(batch, 1e6)
         assert 900_000 < clips.path.stat().st_size <= 1e6
-    kept = clips.having(own.id for own in made)
-    assert kept == {own.id for own in made[-len(kept) :]}
+    kept = clips.having(kept_clip.id for kept_clip in made)
+    assert kept == {kept_clip.id for kept_clip in made[-len(kept) :]}
     assert clips.path.stat().st_mode & 0o077 == 0
 
 

@@ -73,7 +73,7 @@ def test_later_plays_take_a_correction_and_undo_brings_all_back(plays):
     with History.changing(plays) as history:
         pack_days(history, time.time(), 60)
         assert corrections.undo(history, change) == 1
-    assert [own["shares"] for own in ask(plays)] == [own["shares"] for own in before]
+    assert [line["shares"] for line in ask(plays)] == [line["shares"] for line in before]
 
 
 def test_the_newest_word_holds_and_a_segments_own_beats_its_songs(plays):
@@ -108,7 +108,7 @@ def test_a_slogan_is_not_a_song(tmp_path, rows):
     before = labels(store)
     correct(store, ["s0"])
     assert labels(store) == ["blues", *before[1:]]
-    assert [own["title"] for own in ask(store, "--titles")] in ([], [SONG])
+    assert [line["title"] for line in ask(store, "--titles")] in ([], [SONG])
 
 
 def test_a_slogan_that_shows_itself_only_later_takes_nothing(tmp_path):
@@ -149,7 +149,7 @@ def test_a_correction_passes_only_to_plays_that_sound_the_same(tmp_path, gtzan, 
     correct(store, [first], Label("music", "polka"))
     assert "polka" not in labels(store, "others")
     assert labels(store, "replays") == ["polka", "polka"] * (title == SONG)
-    assert [own["title"] for own in ask(store, "--titles")] == [SONG] * (title == SONG)
+    assert [line["title"] for line in ask(store, "--titles")] == [SONG] * (title == SONG)
 
 
 @pytest.mark.parametrize("label", [None, Label("music", "jazz"), Label("speech")])
@@ -222,7 +222,7 @@ def test_the_corrections_of_history_version_2_read_rightly(tmp_path, migrated):
     ]
     assert passed_on == [("b", SONG, "blues")]
     assert [source for source, report in reports.items() if "jazz" in report["shares"]] == ["a"]
-    assert {own["title"]: own["plays"] for own in ask(store, "--titles")} == {
+    assert {line["title"]: line["plays"] for line in ask(store, "--titles")} == {
         SONG: 2,
         "B Band - B Song": 2,
     }
@@ -239,7 +239,7 @@ def test_a_play_counts_once_however_it_was_cut(tmp_path):
         ("fm", None, 0.2, "pop", "C - A snatch"),
         ("am", START, 3, "rock", SONG.lower()),
     )
-    plays = [(own["title"].title(), own["plays"]) for own in ask(store, "--titles")]
+    plays = [(line["title"].title(), line["plays"]) for line in ask(store, "--titles")]
     assert plays == [(SONG, 2), ("B - Other", 1)]
 
 

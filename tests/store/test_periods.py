@@ -24,7 +24,7 @@ def ask(store, *options):
     result = genrestream("history", "--file", store, "--json", *options)
     assert result.returncode == 0, result.stderr
     return {
-        answer["period"]: {name: own["seconds"] / 60 for name, own in answer["shares"].items()}
+        answer["period"]: {name: part["seconds"] / 60 for name, part in answer["shares"].items()}
         | ({"unseen": s / 60} if (s := answer["not_monitored_seconds"]) else {})
         for answer in map(json.loads, result.stdout.splitlines())
     }

@@ -75,9 +75,9 @@ def test_yesterday_is_the_local_one(tmp_path):
 @pytest.mark.parametrize("day", ["2025-09-06", "2025-09-07", "2025-04-05", "2025-04-06"])
 def test_this_machines_zone_is_read_like_a_named_one_where_midnight_is_skipped(store, day):
     question, zone = ("history", "fm", "--file", store, "--day", day, "--json"), "America/Santiago"
-    own = json.loads(genrestream(*question, env=os.environ | {"TZ": zone}).stdout)
-    assert own == json.loads(genrestream(*question, "--timezone", zone).stdout)
-    assert own["since"].startswith(day)
+    local = json.loads(genrestream(*question, env=os.environ | {"TZ": zone}).stdout)
+    assert local == json.loads(genrestream(*question, "--timezone", zone).stdout)
+    assert local["since"].startswith(day)
 
 
 def test_a_history_on_a_read_only_disk_can_be_read(store):
