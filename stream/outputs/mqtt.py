@@ -18,6 +18,7 @@ import msgspec
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
+from ..common.tls import tls_context, tls_failure
 from ..defaults import Settings, Text
 from ..errors import GenrestreamError
 from ..events import Event, Segment
@@ -75,8 +76,6 @@ class BrokerConnection:
         if broker.username is not None:
             client.username_pw_set(unquote(broker.username), unquote(broker.password or ""))
         if broker.scheme == "mqtts":
-            from ..common.http_client import tls_context  # slow to load
-
             client.tls_set_context(tls_context())
         client.will_set(will, "offline", qos=1, retain=True)
         self._client = client
@@ -126,8 +125,6 @@ class BrokerConnection:
             self._client.connect(self._host, self._port, KEEPALIVE_S)
             self._exchange_packets(wake_reader)
         except ssl.SSLError as error:
-            from ..common.http_client import tls_failure
-
             reason = tls_failure(self._host, error, plain_scheme="mqtt")
         except OSError as error:
             reason = f"cannot reach {self._host}: {error.strerror or 'it does not answer'}"

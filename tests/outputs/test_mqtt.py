@@ -195,7 +195,7 @@ def test_a_burst_passes_both_ways_over_tls_and_closing_ends_the_thread(tmp_path,
         f"certfile {certificate}\nkeyfile {key}\n"
     )
     context = ssl.create_default_context(cafile=certificate)
-    monkeypatch.setattr("genrestream.common.http_client.tls_context", lambda: context)
+    monkeypatch.setattr("genrestream.outputs.mqtt.tls_context", lambda: context)
     sent = [b"%d" % number for number in range(100)] + [bytes(8_000_000)]
 
     async def echo():

@@ -92,3 +92,10 @@ def test_any_cut_of_an_icy_stream_gives_its_audio_and_titles_in_order(audio, int
             heard += part
     assert heard == audio[: len(audio) // interval * interval]
     assert found == [(interval, "A"), (3 * interval, "B")]
+
+
+@pytest.mark.parametrize(("milliseconds", "seconds"), [(7_000, 7), (9_999_999, 600)])
+def test_an_advert_lasts_as_long_as_stated_but_at_most_ten_minutes(milliseconds, seconds):
+    block = b"StreamTitle='';adw_ad='true';durationMilliseconds='%d';" % milliseconds
+    parts = IcySplitter(4, None).split(with_titles(b"abcd", 4, {0: block}))
+    assert [part for part in parts if isinstance(part, Title)] == [Title(None, seconds)]

@@ -53,7 +53,7 @@ def clean_title(text: str, charset: str | None = None) -> Title:
     advert = ADVERT_TITLE.fullmatch(line)
     if advert and advert["length"]:
         unit_s = 60 if advert["unit"].lower().startswith("m") else 1
-        return Title(None, min(int(advert["length"]) * unit_s, LONGEST_ADVERTS_S))
+        return _advert(int(advert["length"]) * unit_s)
     if advert or ADVERT_RECORD.search(record):
         return ADVERT
     return Title(line[:LONGEST_TITLE] if line.strip(" -") and line != NO_TITLE else None)
@@ -110,6 +110,10 @@ def _title_in_record(record: str) -> str:
     return " - ".join(filter(None, (artist, fields.get("title") or fields.get("text"))))
 
 
+def _advert(stated_s: float) -> Title:
+    return Title(None, min(stated_s, LONGEST_ADVERTS_S))
+
+
 class IcySplitter:
     """A parser that separates an Icecast or Shoutcast stream into audio and titles.
 
@@ -150,7 +154,7 @@ class IcySplitter:
         self._last_block = self._block
         if not match or ADVERT_FIELDS.search(self._block):
             length = re.search(rb"durationMilliseconds='(\d{1,7})'", self._block)
-            return [Title(None, int(length[1]) / 1000) if length else ADVERT]
+            return [_advert(int(length[1]) / 1000) if length else ADVERT]
         # UTF-8 is tried first, since any station has some files that are tagged in it.
         # Latin-1 is the default because it loses no byte.
         text = UnicodeDammit(match[1], ["utf-8", self._charset or "latin-1"]).unicode_markup
