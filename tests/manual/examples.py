@@ -34,7 +34,10 @@ EXAMPLES = [
 
 
 def each(language):
-    """Gives a test the `text` of each example in that language."""
-    own = [example for example in EXAMPLES if example.language == language]
-    assert own
-    return pytest.mark.parametrize("text", [e.text for e in own], ids=[e.page for e in own])
+    """Gives a test the `text` of each example in that language.
+
+    The development page's examples are parts of the package, which test_development.py tries.
+    """
+    chosen = [e for e in EXAMPLES if e.language == language and e.page != "development"]
+    assert chosen
+    return pytest.mark.parametrize("text", [e.text for e in chosen], ids=[e.page for e in chosen])
