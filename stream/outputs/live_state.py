@@ -1,7 +1,4 @@
-"""What is known about each source right now. Outputs and pages only read it.
-
-What is wrong with clients that cannot say so themselves, such as an overlay on a stream.
-"""
+"""The live state: what the daemon knows about each source right now, held in memory."""
 
 import logging
 import time
@@ -30,51 +27,39 @@ from ..store.records import Clip, Forgotten, ModelName, Outage, Span, outside_al
 from ..worker import messages
 from .outbox import Outbox
 
-SHOWN_S = 20.0  # a client that is refused keeps trying
-REMEMBERED_S = 600.0
-MOST = 20
+KEPT_SEGMENTS = 300  # for each source; enough for a long night without a history
+KEPT_ALERTS = 1_000
+DROPPING_S = 60.0  # dropped audio makes the health "degraded" for this long
+RECENT_S = 300.0  # of music for each source; beyond this, the encoder's totals are halved
+SHOWN_S = 20.0  # for a client's problem; a refused client retries, and so renews it
+REMEMBERED_S = 600.0  # a client's problem that returns within this time is not logged again
+MAX_PROBLEMS = 20
 
 log = logging.getLogger("genrestream")
 
 
-class ClientProblems:
-    def __init__(self) -> None:
-        self._shown_until: dict[str, float] = {}
+class BaseModel(NamedTuple):
+    """A model as the configuration names it, before it has been taught any corrections.
 
-    def add(self, words: str, shown_s: float = SHOWN_S) -> None:
-        """Each is logged once, however often it comes."""
-        now, words = time.monotonic(), printable(words)
-        known = {w: until for w, until in self._shown_until.items() if now - until < REMEMBERED_S}
-        if words in known or len(known) < MOST:
-            if words not in known:
-                log.warning("%s", words)
-            self._shown_until = known | {words: now + shown_s}
-
-    @property
-    def current(self) -> list[str]:
-        return [words for words, until in self._shown_until.items() if time.monotonic() < until]
-
-
-KEPT_SEGMENTS = 300  # of a source without a history: a long night's worth
-KEPT_ALERTS = 1_000
-DROPPING_S = 60.0  # a loss counts against health for this long
-# Beyond this much music for each source, the encoder's share forgets half of its past.
-RECENT_S = 300.0
-
-
-class Base(NamedTuple):
-    """A model as the configuration names it."""
+    `order` makes a worker load the model. `base_model_id` is the key of its model versions: a
+    bundled model's name, which survives an upgrade, or else the digest of the model's file.
+    """
 
     name: ModelName
     order: messages.Load
-    base_model_id: str  # the key of its model versions, which outlast an upgrade but not a new file
+    base_model_id: str
 
 
 class LoadedModel(NamedTuple):
+    """A model that is in use: either a base model, or a taught version of it.
+
+    `order` makes a worker load the model, and `facts` is what a worker has reported about it.
+    """
+
     name: ModelName
     order: messages.Load
     facts: messages.ModelFacts
-    base: Base
+    base: BaseModel
 
     @property
     def genres(self) -> tuple[str, ...]:
@@ -83,25 +68,25 @@ class LoadedModel(NamedTuple):
 
 @dataclass(eq=False)
 class SourceState:
-    """One source."""
+    """The settings, status, latest prediction and counters of one source."""
 
     settings: SourceSettings
     model: LoadedModel
     status: Status
-    on_air: bool = True
-    added: bool = False  # through the API
-    recorded: bool = False  # in a history
-    clips: bool = False
-    titles: dict[str, str] = field(default_factory=dict)  # by who has given them, the latest last
+    on_air: bool = True  # the audio happens now, unlike that of a file
+    added: bool = False  # through the API, and not by the configuration
+    recorded: bool = False  # the history is turned on
+    clips: bool = False  # short audio clips of its segments are kept
+    titles: dict[str, str] = field(default_factory=dict)  # overrides by origin, the latest last
     prediction: Prediction | None = None  # None unless audio flows
-    position: float = 0.0  # of the last prediction
+    position: float = 0.0  # of the last prediction, in seconds of audio
     heard_until: float = 0.0  # Unix time at which its last segment ended
-    open_segment: Segment | None = None  # a few seconds old at most
-    turn: datetime | None = None  # where within that another track may have begun
-    troubled_since: datetime | None = None
+    open_segment: Segment | None = None  # still playing; updated every few seconds
+    turn: datetime | None = None  # when a new track may have begun within the open segment
+    troubled_since: datetime | None = None  # the start of a stall, a failure or dead air
     segments: deque[Segment] = field(default_factory=lambda: deque(maxlen=KEPT_SEGMENTS))
-    forgotten: list[Span] = field(default_factory=list)  # while this station was running
-    failed: bool = False  # it has ended, and not because its audio did
+    forgotten: list[Span] = field(default_factory=list)  # periods that `forget` has deleted
+    failed: bool = False  # it has ended because of an error
     predictions: int = 0
     predicted_at: float = 0.0  # Unix time
     interruptions: int = 0
@@ -115,10 +100,12 @@ class SourceState:
 
     @property
     def title(self) -> str | None:
+        """Return the latest title from the API or a title file, which overrides the stream's."""
         return next(reversed(self.titles.values()), None)
 
     @property
     def flowing(self) -> bool:
+        """Return whether audio is arriving, even if it is silent."""
         return self.status.status in ("live", "dead_air")
 
     @property
@@ -127,29 +114,35 @@ class SourceState:
 
     @property
     def present(self) -> float:
-        """Unix time, which runs on with the audio of a source that is played at another speed."""
+        """Return the source's current time, as a Unix time.
+
+        A source that is not on air may be played at any speed, so its time follows its audio.
+        """
         heard = self.open_segment.ended.timestamp() if self.open_segment else self.heard_until
         return max(heard, time.time()) if self.on_air or not heard else heard
 
     @property
     def dropping(self) -> bool:
+        """Return whether audio was dropped recently because analysis could not keep up."""
         return time.monotonic() - self.dropped_at < DROPPING_S
 
     @property
     def label(self) -> str:
-        """In one word. A source that has stopped has no genre."""
+        """Return the current genre, a state such as "speech", or "offline" if no audio flows."""
         return label(self.prediction) if self.prediction else "offline"
 
     @property
     def style(self) -> str | None:
+        """Return the current style, or None unless the model is sure of it."""
         return sure_style(self.prediction)
 
     def remembered(self, segment: Segment) -> list[Span]:
-        """Return the parts of a segment's time that were not forgotten."""
+        """Return the parts of a segment's time span that `forget` has not deleted."""
         span = (segment.started.timestamp(), segment.ended.timestamp())
         return outside_all([span], self.forgotten)
 
     def now(self) -> dict[str, object]:
+        """Return the source's JSON object for the `/now` route."""
         return {
             "source": self.name,
             "label": self.label,
@@ -161,8 +154,11 @@ class SourceState:
 
 
 @dataclass
-class EncoderShare:
-    """How much of the recent music the costly encoder has heard, over the sources that have one."""
+class _EncoderShare:
+    """Running totals of recent music, and of how much of it the costly encoder has analysed.
+
+    Only the sources whose model has a costly encoder count.
+    """
 
     music_s: float = 0.0
     encoded_s: float = 0.0
@@ -177,31 +173,77 @@ class EncoderShare:
             self.music_s, self.encoded_s = self.music_s / 2, self.encoded_s / 2
 
 
+class ClientProblems:
+    """Recent problems of clients that cannot show an error, such as an overlay on a video stream.
+
+    The problems are logged, and shown on the monitor page.
+    """
+
+    def __init__(self) -> None:
+        self._shown_until: dict[str, float] = {}
+
+    def add(self, message: str, shown_s: float = SHOWN_S) -> None:
+        """Show a problem for `shown_s` seconds, and log it unless it was seen recently."""
+        now, message = time.monotonic(), printable(message)
+        known = {w: until for w, until in self._shown_until.items() if now - until < REMEMBERED_S}
+        if message in known or len(known) < MAX_PROBLEMS:
+            if message not in known:
+                log.warning("%s", message)
+            self._shown_until = known | {message: now + shown_s}
+
+    @property
+    def current(self) -> list[str]:
+        """Return the problems that should be shown now."""
+        return [message for message, until in self._shown_until.items() if time.monotonic() < until]
+
+
 @dataclass
 class LiveState:
+    """The present state of the whole daemon, which every output and route reads.
+
+    An output has it as `self.live_state`, and a route gets it from `live_state_of(request)`. Use it
+    only on the event loop. It is updated before an event is published, so in `Output.publish`,
+    `live_state.stations[event.source]` already includes the event.
+
+    - `stations` maps the name of every source, of any kind, to its `SourceState`. Read `label`,
+      `style`, `prediction` and `status` there. A reload replaces the dictionary, so do not keep it.
+    - `alerts` holds the recent alerts, and `health()` sums up the daemon.
+    - `outboxes` holds the queues of the outputs that must deliver every message.
+
+    Outputs and routes change only their own bookkeeping: their outbox, `losses`, `clients` and
+    `client_problems`. The service makes all other changes, and sets the `on_` callbacks.
+    """
+
     stations: dict[str, SourceState] = field(default_factory=dict)
-    on_event: Callable[[Event], None] = lambda event: None  # once the live state shows it
+    on_event: Callable[[Event], None] = lambda event: None  # called after the state is updated
     on_forgotten_segment: Callable[[Segment], None] = lambda segment: None
     on_outage: Callable[[Outage], None] = lambda outage: None
     on_clip: Callable[[Clip], None] = lambda clip: None
     alerts: dict[str, Alert] = field(default_factory=dict)  # the latest, by id
-    losses: Counter[str] = field(default_factory=Counter)  # what each kind of output gave up on
+    losses: Counter[str] = field(default_factory=Counter)  # dropped items, by kind of output
     outboxes: dict[str, Outbox] = field(default_factory=dict)  # by destination
-    complaints: ClientProblems = field(default_factory=ClientProblems)
-    clients: int = 0
+    client_problems: ClientProblems = field(default_factory=ClientProblems)
+    clients: int = 0  # connected to `/events`
     workers: int = 0
     workers_lost: int = 0
     worker_cpu_s: float = 0.0
-    history_trouble: str | None = None
-    _encoded: EncoderShare = field(default_factory=EncoderShare)
+    history_trouble: str | None = None  # why the history cannot be written
+    _encoded: _EncoderShare = field(default_factory=_EncoderShare)
 
     @property
     def encoder_share(self) -> float | None:
+        """Return the share of recent music that the costly encoder analysed, or None if unused."""
         is_used = any(station.model.facts.has_costly_encoder for station in self.stations.values())
         return self._encoded.value if is_used else None
 
-    def take(self, news: messages.News) -> None:
-        match news:
+    @property
+    def undelivered(self) -> int:
+        """Return how many messages wait in the outboxes."""
+        return sum(map(len, self.outboxes.values()))
+
+    def take(self, report: messages.News) -> None:
+        """Update the state from a worker's report, and publish any event that it carries."""
+        match report:
             case messages.Predicted(event):
                 station = self.stations[event.source]
                 station.prediction, station.position = event, event.position
@@ -213,9 +255,9 @@ class LiveState:
                 self.stations[source].encoded_s += seconds
                 self._encoded.encoded_s += seconds
             case messages.Finished(segment):
-                self._finish(segment)
+                self._finish_segment(segment)
             case messages.Changed(status):
-                self._change(status)
+                self._set_status(status)
             case messages.Unfinished(source, unfinished, turn):
                 station = self.stations[source]
                 station.open_segment, station.turn = unfinished, turn
@@ -233,20 +275,24 @@ class LiveState:
     def interrupt(
         self, source: str, condition: Condition, reason: str | None, *, failed: bool = False
     ) -> None:
-        """No worker plays it now. A segment that was left open ends as it was last seen."""
+        """Set and publish the status of a source that no worker is playing.
+
+        A segment that was still open is finished as it was last reported.
+        """
         station = self.stations[source]
         unfinished, station.open_segment, station.failed = station.open_segment, None, failed
         if unfinished:
-            self._finish(unfinished)
-        self._change(Status(source, datetime.now(UTC), condition, reason))
+            self._finish_segment(unfinished)
+        self._set_status(Status(source, datetime.now(UTC), condition, reason))
 
     def note_alert(self, alert: Alert) -> None:
+        """Store a new or changed alert. If there are too many, drop the oldest that has ended."""
         self.alerts[alert.id] = alert
         if len(self.alerts) > KEPT_ALERTS:
             self.alerts.pop(next((id for id, old in self.alerts.items() if old.ended), ""), None)
 
     def forget(self, period: Forgotten) -> None:
-        """Drop what is held in memory of a period that was deleted from the history."""
+        """Drop the segments, alerts and queued messages of a period deleted from the history."""
         for station in self.stations.values():
             if source_hash(station.name) == period.source_hash:
                 station.forgotten.append((period.since, period.until))
@@ -263,17 +309,22 @@ class LiveState:
                     outbox.remove(message.id)
 
     def reopen(self, period: Forgotten) -> None:
-        """The clock was set back, so a forgotten period is being heard anew."""
+        """Stop hiding a forgotten period, because the clock was set back and it is recurring."""
         span = (period.since, period.until)
         for station in self.stations.values():
             station.forgotten = [other for other in station.forgotten if other != span]
 
     def lost(self, output: str) -> int:
-        waited = (outbox.lost for outbox in self.outboxes.values() if outbox.kind == output)
-        return self.losses[output] + sum(waited)
+        """Return how many items a kind of output, such as "webhook", has dropped."""
+        queued = (outbox.lost for outbox in self.outboxes.values() if outbox.kind == output)
+        return self.losses[output] + sum(queued)
 
     def health(self) -> dict[str, object]:
-        """`ok` while predictions flow from every source and nothing is being lost."""
+        """Return the JSON object for `/healthz`.
+
+        Its status is "failing" if no source delivers audio. It is "degraded" if some source does
+        not, if audio is being dropped, or if the history cannot be written. Otherwise it is "ok".
+        """
         stations = {n: s for n, s in self.stations.items() if s.failed or not s.ended}
         silent = [name for name, station in stations.items() if not station.flowing]
         dropping = [name for name, station in stations.items() if station.dropping]
@@ -287,11 +338,11 @@ class LiveState:
             "dropping": dropping,
             "dropped_seconds": round(sum(s.dropped_s for s in self.stations.values()), 1),
             "history": self.history_trouble or "ok",
-            "undelivered": sum(map(len, self.outboxes.values())),
+            "undelivered": self.undelivered,
             "encoder_share": self.encoder_share,
         }
 
-    def _finish(self, segment: Segment) -> None:
+    def _finish_segment(self, segment: Segment) -> None:
         station = self.stations[segment.source]
         station.heard_until = segment.ended.timestamp()
         if station.remembered(segment):
@@ -300,19 +351,19 @@ class LiveState:
         else:  # it ended just before `forget` ran, so no output may send it
             self.on_forgotten_segment(segment)
 
-    def _change(self, status: Status) -> None:
+    def _set_status(self, status: Status) -> None:
+        """Store, log and publish a source's new status."""
         station = self.stations[status.source]
         station.interruptions += status.status == "stalled" != station.status.status
         station.status = status
+        troubled = station.failed or status.status in ("stalled", "dead_air")
         if status.status != "connecting":
-            troubled = station.failed or status.status in ("stalled", "dead_air")
-            waited = timedelta(seconds=station.settings.dead_air_s * (status.status == "dead_air"))
-            since = station.troubled_since or status.time - waited
+            delay = timedelta(seconds=station.settings.dead_air_s * (status.status == "dead_air"))
+            since = station.troubled_since or status.time - delay
             station.troubled_since = since if troubled else None
         if not station.flowing:
             station.prediction = None
         if not station.ended or station.failed:
-            alarming = station.failed or status.status in ("stalled", "dead_air")
-            words = filter(None, (status.source, status.status.replace("_", " "), status.reason))
-            log.log(logging.WARNING if alarming else logging.INFO, "%s", ": ".join(words))
+            parts = filter(None, (status.source, status.status.replace("_", " "), status.reason))
+            log.log(logging.WARNING if troubled else logging.INFO, "%s", ": ".join(parts))
         self.on_event(status)

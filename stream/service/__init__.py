@@ -1,4 +1,5 @@
-"""The daemon's main process: configuration, the pool of workers, and the present state.
+"""The daemon's main process: the configuration, the pool of workers, alerts and recording.
 
-Nothing here may load numba or FFmpeg, which would double the memory of a small daemon.
+Start reading at `supervisor`, which connects the other modules. Nothing here may load numba or
+FFmpeg, because they would double the memory of a small daemon. Only the workers load them.
 """

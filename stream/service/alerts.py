@@ -1,6 +1,6 @@
-"""Turns troubles into alerts: one for each, however often it comes and goes.
+"""Raises and ends alerts for sources that are down, silent or off their expected format.
 
-Whether a station plays what is expected of it.
+A problem that keeps coming back is one alert, so that an unstable station floods nobody.
 """
 
 import asyncio
@@ -23,19 +23,33 @@ from ..store.records import Forgotten, Row
 from ..worker.messages import ModelFacts
 from .history_reader import HistoryReader
 
-LEAST_HEARD, LEAST_SURE = 0.75, 0.25  # shares of the period, without which nothing is judged
-MARGIN = 0.1  # by which a station must be back on its format
+# How long a source must stay healthy before an alert ends, by the number of recent repeats.
+RECOVERY_S = (0, 300, 1800, 3600)
+MEMORY_S = 6 * 3600  # after this long without an alert, the next one is not a repeat
+CHECKS_PER_PERIOD, MAX_CHECK_INTERVAL_S = 30, 120  # how often a station's format is checked
+MIN_HEARD_SHARE, MIN_SURE_SHARE = 0.75, 0.25  # of the period; with less, the format is not judged
+RECOVERY_MARGIN = 0.1  # an off-format alert ends only this far above the expected share
+
+log = logging.getLogger("genrestream")
 
 
-class Compliance(NamedTuple):
+class FormatVerdict(NamedTuple):
+    """The result of comparing what a station played with its `expect` setting.
+
+    `off` starts an off-format alert and `back` ends it. Close to the limit, both are false.
+    """
+
     off: bool
     back: bool
-    words: str
+    summary: str
 
 
-def check_expected(name: str, settings: SourceSettings, model: ModelFacts) -> None:
-    """A misspelt genre would raise an alert that never ends."""
-    styles = [style for own in model.styles.values() for style in own]
+def check_expected_labels(name: str, settings: SourceSettings, model: ModelFacts) -> None:
+    """Raise GenrestreamError if a source's `expect` names a label that its model does not know.
+
+    A misspelt genre would otherwise raise an alert that never ends.
+    """
+    styles = [style for genre_styles in model.styles.values() for style in genre_styles]
     known = [*model.genres, *styles, "speech"]
     for expected in settings.expect if model.genres else ():
         if expected.casefold() not in map(str.casefold, known):
@@ -45,8 +59,12 @@ def check_expected(name: str, settings: SourceSettings, model: ModelFacts) -> No
             )
 
 
-def compliance(rows: list[Row], settings: SourceSettings, now: float) -> Compliance | None:
-    """Only what is sure counts, for it or against it. Talk counts only where it is expected."""
+def judge_format(rows: list[Row], settings: SourceSettings, now: float) -> FormatVerdict | None:
+    """Compare a station's recent segments with the genres and styles that it should play.
+
+    Only segments with a sure label count, for or against. Speech counts only if it is expected.
+    Returns None if too little of the period was heard or sure.
+    """
     period_s, expected = 60 * settings.expect_minutes, {*map(str.casefold, settings.expect)}
     heard_s, fitting_s, others = 0.0, 0.0, defaultdict[str, float](float)
     for row in (row.within(now - period_s, now) for row in rows):
@@ -56,58 +74,56 @@ def compliance(rows: list[Row], settings: SourceSettings, now: float) -> Complia
         elif row.genre and row.sure and not _may_fit(row, expected):
             others[sure_style(row) or row.genre] += row.seconds
     judged_s = fitting_s + sum(others.values())
-    if heard_s < LEAST_HEARD * period_s or judged_s < LEAST_SURE * period_s:
+    if heard_s < MIN_HEARD_SHARE * period_s or judged_s < MIN_SURE_SHARE * period_s:
         return None
-    share, least = fitting_s / judged_s, settings.expect_share
-    words = (
+    share, target = fitting_s / judged_s, settings.expect_share
+    summary = (
         f"{share:.0%} {' or '.join(settings.expect)} in {settings.expect_minutes:g} min, "
-        f"where {least:.0%} is expected"
+        f"where {target:.0%} is expected"
     )
     if others:
-        words += f"; the rest is mostly {max(others, key=others.__getitem__)}"
-    return Compliance(share < least, share >= min(least + MARGIN, (1 + least) / 2), words)
+        summary += f"; the rest is mostly {max(others, key=others.__getitem__)}"
+    recovery_share = min(target + RECOVERY_MARGIN, (1 + target) / 2)
+    return FormatVerdict(share < target, share >= recovery_share, summary)
 
 
 def _may_fit(row: Row, expected: set[str]) -> bool:
-    """Its likeliest style is expected, but not sure."""
+    """Return whether the row's most likely style is an expected one, even if it is not sure."""
     return (row.style or "").casefold() in expected
 
 
-# How long a source must stay well for an alert to end: its first of that kind, its second...
-CALM_S = (0, 300, 1800, 3600)
-MEMORY_S = 6 * 3600  # an alert is a first one again after this long without any
-LOOKS_PER_PERIOD, LONGEST_LOOK_S = 30, 120  # at a source's format
-
-log = logging.getLogger("genrestream")
-
-
 @dataclass
-class Case:
-    """One source's latest alert of one kind."""
+class _Incident:
+    """The latest alert of one kind for one source, and the state that decides when it ends."""
 
     alert: Alert
-    earlier: int = 0  # alerts that came shortly before it
-    well_since: tuple[float, datetime] | None = None  # monotonic, and the time of day
+    repeats: int = 0  # how many alerts of this kind came shortly before this one
+    healthy_since: tuple[float, datetime] | None = None  # on the monotonic and wall clocks
 
 
 class Alerts(Output):
+    """An output that watches every source, and starts, updates and ends its alerts.
+
+    `on_change(alert, announce)` is called for every change. `announce` is true when the alert
+    starts or ends, which is when users are notified.
+    """
+
     def __init__(
         self,
         live_state: LiveState,
-        archive: HistoryReader,
+        history_reader: HistoryReader,
         on_change: Callable[[Alert, bool], None],
     ) -> None:
-        """`on_change` is also told whether it is news: a start or an end."""
         super().__init__(live_state)
-        self._archive, self._on_change = archive, on_change
-        self._cases: dict[tuple[str, Trouble], Case] = {}
-        self._looked: dict[str, float] = {}  # by source, at its own time
+        self._history_reader, self._on_change = history_reader, on_change
+        self._incidents: dict[tuple[str, Trouble], _Incident] = {}
+        self._checked_at: dict[str, float] = {}  # by source, in `SourceState.present` time
 
     def restore(self, alerts: Iterable[Alert]) -> None:
-        """From an earlier run, oldest first, so that a restart repeats nothing."""
-        known = set(self._cases)
+        """Take over an earlier run's alerts, oldest first, so that a restart sends none again."""
+        known = set(self._incidents)
         for alert in (a for a in alerts if (a.source, a.kind) not in known):
-            self._open(alert)
+            self._new_incident(alert)
             self.live_state.note_alert(alert)
 
     def publish(self, event: Event) -> None:
@@ -117,8 +133,8 @@ class Alerts(Output):
         station = self.live_state.stations[source]
         if event.status == "stalled" or station.failed:
             self.begin(source, "down", reason, time)
-        elif event.status == "ended" and reason != "stopped":  # a reload or a restart ends none
-            self._close(source)
+        elif event.status == "ended" and reason != "stopped":  # reloads and restarts end no alert
+            self._end_alerts(source)
         elif station.flowing:
             self.recover(source, "down", time)
             if event.status == "dead_air":
@@ -127,104 +143,122 @@ class Alerts(Output):
         self._check_sound(station)
 
     def dismiss(self, sources: Collection[str]) -> None:
-        """They are about to leave the live state."""
+        """End and drop the alerts of sources that are about to be removed from the live state."""
         for source in sources:
-            self._close(source)
-        self._cases = {key: case for key, case in self._cases.items() if key[0] not in sources}
+            self._end_alerts(source)
+        self._incidents = {
+            key: incident for key, incident in self._incidents.items() if key[0] not in sources
+        }
 
     def forget(self, period: Forgotten) -> None:
-        """Drop the period's alerts. Trouble that still lasts gets a new one, which is not sent."""
-        for key, case in list(self._cases.items()):
-            old = case.alert
-            if period.holds(old.source, old.started.timestamp()):
-                del self._cases[key]
-                if not old.ended:
-                    since = period.until + 1e-3  # an id holds its time in whole milliseconds
-                    started = datetime.fromtimestamp(since, UTC)
-                    alert = replace(old, id=new_id(since), started=started, times=1)
-                    self._cases[key] = case
-                    self._change(case, alert, news=False)
+        """Drop the alerts that started in a period that was deleted from the history.
+
+        An alert that has not ended is replaced by one that starts just after the period. Users are
+        not notified again.
+        """
+        since = period.until + 1e-3  # an id holds its time in whole milliseconds
+        for key, incident in list(self._incidents.items()):
+            old = incident.alert
+            if not period.holds(old.source, old.started.timestamp()):
+                continue
+            if old.ended:
+                del self._incidents[key]
+            else:
+                started = datetime.fromtimestamp(since, UTC)
+                alert = replace(old, id=new_id(since), started=started, times=1)
+                self._update(incident, alert, announce=False)
 
     def sources_changed(self) -> None:
         for station in self.live_state.stations.values():
             if not station.settings.expect:
-                self._close(station.name, "off_format")
-        self._looked.clear()
+                self._end_alerts(station.name, "off_format")
+        self._checked_at.clear()
 
     async def run(self) -> None:
         while True:
             await asyncio.sleep(1)
             for station in list(self.live_state.stations.values()):
                 self._check_sound(station)
-                with suppress(GenrestreamError):  # the recorder reports a history that fails
+                with suppress(GenrestreamError):  # the recorder logs the history's errors
                     await self._check_format(station)
             self.settle(time.monotonic())
 
     def begin(self, source: str, kind: Trouble, reason: str, since: datetime) -> None:
-        case = self._cases.get((source, kind))
-        if not case or case.alert.ended:
+        """Start an alert, or count a repeat if the source's last alert of this kind is open."""
+        incident = self._incidents.get((source, kind))
+        if not incident or incident.alert.ended:
             alert = Alert(new_id(since.timestamp()), source, kind, since, None, reason)
-            self._change(self._open(alert), alert, news=True)
-        elif case.well_since:
-            case.well_since, again = None, case.alert.times + 1
-            self._change(case, replace(case.alert, reason=reason, times=again), news=False)
+            self._update(self._new_incident(alert), alert, announce=True)
+        elif incident.healthy_since:
+            incident.healthy_since = None
+            alert = replace(incident.alert, reason=reason, times=incident.alert.times + 1)
+            self._update(incident, alert, announce=False)
 
     def recover(self, source: str, kind: Trouble, at: datetime) -> None:
-        case = self._cases.get((source, kind))
-        if case and not case.alert.ended and not case.well_since:
-            case.well_since = (time.monotonic(), at)
+        """Note that a problem is over. Its alert ends once the source has stayed healthy."""
+        incident = self._incidents.get((source, kind))
+        if incident and not incident.alert.ended and not incident.healthy_since:
+            incident.healthy_since = (time.monotonic(), at)
             self.settle(time.monotonic())
 
     def settle(self, now: float) -> None:
-        """End the alerts whose sources have been well for long enough."""
-        for case in self._cases.values():
-            calm_s = CALM_S[min(case.earlier, len(CALM_S) - 1)]
-            if case.well_since and now - case.well_since[0] >= calm_s:
-                self._end(case)
+        """End the alerts whose sources have been healthy for long enough. `now` is monotonic."""
+        for incident in self._incidents.values():
+            recovery_s = RECOVERY_S[min(incident.repeats, len(RECOVERY_S) - 1)]
+            if incident.healthy_since and now - incident.healthy_since[0] >= recovery_s:
+                self._end(incident)
 
     def _check_sound(self, station: SourceState) -> None:
-        """A station that reconnects is `live` for a while, however silent."""
+        """Note the end of dead air if music or speech is heard, or the worker reports sound.
+
+        The status `live` is not enough: a silent station is also `live` just after it reconnects.
+        """
         heard = station.prediction and station.prediction.state in ("music", "speech")
         if heard or station.status.reason == SOUND_IS_BACK:
             self.recover(station.name, "dead_air", datetime.now(UTC))
 
     async def _check_format(self, station: SourceState) -> None:
+        """Start or end the station's off-format alert, if the next check is due."""
         period_s, now = 60 * station.settings.expect_minutes, station.present
-        pause_s = min(period_s / LOOKS_PER_PERIOD, LONGEST_LOOK_S)
-        due = abs(now - self._looked.get(station.name, 0)) >= pause_s
+        interval_s = min(period_s / CHECKS_PER_PERIOD, MAX_CHECK_INTERVAL_S)
+        due = abs(now - self._checked_at.get(station.name, 0)) >= interval_s
         if not (station.settings.expect and station.flowing and due):
             return
-        self._looked[station.name] = now
-        rows, _ = await self._archive.latest(station, period_s)
-        found = compliance(rows, station.settings, now)
-        if found and station is self.live_state.stations.get(station.name) and station.flowing:
-            if found.off:
-                self.begin(station.name, "off_format", found.words, datetime.now(UTC))
-            elif found.back:
+        self._checked_at[station.name] = now
+        rows, _ = await self._history_reader.latest(station, period_s)
+        verdict = judge_format(rows, station.settings, now)
+        if verdict and station is self.live_state.stations.get(station.name) and station.flowing:
+            if verdict.off:
+                self.begin(station.name, "off_format", verdict.summary, datetime.now(UTC))
+            elif verdict.back:
                 self.recover(station.name, "off_format", datetime.now(UTC))
 
-    def _open(self, alert: Alert) -> Case:
-        last = self._cases.get(key := (alert.source, alert.kind))
+    def _new_incident(self, alert: Alert) -> _Incident:
+        """Track a new alert, as a repeat if the previous one of its kind ended recently."""
+        last = self._incidents.get(key := (alert.source, alert.kind))
         ended = last and last.alert.ended
         soon = ended and (alert.started - ended).total_seconds() < MEMORY_S
-        self._cases[key] = Case(alert, last.earlier + 1 if last and soon else 0)
-        return self._cases[key]
+        self._incidents[key] = _Incident(alert, last.repeats + 1 if last and soon else 0)
+        return self._incidents[key]
 
-    def _close(self, source: str, *kinds: Trouble) -> None:
-        """It is no longer watched."""
+    def _end_alerts(self, source: str, *kinds: Trouble) -> None:
+        """End a source's open alerts of these kinds, or of all kinds if none is given."""
         for kind in kinds or ("down", "dead_air", "off_format"):
-            if (case := self._cases.get((source, kind))) and not case.alert.ended:
-                self._end(case)
+            if (incident := self._incidents.get((source, kind))) and not incident.alert.ended:
+                self._end(incident)
 
-    def _end(self, case: Case) -> None:
-        well, case.well_since = case.well_since, None
-        ended = max(well[1] if well else datetime.now(UTC), case.alert.started)
-        self._change(case, replace(case.alert, ended=ended, recovered=bool(well)), news=True)
+    def _end(self, incident: _Incident) -> None:
+        healthy, incident.healthy_since = incident.healthy_since, None
+        ended = max(healthy[1] if healthy else datetime.now(UTC), incident.alert.started)
+        alert = replace(incident.alert, ended=ended, recovered=bool(healthy))
+        self._update(incident, alert, announce=True)
 
-    def _change(self, case: Case, alert: Alert, *, news: bool) -> None:
-        case.alert = alert
+    def _update(self, incident: _Incident, alert: Alert, *, announce: bool) -> None:
+        """Store an alert's new state, and pass it to the live state and to `on_change`."""
+        incident.alert = alert
         self.live_state.note_alert(alert)
-        if news and alert.kind == "off_format" and (alert.recovered or not alert.ended):
-            words = "back on format" if alert.ended else f"off format: {alert.reason}"
-            log.log(logging.INFO if alert.ended else logging.WARNING, "%s: %s", alert.source, words)
-        self._on_change(alert, news)
+        if announce and alert.kind == "off_format" and (alert.recovered or not alert.ended):
+            summary = "back on format" if alert.ended else f"off format: {alert.reason}"
+            level = logging.INFO if alert.ended else logging.WARNING
+            log.log(level, "%s: %s", alert.source, summary)
+        self._on_change(alert, announce)

@@ -1,4 +1,8 @@
-"""The models in use. Workers get them from here, so a file that changes later changes nothing."""
+"""Loads the models that the daemon uses.
+
+The service reads each model file once and sends its content to the workers. A file that changes
+later therefore has no effect until a reload.
+"""
 
 import asyncio
 import hashlib
@@ -6,58 +10,63 @@ from collections.abc import Awaitable, Callable
 
 from ..errors import GenrestreamError
 from ..model.catalogue import BEST, BUNDLED, model_content, model_path, resolved, short_name
-from ..outputs.live_state import Base, LoadedModel
+from ..outputs.live_state import BaseModel, LoadedModel
 from ..store.model_versions import ModelVersions
 from ..store.records import ModelName
 from ..worker.messages import Load, ModelFacts, Reply
 
-TAUGHT = "+corrections"  # after the name of a model that has learned them
-EARLIER_DEFAULT = "neural"  # what it was taught stays in use when `default` becomes the best model
+TAUGHT_SUFFIX = "+corrections"  # added to the name of a model that has learned corrections
+EARLIER_DEFAULT = "neural"  # its model versions carry over when `default` becomes the best model
 
-Ask = Callable[[Load], Awaitable[Reply]]
+AskWorker = Callable[[Load], Awaitable[Reply]]
 
 
 async def load_model(
-    name: str, ask: Ask, model_versions: ModelVersions | None, *, required: bool
+    name: str, ask: AskWorker, versions: ModelVersions | None, *, required: bool
 ) -> LoadedModel:
-    """Read a model's file, or what it has been taught since. Raises GenrestreamError.
+    """Load the named model, in its active taught version if it has one.
 
-    If it is not `required`, a model that the worker refuses has no genres, and fails its sources.
+    Raises GenrestreamError if the file cannot be read, or if a worker refuses a `required` model.
+    Any other refused model is returned without genres, and only its sources fail.
     """
-    chosen = resolved(name)  # once, since weights may arrive at any moment
+    chosen = resolved(name)  # only once, because a download may change the result at any moment
     content = await asyncio.to_thread(model_content, chosen)
-    known_as = model_name(chosen, content)
-    base_model_id = chosen if name in BUNDLED else known_as.digest
-    base = Base(known_as, Load(known_as.digest, str(model_path(chosen)), content), base_model_id)
-    if model_versions and name == "default" and base_model_id == BEST:
-        await asyncio.to_thread(model_versions.inherit, base_model_id, EARLIER_DEFAULT)
-    taught = (
-        await asyncio.to_thread(model_versions.content, base_model_id) if model_versions else None
-    )
+    base_name = model_name(chosen, content)
+    base_model_id = chosen if name in BUNDLED else base_name.digest
+    order = Load(base_name.digest, str(model_path(chosen)), content)
+    base = BaseModel(base_name, order, base_model_id)
+    if versions and name == "default" and base_model_id == BEST:
+        await asyncio.to_thread(versions.inherit, base_model_id, EARLIER_DEFAULT)
+    taught = await asyncio.to_thread(versions.content, base_model_id) if versions else None
     try:
-        return await tried(base, taught, ask)
+        return await load_version(base, taught, ask)
     except GenrestreamError:
         if required:
             raise
         return LoadedModel(base.name, base.order, ModelFacts((), {}), base)
 
 
-async def tried(base: Base, taught: bytes | None, ask: Ask) -> LoadedModel:
-    """Once a worker has loaded it. Raises GenrestreamError."""
+async def load_version(base: BaseModel, taught: bytes | None, ask: AskWorker) -> LoadedModel:
+    """Have a worker load the model file `taught`, or the base model if `taught` is None.
+
+    Raises GenrestreamError if the worker refuses the model.
+    """
     name, order = base.name, base.order
     if taught:
-        name = ModelName(name.name + TAUGHT, digest_of(taught))
+        name = ModelName(name.name + TAUGHT_SUFFIX, digest_of(taught))
         order = Load(name.digest, name.name, taught)
     facts = (await ask(order)).facts
     assert facts
     if taught and base.base_model_id in BUNDLED:  # it may have been taught on an earlier default
-        name = name._replace(name=facts.recipe + TAUGHT)
+        name = name._replace(name=facts.recipe + TAUGHT_SUFFIX)
     return LoadedModel(name, order, facts, base)
 
 
 def model_name(name: str, content: bytes) -> ModelName:
+    """Return the short name and the content digest that identify a model in the history."""
     return ModelName(short_name(name), digest_of(content))
 
 
 def digest_of(content: bytes) -> str:
+    """Return a short hash that identifies the content of a model file."""
     return hashlib.sha256(content).hexdigest()[:12]

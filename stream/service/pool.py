@@ -1,10 +1,7 @@
-"""Spreads the sources over worker processes, and replaces any worker that is lost.
+"""Runs the sources in worker processes, and replaces any worker that crashes or hangs.
 
-Finds the source that keeps killing workers, by halving the suspects.
-
-A crash inside a codec does not say whose data it was decoding.
-
-The service's hold on one worker process.
+`WorkerHandle` controls one process, and `Pool` assigns sources to workers. A crash inside a codec
+does not show which source caused it, so `CrashBisector` finds that source by halving the suspects.
 """
 
 import asyncio
@@ -37,78 +34,51 @@ from ..worker.messages import (
     Report,
 )
 
-FORGIVEN_AFTER_S = 3600.0  # without a loss
-SUSPECT_LOSSES = 2
-GUILTY_LOSSES, GUILTY_LOSSES_ALONE = 3, 2
-
-
-class CrashRecord(NamedTuple):
-    losses: int = 0
-    alone: int = 0  # of those, how many workers had no other source
-    latest: float = 0.0
-
-
-class Verdict(NamedTuple):
-    guilty: str | None = None
-    trials: tuple[list[str], ...] = ()  # each of these groups should get a worker to itself
-
-
-class CrashBisector:
-    def __init__(self) -> None:
-        self._records: dict[str, CrashRecord] = {}
-
-    def judge(self, sources: set[str], *, alone: bool, now: float) -> Verdict:
-        """A worker was lost, perhaps through these sources; `alone` if it had only one."""
-        for source in sources:
-            old = self._records.get(source, CrashRecord())
-            old = old if now - old.latest < FORGIVEN_AFTER_S else CrashRecord()
-            self._records[source] = CrashRecord(old.losses + 1, old.alone + alone, now)
-        most = max((self._records[source].losses for source in sources), default=0)
-        if most < SUSPECT_LOSSES:
-            return Verdict()
-        suspects = sorted(source for source in sources if self._records[source].losses == most)
-        if (
-            alone
-            and most >= GUILTY_LOSSES
-            and self._records[suspects[0]].alone >= GUILTY_LOSSES_ALONE
-        ):
-            return Verdict(guilty=suspects[0])
-        return Verdict(trials=tuple(filter(None, (suspects[::2], suspects[1::2]))))
-
-    def forgive(self, source: str) -> None:
-        self._records.pop(source, None)
-
-
 COMMAND = (sys.executable, "-P", "-m", "genrestream.worker")
-STUCK_BEATS = 10  # missed in a row
-STARTING_BEATS = 120  # a small live_state takes long over its imports
+SOURCES_PER_WORKER = 16  # fewer are not worth another process's memory
+STUCK_BEATS = 10  # a worker that misses this many heartbeats in a row has hung
+STARTING_BEATS = 120  # the limit for a new worker, since imports are slow on a small computer
+SUSPECT_LOSSES = 2  # a source that was in this many lost workers is a suspect
+GUILTY_LOSSES, GUILTY_LOSSES_ALONE = 3, 2  # to be set aside: in all, and as a worker's only source
+FORGIVEN_AFTER_S = 3600.0  # a source's count of lost workers is reset after this long without one
+SET_ASIDE_S = 3600.0
 
 log = logging.getLogger("genrestream")
+Task = asyncio.Task[None]
 
 
-class Loss(NamedTuple):
-    words: str  # what became of it, such as "hung"
-    from_outside: bool = False
+class WorkerLoss(NamedTuple):
+    """How a worker process ended unexpectedly."""
+
+    description: str  # completes "the worker ...", such as "hung"
+    from_outside: bool = False  # killed by a user or by the system
 
 
 class WorkerHandle:
+    """One worker process, which starts when the handle is created, and the connection to it.
+
+    A second socket, the lifeline, carries no data. The worker exits when the lifeline closes, so it
+    never outlives the service.
+    """
+
     def __init__(self) -> None:
         self.sources: set[str] = set()
-        (self._end, end), (self._lifeline, lifeline) = socket.socketpair(), socket.socketpair()
-        with end, lifeline:
-            for theirs in (end, lifeline):
-                theirs.set_inheritable(True)
-            command = [*COMMAND, str(end.fileno()), str(lifeline.fileno())]
-            # It also inherits the pipes that we were given, since a source may name one.
+        self._socket, worker_socket = socket.socketpair()
+        self._lifeline, lifeline = socket.socketpair()
+        with worker_socket, lifeline:
+            for inherited in (worker_socket, lifeline):
+                inherited.set_inheritable(True)
+            command = [*COMMAND, str(worker_socket.fileno()), str(lifeline.fileno())]
+            # The worker also inherits our open pipes, since a source may name one.
             self._process = subprocess.Popen(command, stdout=subprocess.DEVNULL, close_fds=False)
         self._link = MessageLink(ORDERS, REPORTS)
-        self._digests: set[str] = set()  # of the models that it has
+        self._digests: set[str] = set()  # of the models that the worker has loaded
         self._questions: deque[asyncio.Future[Reply]] = deque()
-        self._patience = STARTING_BEATS
+        self._beats_left = STARTING_BEATS
 
     async def ask(self, order: Question) -> Reply:
-        """Raises GenrestreamError if it refuses."""
-        answer = await self._put(order)
+        """Send an order and return the worker's reply. Raises GenrestreamError on a refusal."""
+        answer = await self._send_question(order)
         if answer.refusal:
             if isinstance(order, Load):
                 self._digests.discard(order.digest)
@@ -116,7 +86,8 @@ class WorkerHandle:
         return answer
 
     def start(self, station: SourceState) -> None:
-        digest = self._loaded(station)
+        """Tell the worker to play a source, from where any earlier worker stopped."""
+        digest = self._ensure_loaded(station)
         self.sources.add(station.name)
         self._link.send(
             messages.Start(
@@ -132,36 +103,44 @@ class WorkerHandle:
         )
 
     def switch(self, station: SourceState) -> None:
-        self._link.send(messages.Switch(station.name, self._loaded(station)))
+        """Tell the worker to go on playing a source with the model `station.model`."""
+        self._link.send(messages.Switch(station.name, self._ensure_loaded(station)))
 
-    def tell(self, order: messages.Retitle | messages.Pushed) -> None:
+    def send(self, order: messages.Retitle | messages.Pushed) -> None:
+        """Send an order that has no reply."""
         self._link.send(order)
 
     def stop(self, source: str) -> None:
-        self._patience = min(self._patience, STUCK_BEATS)  # someone is waiting now
+        """Tell the worker to stop playing a source. The worker reports when it has stopped."""
+        self._beats_left = min(self._beats_left, STUCK_BEATS)  # do not wait long for a new worker
         self._link.send(messages.Stop(source))
 
     def keep_models(self, digests: frozenset[str]) -> None:
+        """Tell the worker to unload every model whose digest is not in `digests`."""
         if self._digests - digests:
             self._digests &= digests
             self._link.send(messages.Keep(digests))
 
-    async def run(self, on_report: Callable[[Report], None]) -> Loss:
-        """Until the process is lost. Cancelling ends it too."""
-        watching = asyncio.create_task(self._watch())
+    async def run(self, on_report: Callable[[Report], None]) -> WorkerLoss:
+        """Pass the worker's reports to `on_report` until the process is lost, and say how.
+
+        Cancelling this call kills the process.
+        """
+        watching = asyncio.create_task(self._watch_heartbeat())
         try:
-            async for report in await self._link.open(self._end):
-                self._patience = STUCK_BEATS
+            async for report in await self._link.open(self._socket):
+                self._beats_left = STUCK_BEATS
                 if not isinstance(report, Reply):
                     on_report(report)
                 elif not (question := self._questions.popleft()).done():
                     question.set_result(report)
-            with suppress(subprocess.TimeoutExpired):  # its socket closes a moment before it ends
+            with suppress(subprocess.TimeoutExpired):  # the socket closes just before the exit
                 await asyncio.to_thread(self._process.wait, HEARTBEAT_S)
-            loss = Loss("hung") if watching.done() else _loss(self._process.returncode)
+            code = self._process.returncode
+            loss = WorkerLoss("hung") if watching.done() else _describe_exit(code)
             for question in self._questions:
                 if not question.done():
-                    question.set_result(Reply(f"the worker process {loss.words}"))
+                    question.set_result(Reply(f"the worker process {loss.description}"))
             return loss
         finally:
             watching.cancel()
@@ -169,35 +148,44 @@ class WorkerHandle:
             self.kill()
 
     def kill(self) -> None:
-        for means in (self._lifeline.close, self._process.kill):
-            means()
-            with suppress(subprocess.TimeoutExpired):  # a dead disk can hold even a killed one
+        """End the process: first by closing its lifeline, and then by force."""
+        for end_process in (self._lifeline.close, self._process.kill):
+            end_process()
+            with suppress(subprocess.TimeoutExpired):  # a failed disk can block even a kill
                 self._process.wait(HEARTBEAT_S)
 
-    def _loaded(self, station: SourceState) -> str:
-        """Its model's digest."""
+    def _ensure_loaded(self, station: SourceState) -> str:
+        """Send the source's model to the worker unless it is loaded, and return its digest."""
         if (model := station.model.order).digest not in self._digests:
-            self._put(model)
+            self._send_question(model)
         return model.digest
 
-    def _put(self, order: Question) -> asyncio.Future[Reply]:
+    def _send_question(self, order: Question) -> asyncio.Future[Reply]:
+        """Send an order, and return a future for its reply. Replies arrive in the same order."""
         if isinstance(order, Load):
             self._digests.add(order.digest)
         self._link.send(order)
         self._questions.append(asyncio.get_running_loop().create_future())
         return self._questions[-1]
 
-    async def _watch(self) -> None:
-        """Beats are counted, not timed: if we stood still ourselves, the worker is not to blame."""
-        while self._patience > 0:
+    async def _watch_heartbeat(self) -> None:
+        """Kill the worker once it has missed too many heartbeats.
+
+        Missed beats are counted rather than timed, so that a pause of the service itself is not
+        blamed on the worker.
+        """
+        while self._beats_left > 0:
             await asyncio.sleep(HEARTBEAT_S)
-            self._patience -= 1
+            self._beats_left -= 1
         self._process.kill()
         self._link.close()
 
 
-async def ask_once(order: Question) -> Reply:
-    """In a process of its own, which neither holds up other sources nor can take them with it."""
+async def ask_new_worker(order: Question) -> Reply:
+    """Send an order to a temporary worker and return the reply. Raises GenrestreamError.
+
+    A separate process cannot delay or crash the running sources.
+    """
     worker = WorkerHandle()
     running = asyncio.create_task(worker.run(lambda report: None))
     try:
@@ -206,64 +194,116 @@ async def ask_once(order: Question) -> Reply:
         running.cancel()
 
 
-def _loss(code: int | None) -> Loss:
+def _describe_exit(code: int | None) -> WorkerLoss:
     if code is None or code >= 0:
-        return Loss(f"crashed (exit status {code})")
+        return WorkerLoss(f"crashed (exit status {code})")
     if sys.platform != "win32" and -code == signal.SIGKILL:
-        return Loss("was killed", from_outside=True)
-    return Loss(f"crashed ({signal.strsignal(-code)})")
+        return WorkerLoss("was killed", from_outside=True)
+    return WorkerLoss(f"crashed ({signal.strsignal(-code)})")
 
 
-SOURCES_PER_WORKER = 16  # fewer are not worth another process's memory
-SET_ASIDE_S = 3600.0
+class _CrashRecord(NamedTuple):
+    """How many lost workers a source was in, and when the latest was lost."""
 
-Task = asyncio.Task[None]
+    losses: int = 0
+    alone: int = 0  # how many of those workers had no other source
+    latest: float = 0.0
+
+
+class Verdict(NamedTuple):
+    """What to do after a worker was lost.
+
+    `guilty` is the source to set aside, if it is known. Each group of suspects in `trials` gets a
+    separate worker, so that the next crash halves the suspects.
+    """
+
+    guilty: str | None = None
+    trials: tuple[list[str], ...] = ()
+
+
+class CrashBisector:
+    """A record of lost workers that narrows down which source keeps crashing them."""
+
+    def __init__(self) -> None:
+        self._records: dict[str, _CrashRecord] = {}
+
+    def judge(self, sources: set[str], *, alone: bool, now: float) -> Verdict:
+        """Count a lost worker against the sources that may have caused it, and say what to do.
+
+        `alone` is true if the worker had only one source. `now` is monotonic.
+        """
+        for source in sources:
+            old = self._records.get(source, _CrashRecord())
+            old = old if now - old.latest < FORGIVEN_AFTER_S else _CrashRecord()
+            self._records[source] = _CrashRecord(old.losses + 1, old.alone + alone, now)
+        max_losses = max((self._records[source].losses for source in sources), default=0)
+        if max_losses < SUSPECT_LOSSES:
+            return Verdict()
+        suspects = sorted(name for name in sources if self._records[name].losses == max_losses)
+        losses_alone = self._records[suspects[0]].alone
+        if alone and max_losses >= GUILTY_LOSSES and losses_alone >= GUILTY_LOSSES_ALONE:
+            return Verdict(guilty=suspects[0])
+        return Verdict(trials=tuple(filter(None, (suspects[::2], suspects[1::2]))))
+
+    def forgive(self, source: str) -> None:
+        """Reset a source's count of lost workers."""
+        self._records.pop(source, None)
 
 
 class Pool:
+    """The worker processes, and the assignment of sources to them.
+
+    `size` is the largest number of workers. With None, it follows the number of cores and sources.
+    `start` runs a coroutine as a background task. The workers' reports go to `live_state`.
+    """
+
     def __init__(
         self,
         live_state: LiveState,
         size: int | None,
         start: Callable[[Coroutine[None, None, None]], Task],
     ) -> None:
-        """`size` is the most workers; by default it follows the cores and the sources."""
         self._live_state, self._size, self._start_task = live_state, size, start
         self._workers: dict[WorkerHandle, Task] = {}
-        self._on_trial: set[WorkerHandle] = set()  # two at most, beyond the size
-        self._suspicion = CrashBisector()
+        self._on_trial: set[WorkerHandle] = set()  # up to two extra workers, for suspects
+        self._bisector = CrashBisector()
         self._stopping: dict[str, asyncio.Future[None]] = {}
         self._set_aside: dict[str, asyncio.TimerHandle] = {}
 
     async def ask(self, order: Load | Check) -> Reply:
-        """Raises GenrestreamError if a worker refuses it."""
-        return await (min(self._regular, key=_load, default=None) or self._spawn()).ask(order)
+        """Return the least busy worker's reply to an order. Raises GenrestreamError if refused."""
+        return await (self._least_busy() or self._spawn()).ask(order)
 
     def start(self, source: str) -> None:
-        """Play one of the live state's stations."""
-        self._suspicion.forgive(source)
+        """Start playing a source, which must already be in the live state."""
+        self._bisector.forgive(source)
         self._resume(source, None)
 
     def switch(self, source: str) -> None:
-        """To the model that the live state now has for it."""
-        if worker := self._playing(source):
+        """Switch a playing source to the model that the live state now holds for it."""
+        if worker := self._worker_of(source):
             worker.switch(self._live_state.stations[source])
 
-    def retitle(self, source: str, giver: str, title: str | None) -> None:
+    def retitle(self, source: str, origin: str, title: str | None) -> None:
+        """Override a source's title, or with None withdraw the title that `origin` gave.
+
+        `origin` says where the title comes from, such as "file" or "API". The latest title wins.
+        """
         if station := self._live_state.stations.get(source):
-            station.titles.pop(giver, None)
-            station.titles |= {giver: title} if title else {}
-            if worker := self._playing(source):
-                worker.tell(messages.Retitle(source, station.title))
+            station.titles.pop(origin, None)
+            station.titles |= {origin: title} if title else {}
+            if worker := self._worker_of(source):
+                worker.send(messages.Retitle(source, station.title))
 
     def push(self, source: str, piece: Piece) -> None:
-        if worker := self._playing(source):
-            worker.tell(messages.Pushed(source, piece))
+        """Forward audio from a sender to the worker that plays this push source."""
+        if worker := self._worker_of(source):
+            worker.send(messages.Pushed(source, piece))
 
     async def stop(self, sources: Iterable[str]) -> None:
-        """Return once their last events have been published."""
+        """Stop these sources, and return once their last events have been published."""
         for source in sources:
-            if worker := self._playing(source):
+            if worker := self._worker_of(source):
                 worker.stop(source)
                 self._stopping.setdefault(source, asyncio.get_running_loop().create_future())
             elif retry := self._set_aside.pop(source, None):
@@ -273,10 +313,11 @@ class Pool:
             await asyncio.wait(self._stopping.values())
 
     def is_set_aside(self, source: str) -> bool:
+        """Return whether the source is suspended because it kept crashing workers."""
         return source in self._set_aside
 
-    def tidy(self) -> None:
-        """Let go of the models and the workers that no source needs, but for one worker."""
+    def release_unused(self) -> None:
+        """Unload the models that no source uses, and end idle workers, keeping at least one."""
         digests = frozenset(s.model.order.digest for s in self._live_state.stations.values())
         for worker in list(self._workers):
             worker.keep_models(digests)
@@ -284,30 +325,37 @@ class Pool:
                 self._retire(worker)
 
     def close(self) -> None:
+        """Kill every worker, without waiting for its sources to stop."""
         for worker in list(self._workers):
             self._retire(worker)
 
     @property
-    def _regular(self) -> list[WorkerHandle]:
+    def _regular_workers(self) -> list[WorkerHandle]:
+        """Return the workers that are not reserved for crash suspects."""
         return [worker for worker in self._workers if worker not in self._on_trial]
 
-    def _playing(self, source: str) -> WorkerHandle | None:
+    def _least_busy(self) -> WorkerHandle | None:
+        return min(self._regular_workers, key=lambda worker: len(worker.sources), default=None)
+
+    def _worker_of(self, source: str) -> WorkerHandle | None:
         return next((worker for worker in self._workers if source in worker.sources), None)
 
     def _resume(self, source: str, reason: str | None, worker: WorkerHandle | None = None) -> None:
+        """Mark a source as connecting, and start it on `worker`, or else on a regular worker."""
         self._set_aside.pop(source, None)
         self._live_state.interrupt(source, "connecting", reason)
         if not worker:
-            worker = min(self._regular, key=_load, default=None)
-            if not worker or (worker.sources and len(self._regular) < self._wanted()):
+            worker = self._least_busy()
+            if not worker or (worker.sources and len(self._regular_workers) < self._wanted_size()):
                 worker = self._spawn()
         worker.start(self._live_state.stations[source])
 
-    def _wanted(self) -> int:
+    def _wanted_size(self) -> int:
+        """Return how many regular workers the pool should have."""
         needed = -(-len(self._live_state.stations) // SOURCES_PER_WORKER)
         if self._size or needed < 2:
             return self._size or 1
-        from joblib import cpu_count  # it heeds a container's quota
+        from joblib import cpu_count  # unlike os.cpu_count, this respects a container's quota
 
         return min(needed, int(cpu_count()))
 
@@ -324,15 +372,16 @@ class Pool:
         worker.kill()
 
     async def _run(self, worker: WorkerHandle) -> None:
-        loss = await worker.run(partial(self._take, worker))
+        """Handle a worker's reports until the worker is lost, and then reassign its sources."""
+        loss = await worker.run(partial(self._handle_report, worker))
         self._retire(worker)
         self._live_state.workers_lost += 1
-        log.warning("a worker with %d sources %s", len(worker.sources), loss.words)
+        log.warning("a worker with %d sources %s", len(worker.sources), loss.description)
         for source in worker.sources & self._stopping.keys():
-            self._take(worker, messages.Ended(source, "stopped"))
-        self._replace(worker.sources, loss)
+            self._handle_report(worker, messages.Ended(source, "stopped"))
+        self._reassign(worker.sources, loss)
 
-    def _take(self, worker: WorkerHandle, report: Report) -> None:
+    def _handle_report(self, worker: WorkerHandle, report: Report) -> None:
         match report:
             case messages.Alive(cpu_s):
                 self._live_state.worker_cpu_s += cpu_s
@@ -340,7 +389,7 @@ class Pool:
                 log.log(level, "%s", text)
             case messages.Ended(source, reason, failed):
                 worker.sources.remove(source)
-                if reason == "stopped" and source not in self._stopping:  # to end its trial
+                if reason == "stopped" and source not in self._stopping:  # by `_end_trials`
                     self._resume(source, "it moves to another worker")
                 else:
                     self._live_state.interrupt(source, "ended", reason, failed=failed)
@@ -352,44 +401,44 @@ class Pool:
                 assert not isinstance(report, Reply)
                 self._live_state.take(report)
 
-    def _replace(self, sources: set[str], loss: Loss) -> None:
-        stations, reason = self._live_state.stations, f"its worker {loss.words}"
-        # What someone else kills was not killed by a source that had settled in it.
-        fresh = {s for s in sources if stations[s].status.status == "connecting"}
-        suspects = fresh if loss.from_outside else sources
+    def _reassign(self, sources: set[str], loss: WorkerLoss) -> None:
+        """Restart a lost worker's sources, with suspects isolated and a guilty one set aside.
+
+        If the worker was killed from outside, only sources that were still connecting are suspects.
+        """
+        stations, reason = self._live_state.stations, f"its worker {loss.description}"
+        connecting = {s for s in sources if stations[s].status.status == "connecting"}
+        suspects = connecting if loss.from_outside else sources
         for source in sources - suspects:
-            self._suspicion.forgive(source)
-        ruling = self._suspicion.judge(suspects, alone=len(sources) == 1, now=time.monotonic())
-        if ruling.guilty or ruling.trials:
+            self._bisector.forgive(source)
+        verdict = self._bisector.judge(suspects, alone=len(sources) == 1, now=time.monotonic())
+        if verdict.guilty or verdict.trials:
             self._end_trials(set(self._on_trial))
-        places: dict[str, WorkerHandle] = {}
-        for group in ruling.trials:
+        trial_workers: dict[str, WorkerHandle] = {}
+        for group in verdict.trials:
             self._on_trial.add(worker := self._spawn())
-            places |= dict.fromkeys(group, worker)
-        if places:
+            trial_workers |= dict.fromkeys(group, worker)
+        if trial_workers:
             later = asyncio.get_running_loop().call_later
-            later(FORGIVEN_AFTER_S, self._end_trials, set(places.values()))
+            later(FORGIVEN_AFTER_S, self._end_trials, set(trial_workers.values()))
         for source in (name for name in stations if name in sources):
-            if source == ruling.guilty:
-                self._put_aside(source, loss)
+            if source == verdict.guilty:
+                self._suspend(source, loss)
             else:
-                self._resume(source, reason, places.get(source))
+                self._resume(source, reason, trial_workers.get(source))
 
     def _end_trials(self, workers: set[WorkerHandle]) -> None:
-        """Their sources go back among the rest."""
+        """Stop the suspects on these workers, so that they restart on the regular workers."""
         for worker in workers & self._on_trial:
             for source in worker.sources:
                 worker.stop(source)
 
-    def _put_aside(self, source: str, loss: Loss) -> None:
-        why = f"it keeps killing workers, and the last one {loss.words}"
+    def _suspend(self, source: str, loss: WorkerLoss) -> None:
+        """Set aside a source that keeps crashing workers: a stream for an hour, a file for good."""
+        why = f"it keeps killing workers, and the last one {loss.description}"
         if make_source(self._live_state.stations[source].settings).endless:
             self._live_state.interrupt(source, "stalled", f"set aside for an hour: {why}")
             again = partial(self._resume, source, "it was set aside")
             self._set_aside[source] = asyncio.get_running_loop().call_later(SET_ASIDE_S, again)
         else:
             self._live_state.interrupt(source, "ended", f"set aside: {why}", failed=True)
-
-
-def _load(worker: WorkerHandle) -> int:
-    return len(worker.sources)

@@ -1,4 +1,4 @@
-"""Stations that come and go while the daemon runs."""
+"""Adds, changes, removes and tests stations through the API while the daemon runs."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -7,86 +7,107 @@ from contextlib import asynccontextmanager
 from ..errors import GenrestreamError
 from ..store.stations import Stations
 from ..worker.messages import Reply, Try
-from .config import MOST_SOURCES, Table, free_name
-from .pool import ask_once
-from .supervisor import Plan, Supervisor
+from .config import MAX_SOURCES, Table, unused_name
+from .pool import ask_new_worker
+from .supervisor import ChangePlan, Supervisor
 
-MOST_TRIALS = 4  # at once: each takes a process
+MAX_TRIALS = 4  # stations being tested at the same time; each takes a process
 
 
 class ConflictError(GenrestreamError):
-    """The request is sound, but the daemon's state does not allow it."""
+    """The request is valid, but the daemon's present state does not allow it."""
 
 
 @asynccontextmanager
-async def turn(supervisor: Supervisor) -> AsyncIterator[Plan]:
-    """To change what runs, given what runs now."""
+async def exclusive_change(supervisor: Supervisor) -> AsyncIterator[ChangePlan]:
+    """Hold the supervisor's change lock, and yield the plan that is running now.
+
+    Raises ConflictError if the daemon is stopping.
+    """
     if not supervisor.stopping:
-        async with supervisor.changing:
+        async with supervisor.change_lock:
             if not supervisor.stopping:
                 yield supervisor.current
                 return
     raise ConflictError("the daemon is stopping")
 
 
-class AddedStations:
-    """Every method raises GenrestreamError, and then has changed nothing."""
+class StationManager:
+    """The API's operations on added stations, which are those not in the configuration.
+
+    A method that fails raises GenrestreamError and changes nothing.
+    """
 
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
-        self._trials = asyncio.Semaphore(MOST_TRIALS)
+        self._trials = asyncio.Semaphore(MAX_TRIALS)
 
     @property
     def kept(self) -> bool:
-        """Whether they outlast this run."""
+        """Return whether added stations are stored, and so survive a restart."""
         return bool(self._supervisor.current.config.stations)
 
     async def put(self, name: str | None, table: Table, *, replace: bool) -> str:
-        """Returns its name, which is made from the URL if none is given."""
-        async with turn(self._supervisor) as now:
-            name = name or free_name(now.config.added_source(name, table), {})
-            if name in now.added and not replace:
-                raise ConflictError(_in_the_way(name, True))
+        """Add a station and return its name, which is made from its URL if `name` is None.
+
+        An added station of the same name is an error, unless `replace` is true.
+        """
+        async with exclusive_change(self._supervisor) as current:
+            name = name or unused_name(current.config.parse_added_source(name, table), {})
+            if name in current.added and not replace:
+                raise ConflictError(
+                    f"there is already a source {name!r}: "
+                    "choose another name, or replace it with PUT"
+                )
             await self._put(name, table)
             return name
 
     async def patch(self, name: str, changes: Table) -> None:
-        """A key that is None goes back to its default."""
-        async with turn(self._supervisor) as now:
-            table = now.added.get(name, {}) | changes
+        """Change some settings of an added station. A value of None restores the default."""
+        async with exclusive_change(self._supervisor) as current:
+            table = current.added.get(name, {}) | changes
             await self._put(name, {key: value for key, value in table.items() if value is not None})
 
     async def remove(self, name: str) -> None:
-        """Its history stays."""
-        async with turn(self._supervisor) as now:
-            if name in now.config.sources:
-                raise ConflictError(_in_the_way(name, False))
-            others = {other: table for other, table in now.added.items() if other != name}
-            await self._change(name, others, lambda kept: kept.remove(name))
+        """Stop and remove an added station. Its segments stay in the history."""
+        async with exclusive_change(self._supervisor) as current:
+            self._refuse_configured(name)
+            others = {other: table for other, table in current.added.items() if other != name}
+            await self._change(name, others, lambda stored: stored.remove(name))
 
-    async def try_out(self, table: Table) -> Reply:
-        """Whether it plays. It is not added."""
-        settings = self._supervisor.current.config.added_source(None, table)
+    async def test_station(self, table: Table) -> Reply:
+        """Test whether a station plays, without adding it. The reply's `refusal` says why not."""
+        settings = self._supervisor.current.config.parse_added_source(None, table)
         if self._trials.locked():
             raise ConflictError("other stations are being tried: try again in a moment")
         async with self._trials:
             try:
-                return await ask_once(Try(settings))
+                return await ask_new_worker(Try(settings))
             except GenrestreamError as error:
                 return Reply(str(error))
 
+    def _refuse_configured(self, name: str) -> None:
+        """Raise ConflictError if the source is from the configuration or the command line."""
+        if name in self._supervisor.current.config.sources:
+            origin = "the configuration or the command line"
+            raise ConflictError(f"{name!r} is from {origin}, and can only be changed there")
+
     async def _put(self, name: str, table: Table) -> None:
-        now = self._supervisor.current
-        if name in now.config.sources:
-            raise ConflictError(_in_the_way(name, False))
-        now.config.added_source(name, table)
-        if len({*now.sources, name}) > MOST_SOURCES:
-            raise ConflictError(f"a daemon takes at most {MOST_SOURCES:,} sources")
-        await self._change(name, now.added | {name: table}, lambda kept: kept.put(name, table))
+        current = self._supervisor.current
+        self._refuse_configured(name)
+        current.config.parse_added_source(name, table)
+        if len({*current.sources, name}) > MAX_SOURCES:
+            raise ConflictError(f"a daemon takes at most {MAX_SOURCES:,} sources")
+        added = current.added | {name: table}
+        await self._change(name, added, lambda stored: stored.put(name, table))
 
     async def _change(
         self, name: str, added: dict[str, Table], store: Callable[[Stations], None]
     ) -> None:
+        """Make `added` the set of added stations, in which only the station `name` has changed.
+
+        `store` saves the change. It is called only once the change is known to work.
+        """
         config, models = self._supervisor.current.config, self._supervisor.current.models
         try:
             plan = await self._supervisor.plan(
@@ -97,9 +118,3 @@ class AddedStations:
         except GenrestreamError as error:
             raise ConflictError(str(error)) from error
         await self._supervisor.apply(plan, retry=[name])
-
-
-def _in_the_way(name: str, added: bool) -> str:
-    if added:
-        return f"there is already a source {name!r}: choose another name, or replace it with PUT"
-    return f"{name!r} is from the configuration or the command line, and can only be changed there"

@@ -1,4 +1,9 @@
-"""Runs a configuration, and moves to a new one without disturbing what has not changed."""
+"""Runs a configuration, and moves to a new one without disturbing what has not changed.
+
+Every change, including the start, has two steps. `Supervisor.plan` does all that can fail, and
+changes nothing that runs. `Supervisor.apply` then makes the change. Hold `Supervisor.change_lock`
+across both steps.
+"""
 
 import asyncio
 import logging
@@ -26,31 +31,38 @@ from ..store.records import Forgotten
 from ..store.stations import Stations
 from ..worker.messages import Check
 from . import systemd
-from .alerts import Alerts, check_expected
+from .alerts import Alerts, check_expected_labels
 from .config import OUTPUTS, Config, Table
 from .history_reader import HistoryReader
 from .models import load_model
 from .pool import Pool
 from .recorder import Opened, Recorder
-from .title_files import TitleFiles
+from .title_files import TitleFileWatcher
 
-FETCH_AGAIN_S = 3600  # between two looks at the default model, while a better one is missing
+FETCH_RETRY_S = 3600  # between attempts to download the weights of the best default model
 
 log = logging.getLogger("genrestream")
 Task = asyncio.Task[None]
 
 
-class Plan(NamedTuple):
-    """All that could fail about a change, done before anything has changed."""
+class ChangePlan(NamedTuple):
+    """A configuration that is ready to run: its models are loaded and its history is open."""
 
     config: Config
-    added: dict[str, Table]  # through the API
-    sources: dict[str, SourceSettings]  # those too
-    models: dict[str, LoadedModel]
+    added: dict[str, Table]  # the settings of the stations that were added through the API
+    sources: dict[str, SourceSettings]  # configured and added
+    models: dict[str, LoadedModel]  # by the name in the sources' `model` setting
     history: Opened
 
 
 class Supervisor:
+    """The running daemon: it owns the live state, the workers, the recorder and the outputs.
+
+    `reread` loads the configuration again, or is None if there is no file to reload. `prepare`
+    downloads what the named models need. With `prepare_default`, sources start with the best
+    default model that is installed, and switch once that function has downloaded a better one.
+    """
+
     def __init__(
         self,
         config: Config,
@@ -58,16 +70,11 @@ class Supervisor:
         prepare: Callable[[set[str]], None],
         prepare_default: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
-        """`reread` gives the configuration anew. `prepare` fetches what models need.
-
-        With `prepare_default`, sources start with whichever default model is at hand, and switch
-        once that function has fetched a better one.
-        """
         self.live_state = LiveState(on_event=self._publish)
-        self.changing = asyncio.Lock()  # from `plan` to `apply`
+        self.change_lock = asyncio.Lock()  # held from `plan` to `apply`
         self.stopping = False
-        self.stays = False  # when every source has ended
-        self._reread, self._prepare, self._server = reread, prepare, config.server
+        self.stays = False  # whether to keep running after every source has ended
+        self._reread, self._prepare, self._server_settings = reread, prepare, config.server
         self._prepare_default, self._default_in_use = prepare_default, asyncio.Event()
         self._recorder = Recorder(self.live_state)
         self.live_state.on_forgotten_segment = self._recorder.note_forgotten_segment
@@ -75,16 +82,16 @@ class Supervisor:
         self.live_state.on_clip = self._recorder.note_clip
         self.archive = HistoryReader()
         self._alerts = Alerts(self.live_state, self.archive, self._on_alert)
-        self._pool = Pool(self.live_state, config.server.workers, self._start)
+        self._pool = Pool(self.live_state, config.server.workers, self._start_task)
         self.ask, self.retitle, self.push = self._pool.ask, self._pool.retitle, self._pool.push
-        self.current = Plan(config, {}, {}, {}, Opened())
-        self._outputs: dict[object, tuple[Output, Task]] = {}  # configured ones by their settings
+        self.current = ChangePlan(config, {}, {}, {}, Opened())
+        self._outputs: dict[object, tuple[Output, Task]] = {}  # by (table, settings), or by itself
         self._history_locks: dict[Path, SharedLock] = {}
         self._requests = asyncio.Queue[str | BaseException]()
 
     @property
     def failed(self) -> bool:
-        """Whether a source broke off for good, or the history lacks something."""
+        """Return whether a source has failed for good, or records could not be stored."""
         stations = self.live_state.stations.values()
         return any(station.failed for station in stations) or self.live_state.losses["history"] > 0
 
@@ -93,43 +100,48 @@ class Supervisor:
         return [output for output, _ in self._outputs.values()]
 
     def stop(self) -> None:
+        """Ask `run` to shut down."""
         self._requests.put_nowait("stop")
 
     async def run(self, displays: Callable[[], Coroutine[None, None, Iterable[Output]]]) -> None:
-        """Until stopped, or every source has ended. `displays` opens the port once all is ready."""
+        """Run the daemon until it is stopped or every source has ended.
+
+        `displays` is called once the configuration is known to work. It opens the port, and returns
+        extra outputs such as the web server and the terminal's view.
+        """
         helpers: list[Task] = []
         try:
-            async with self.changing:
+            async with self.change_lock:
                 plan = await self._plan_from_files(self.current.config)
                 self._catch_signals()
                 self._use_history(plan.config)
                 forgetting = self._recorder.follow_forgetting(self._forget)
-                helpers += map(
-                    self._start, (forgetting, self._recorder.run(), systemd.keep_watchdog())
-                )
+                jobs = [forgetting, self._recorder.run(), systemd.feed_watchdog()]
                 if self._prepare_default:
-                    helpers.append(self._start(self._improve_default(self._prepare_default)))
-                for output in (
-                    self._alerts,
-                    TitleFiles(self.live_state, self.retitle),
-                    *await displays(),
-                ):
-                    self._outputs[output] = (output, self._start(output.run()))
+                    jobs.append(self._upgrade_default_model(self._prepare_default))
+                helpers += map(self._start_task, jobs)
+                title_files = TitleFileWatcher(self.live_state, self.retitle)
+                for output in (self._alerts, title_files, *await displays()):
+                    self._outputs[output] = (output, self._start_task(output.run()))
                 await self.apply(plan)
             systemd.notify("READY=1")
-            await self._serve()
+            await self._handle_requests()
         finally:
             self.stopping = True
             systemd.notify("STOPPING=1")
-            async with self.changing:
+            async with self.change_lock:
                 await self._pool.stop(self.live_state.stations)
                 self._pool.close()
                 await _cancel(task for _, task in self._outputs.values())
                 await _cancel(helpers)
 
     async def reload(self) -> bool:
-        """Whether the rest takes a restart. Raises GenrestreamError, if nothing could change."""
-        async with self.changing:
+        """Read the configuration again and apply it. Return whether a restart is also needed.
+
+        Only a change to `[server]` needs a restart. Raises GenrestreamError if the new
+        configuration cannot be used, and the old one then keeps running.
+        """
+        async with self.change_lock:
             if self.stopping:
                 raise GenrestreamError("the daemon is stopping")
             if not self._reread:
@@ -140,7 +152,7 @@ class Supervisor:
                 why = f"not reloaded, the old configuration runs on: {without_secrets(str(error))}"
                 log.error("%s", why)
                 raise GenrestreamError(why) from error
-            if needs_restart := plan.config.server != self._server:
+            if needs_restart := plan.config.server != self._server_settings:
                 log.warning("[server] has changed, which takes a restart")
             await self.apply(plan, retry=self.live_state.stations)
             log.info("reloaded: %d sources", len(self.live_state.stations))
@@ -153,12 +165,14 @@ class Supervisor:
         *,
         known: dict[str, LoadedModel],
         optional: Collection[str],
-    ) -> Plan:
-        """Raises GenrestreamError, but not for `optional` sources.
+    ) -> ChangePlan:
+        """Load the models and open the history for a configuration, without applying it.
 
-        Those are left to any daemon that records them, and fail alone if their model does.
+        `added` holds the stations that were added through the API. The models in `known` are
+        reused. Raises GenrestreamError, but not for the sources named in `optional`: such a source
+        is left out if another daemon records it, and fails alone if its model fails.
         """
-        sources = config.with_added(added)
+        sources = config.all_sources(added)
         names = {settings.model for settings in sources.values()}
         required = {s.model for name, s in sources.items() if name not in optional}
         models = {n: m for n, m in known.items() if n in names and (m.genres or n not in required)}
@@ -167,16 +181,13 @@ class Supervisor:
             await asyncio.to_thread(self._prepare, awaited & required)
             with suppress(GenrestreamError):
                 await asyncio.to_thread(self._prepare, awaited - required)
-        versions = (
-            History(config.history.file.resolve()).model_versions
-            if config.history.enabled
-            else None
-        )
+        history_path = config.history.file.resolve()
+        versions = History(history_path).model_versions if config.history.enabled else None
         for name in sorted(missing):
             models[name] = await load_model(name, self.ask, versions, required=name in required)
         for name, source in sources.items():
             if name not in optional:
-                check_expected(name, source, models[source.model].facts)
+                check_expected_labels(name, source, models[source.model].facts)
         genres = [g for m in (*models.values(), *self.current.models.values()) for g in m.genres]
         for _, settings in config.outputs:
             if isinstance(settings, TextFileSettings):
@@ -187,46 +198,44 @@ class Supervisor:
         )
         for name in history.taken:
             del sources[name]
-        return Plan(
-            config, {n: t for n, t in added.items() if n in sources}, sources, models, history
-        )
+        added = {name: table for name, table in added.items() if name in sources}
+        return ChangePlan(config, added, sources, models, history)
 
-    async def apply(self, plan: Plan, *, retry: Collection[str] = ()) -> None:
-        """Of the stations to `retry`, those that were given up on start again."""
-        # Sources stop while their outputs are still there to take their last segments.
+    async def apply(self, plan: ChangePlan, *, retry: Collection[str] = ()) -> None:
+        """Switch to a plan, restarting only the sources and outputs that it changes.
+
+        The sources named in `retry` also restart if they were set aside, or were added and failed.
+        Sources stop before outputs do, so that the outputs receive their last segments.
+        """
         sources, live_state = plan.sources, self.live_state
         changed = {
             name
             for name, station in live_state.stations.items()
             if station.settings != sources.get(name)
             or station.model.facts.build != plan.models[station.settings.model].facts.build
-            or (name in retry and self._given_up(station))
+            or (name in retry and self._has_given_up(station))
             or (station.on_air and self._recorder.changes_store(plan.history))
             or station.clips != _keeps_clips(station.settings, plan)
         }
         await self._pool.stop(changed)
-        self._alerts.dismiss(
-            live_state.stations.keys() - sources.keys()
-        )  # while they are still ours
+        # End the alerts of removed sources while the recorder may still write for them.
+        self._alerts.dismiss(live_state.stations.keys() - sources.keys())
         await self._recorder.adopt(plan.history)
         self._use_history(plan.config)
-        # New outputs take events at once, but start only when the old ones have tidied up.
+        # New outputs take events at once, but start only when the old ones have shut down.
         stale = [k for k in self._outputs if isinstance(k, tuple) and k not in plan.config.outputs]
         leaving = [self._outputs.pop(key)[1] for key in stale]
         applied = asyncio.Event()
         for key, settings in plan.config.outputs:
             if (key, settings) not in self._outputs:
                 output = OUTPUTS[key][1](settings, live_state)
-                self._outputs[key, settings] = (output, self._start(_after(applied, output)))
+                task = self._start_task(_run_after(applied, output))
+                self._outputs[key, settings] = (output, task)
         await _cancel(leaving)
         await self._recorder.drop_unused_outboxes(plan.history)
 
-        kept = {
-            name: station for name, station in live_state.stations.items() if name not in changed
-        }
-        live_state.stations = {
-            name: kept.get(name) or self._station(name, plan) for name in sources
-        }
+        kept = {name: state for name, state in live_state.stations.items() if name not in changed}
+        live_state.stations = {n: kept.get(n) or self._new_source_state(n, plan) for n in sources}
         for name, station in live_state.stations.items():
             station.added, model = name in plan.added, plan.models[station.settings.model]
             before, station.model = station.model, model
@@ -244,42 +253,46 @@ class Supervisor:
                 live_state.interrupt(name, "ended", "paused")
             else:
                 self._pool.start(name)
-        self._pool.tidy()
-        await asyncio.sleep(0)  # a task that is cancelled before it starts never tidies up
+        self._pool.release_unused()
+        await asyncio.sleep(0)  # start the new tasks: one that is cancelled earlier never cleans up
 
-    async def _improve_default(self, prepare: Callable[[], Awaitable[None]]) -> None:
+    async def _upgrade_default_model(self, prepare: Callable[[], Awaitable[None]]) -> None:
+        """Keep trying to download the best default model, and switch sources to any better one."""
         await self._default_in_use.wait()
         while resolved("default") != BEST:
             await prepare()
-            async with self.changing:
-                now, chosen = self.current, resolved("default")
-                if "default" in now.models and now.models["default"].base.base_model_id != chosen:
-                    others = {name: m for name, m in now.models.items() if name != "default"}
+            async with self.change_lock:
+                current, chosen = self.current, resolved("default")
+                in_use = current.models.get("default")
+                if in_use and in_use.base.base_model_id != chosen:
+                    others = {name: m for name, m in current.models.items() if name != "default"}
                     try:
                         plan = await self.plan(
-                            now.config, now.added, known=others, optional=now.added
+                            current.config, current.added, known=others, optional=current.added
                         )
                     except GenrestreamError as error:
                         log.warning("the default model stays as it is: %s", error)
                     else:
                         await self.apply(plan)
                         log.info("the default model is now %s", chosen)
-            await asyncio.sleep(FETCH_AGAIN_S)
+            await asyncio.sleep(FETCH_RETRY_S)
 
     def _use_history(self, config: Config) -> None:
+        """Point the history reader at this configuration's history, and unlock any other."""
         self.archive.path = config.history.file.resolve() if config.history.enabled else None
         for path in self._history_locks.keys() - {self.archive.path}:
             self._history_locks.pop(path).close()
 
     def _lock_history(self, config: Config) -> None:
-        """Keep a restore away, also while there is no source to record and so no open store."""
+        """Lock the history against `restore`, even while no source is being recorded."""
         if config.stations and (path := config.history.file.resolve()) not in self._history_locks:
             self._history_locks[path] = SharedLock(path)
 
-    def _given_up(self, station: SourceState) -> bool:
+    def _has_given_up(self, station: SourceState) -> bool:
+        """Return whether a source was set aside, or is an added station that has failed."""
         return self._pool.is_set_aside(station.name) or (station.added and station.failed)
 
-    def _station(self, name: str, plan: Plan) -> SourceState:
+    def _new_source_state(self, name: str, plan: ChangePlan) -> SourceState:
         settings = plan.sources[name]
         return SourceState(
             settings,
@@ -291,15 +304,15 @@ class Supervisor:
             heard_until=self._recorder.heard_until.get(name, 0.0),
         )
 
-    async def _plan_from_files(self, config: Config) -> Plan:
-        if not self._reread:  # a daemon waits for a missing device, but a person wants to know
+    async def _plan_from_files(self, config: Config) -> ChangePlan:
+        """Plan a configuration with its stored stations, reading every model file again."""
+        if not self._reread:  # without --config, a missing device is an error, and is not awaited
             for settings in config.sources.values():
                 await self._pool.ask(Check(settings))
         self._lock_history(config)
-        await asyncio.to_thread(_carry_over, self.current.config.stations, config.stations)
-        kept = (
-            await asyncio.to_thread(config.stations.all) if config.stations else self.current.added
-        )
+        store = config.stations
+        await asyncio.to_thread(_copy_added_stations, self.current.config.stations, store)
+        kept = await asyncio.to_thread(store.all) if store else self.current.added
         added = {name: table for name, table in kept.items() if name not in config.sources}
         return await self.plan(config, added, known={}, optional=added)
 
@@ -311,12 +324,17 @@ class Supervisor:
         else:
             loop.add_signal_handler(signal.SIGINT, self.stop)
             loop.add_signal_handler(signal.SIGTERM, self.stop)
-            if self._reread or signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as by nohup
-                hang_up = "reload" if self._reread else "stop"
-                loop.add_signal_handler(signal.SIGHUP, self._requests.put_nowait, hang_up)
+            under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+            if self._reread or not under_nohup:
+                on_hang_up = "reload" if self._reread else "stop"
+                loop.add_signal_handler(signal.SIGHUP, self._requests.put_nowait, on_hang_up)
                 signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
 
-    async def _serve(self) -> None:
+    async def _handle_requests(self) -> None:
+        """Handle reloads until a stop is requested or every source has ended.
+
+        Raises the error of any background task that has failed.
+        """
         while (request := await self._requests.get()) != "stop":
             if isinstance(request, BaseException):
                 raise request
@@ -324,7 +342,7 @@ class Supervisor:
                 with suppress(GenrestreamError):
                     await self.reload()
                 continue
-            async with self.changing:
+            async with self.change_lock:
                 stations = self.live_state.stations.values()
                 if stations and all(map(_is_over, stations)) and not self.stays:
                     return
@@ -340,13 +358,14 @@ class Supervisor:
         self.live_state.forget(period)
         self._alerts.forget(period)
 
-    def _on_alert(self, alert: Alert, news: bool) -> None:
+    def _on_alert(self, alert: Alert, announce: bool) -> None:
+        """Store a changed alert, and send it to the outputs if it has started or ended."""
         self._recorder.note_alert(alert)
-        for output in self.outputs if news else ():
+        for output in self.outputs if announce else ():
             output.notify(notice(alert, self.live_state.stations[alert.source].status))
 
-    def _start(self, coroutine: Coroutine[None, None, None]) -> Task:
-        """A task whose failure is noticed: a live process with a dead part is the worst kind."""
+    def _start_task(self, coroutine: Coroutine[None, None, None]) -> Task:
+        """Start a background task whose failure stops the daemon, so no part can die unnoticed."""
 
         def on_end(task: Task) -> None:
             if not task.cancelled() and (error := task.exception()):
@@ -358,28 +377,29 @@ class Supervisor:
 
 
 def _is_over(station: SourceState) -> bool:
+    """Return whether a source has ended and gives the daemon no reason to keep running."""
     return station.ended and not station.added and not station.settings.paused
 
 
-def _keeps_clips(settings: SourceSettings, plan: Plan) -> bool:
+def _keeps_clips(settings: SourceSettings, plan: ChangePlan) -> bool:
     history = plan.config.history
     return history.enabled and history.clips_mb > 0 and make_source(settings).may_be_clipped
 
 
-def _carry_over(old: Stations | None, new: Stations | None) -> None:
-    """Added stations follow a history that moves while they run."""
+def _copy_added_stations(old: Stations | None, new: Stations | None) -> None:
+    """Copy the added stations to the new store, if a reload has moved the history."""
     if old and new and old.path != new.path:
         for name, table in old.all().items():
             new.put(name, table)
 
 
-async def _after(applied: asyncio.Event, output: Output) -> None:
+async def _run_after(applied: asyncio.Event, output: Output) -> None:
     await applied.wait()
     await output.run()
 
 
 async def _cancel(tasks: Iterable[Task]) -> None:
-    """Cancel tasks, and wait until they have tidied up."""
+    """Cancel tasks, and wait until they have finished their cleanup."""
     running = [task for task in tasks if task.cancel()]
     if running:
         await asyncio.wait(running)

@@ -1,4 +1,4 @@
-"""Tells systemd that we are ready and alive. Without systemd, this does nothing."""
+"""Tells systemd that the daemon is ready and alive. Without systemd, this does nothing."""
 
 import asyncio
 import os
@@ -8,6 +8,7 @@ from contextlib import suppress
 
 
 def notify(message: str) -> None:
+    """Send a state such as "READY=1" to systemd, if systemd started this process."""
     if sys.platform != "win32" and (address := os.environ.get("NOTIFY_SOCKET")):
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
             channel.setblocking(False)
@@ -15,13 +16,19 @@ def notify(message: str) -> None:
 
 
 def logs_to_journal() -> bool:
-    """Whether standard error is the journal. A desktop's terminals inherit the variable too."""
-    own = os.fstat(2)
-    return os.environ.get("JOURNAL_STREAM") == f"{own.st_dev}:{own.st_ino}"
+    """Return whether standard error goes to systemd's journal.
+
+    Desktop terminals also inherit JOURNAL_STREAM, so its value is compared with the real stream.
+    """
+    stderr = os.fstat(2)
+    return os.environ.get("JOURNAL_STREAM") == f"{stderr.st_dev}:{stderr.st_ino}"
 
 
-async def keep_watchdog() -> None:
-    """It follows our event loop, never a station's uptime. We replace a hung worker ourselves."""
+async def feed_watchdog() -> None:
+    """Tell systemd's watchdog at regular intervals that the event loop still runs.
+
+    The state of stations and workers does not count, because the daemon recovers those itself.
+    """
     microseconds = os.environ.get("WATCHDOG_USEC", "")
     while microseconds.isdecimal() and int(microseconds):
         notify("WATCHDOG=1")

@@ -1,4 +1,4 @@
-"""Has the corrections learned in the background, and puts the result to use when asked."""
+"""Teaches a model the owner's corrections in the background, and switches model versions."""
 
 import asyncio
 import logging
@@ -13,32 +13,36 @@ from ..errors import GenrestreamError
 from ..outputs.live_state import LoadedModel
 from ..store.history import History
 from ..store.model_versions import Result, Task
-from .models import digest_of, tried
-from .stations import ConflictError, turn
+from .models import digest_of, load_version
+from .stations import ConflictError, exclusive_change
 from .supervisor import Supervisor
 
 COMMAND = (sys.executable, "-P", "-m", "genrestream.training")
-LONGEST_S = 6 * 3600  # it gets only the time that the analysis leaves over
+TIMEOUT_S = 6 * 3600  # long, because training gets only the CPU time that analysis leaves
 
 log = logging.getLogger("genrestream")
 
 
-class Teaching:
+class Teacher:
+    """The daemon's training job, of which only one runs at a time, and its results."""
+
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
         self._job: asyncio.Task[None] | None = None
-        self.base_model_id: str | None = None  # that is learning now
-        self.problems: dict[str, str] = {}  # of each base model's last training
+        self.base_model_id: str | None = None  # of the model that is being taught now
+        self.problems: dict[str, str] = {}  # the last training's error, by base model
 
     @property
     def models(self) -> dict[str, LoadedModel]:
         """Return the active model version for each base model."""
-        return {
-            model.base.base_model_id: model for model in self._supervisor.current.models.values()
-        }
+        models = self._supervisor.current.models.values()
+        return {model.base.base_model_id: model for model in models}
 
     def start(self, model: LoadedModel) -> None:
-        """Raises GenrestreamError."""
+        """Start teaching a model the stored corrections. The result is saved but not activated.
+
+        Raises GenrestreamError if there is no history, or if a model is already being taught.
+        """
         history = self._supervisor.archive.existing()
         if self.base_model_id:
             raise ConflictError("a model is learning now: wait until it has finished")
@@ -47,36 +51,40 @@ class Teaching:
         self._job = asyncio.create_task(self._teach(model, history))
 
     async def use(self, model: LoadedModel, digest: str | None) -> None:
-        """Activate a model version, or with None the base model. Raises GenrestreamError."""
+        """Activate the model version `digest`, or the base model if `digest` is None.
+
+        Raises GenrestreamError, and then changes nothing.
+        """
         supervisor, base_model_id = self._supervisor, model.base.base_model_id
         versions = History(supervisor.archive.existing()).model_versions
-        async with turn(supervisor) as now:
-            content = (
-                await asyncio.to_thread(versions.content, base_model_id, digest) if digest else None
-            )
-            if digest and not content:
-                raise ConflictError("that taught model is no longer kept: teach it again")
-            chosen = await tried(model.base, content, supervisor.ask)
+        async with exclusive_change(supervisor) as current:
+            content = None
+            if digest:
+                content = await asyncio.to_thread(versions.content, base_model_id, digest)
+                if not content:
+                    raise ConflictError("that taught model is no longer kept: teach it again")
+            chosen = await load_version(model.base, content, supervisor.ask)
             known = {
                 n: chosen if m.base.base_model_id == base_model_id else m
-                for n, m in now.models.items()
+                for n, m in current.models.items()
             }
-            plan = await supervisor.plan(now.config, now.added, known=known, optional=now.added)
+            plan = await supervisor.plan(
+                current.config, current.added, known=known, optional=current.added
+            )
             await asyncio.to_thread(versions.use, base_model_id, digest)
             await supervisor.apply(plan)
         log.info("the model is now %s (%s)", *chosen.name)
 
     async def _teach(self, model: LoadedModel, history: Path) -> None:
+        """Train and save a new model version, or note in `problems` why that failed."""
         versions, base_model_id = History(history).model_versions, model.base.base_model_id
         try:
             kept = await asyncio.to_thread(versions.of, base_model_id)
-            learned = next(
-                (k.model_version.learned for k in kept if k.digest == model.name.digest), []
-            )
-            task = Task(
-                os.fsencode(history), model.base.order.content, model.order.content, learned
-            )
-            result = await _carry_out(task)
+            active = [version for version in kept if version.digest == model.name.digest]
+            learned = active[0].model_version.learned if active else []
+            base_content = model.base.order.content
+            task = Task(os.fsencode(history), base_content, model.order.content, learned)
+            result = await _train_in_subprocess(task)
             if not result.model_version:
                 raise GenrestreamError(result.refusal)
             digest = digest_of(result.content)
@@ -89,7 +97,11 @@ class Teaching:
             self.base_model_id = None
 
 
-async def _carry_out(task: Task) -> Result:
+async def _train_in_subprocess(task: Task) -> Result:
+    """Run a training task in a separate process, and return its result.
+
+    Raises GenrestreamError if the process dies or takes too long. Cancelling kills the process.
+    """
     process = await asyncio.create_subprocess_exec(
         *COMMAND,
         stdin=subprocess.PIPE,
@@ -97,11 +109,11 @@ async def _carry_out(task: Task) -> Result:
         creationflags=getattr(subprocess, "IDLE_PRIORITY_CLASS", 0),
     )
     try:
-        async with asyncio.timeout(LONGEST_S):
+        async with asyncio.timeout(TIMEOUT_S):
             answer, _ = await process.communicate(msgspec.msgpack.encode(task))
         return msgspec.msgpack.decode(answer, type=Result)
     except (TimeoutError, msgspec.DecodeError) as error:
-        raise GenrestreamError("learning broke off: see the log, and the free memory") from error
+        raise GenrestreamError("learning failed: check the log and the free memory") from error
     finally:
         if process.returncode is None:
             process.kill()

@@ -1,7 +1,4 @@
-"""Follows the now-playing text files that DJ tools write.
-
-Finds the title in the text of a now-playing file.
-"""
+"""Takes sources' titles from the now-playing text files that DJ software writes."""
 
 import asyncio
 import os
@@ -15,6 +12,9 @@ from ..common.text import LONGEST_TITLE, tidy_title
 from ..outputs import Output
 from ..outputs.live_state import LiveState, SourceState
 
+POLL_S = 0.5
+STALE_S = 900  # at the start, a file older than this is left over from the last set
+MAX_FILE_BYTES = 5_000_000  # VirtualDJ never empties its list; this is 100,000 tracks
 TIME = r"\d{1,2}:\d\d(?::\d\d)?(?: ?[ap]m)?"
 # When a track was played. A time with a dash and only one more part may be a name: 4:44 - Jay-Z.
 PLAYED_AT = re.compile(rf"(?:\[{TIME}\]|{TIME}(?: ?:(?!\S)|\t| - (?=.* - )))\s*", re.IGNORECASE)
@@ -31,7 +31,80 @@ NOTHING_PLAYS = re.compile(
 SEPARATOR = re.compile(" [-–—] ")  # between an artist and a title
 
 
-def title_in(text: str, previous_text: str = "") -> str | None:
+FileStamp = tuple[float, int]  # a file's modification time and size
+
+
+@dataclass
+class _WatchedFile:
+    """The last seen state and content of one source's now-playing file."""
+
+    last_stamp: FileStamp | None = None
+    read_stamp: FileStamp | None = None  # at the last read
+    text: str = ""
+    title: str | None = None
+
+
+class TitleFileWatcher(Output):
+    """An output that polls each source's `title_file`, and passes new titles to `retitle`."""
+
+    def __init__(
+        self, live_state: LiveState, retitle: Callable[[str, str, str | None], None]
+    ) -> None:
+        super().__init__(live_state)
+        self._retitle = retitle
+
+    async def run(self) -> None:
+        files: dict[SourceState, _WatchedFile] = {}
+        while True:
+            stations = [s for s in self.live_state.stations.values() if s.settings.title_file]
+            files = {station: files.get(station, _WatchedFile()) for station in stations}
+            for station, file in files.items():
+                path = Path(station.settings.title_file or "")
+                try:
+                    if await asyncio.to_thread(_poll, path, file):
+                        self._retitle(station.name, "file", file.title)
+                except OSError as error:
+                    problem = f"{station.name}: cannot read {path}: {error.strerror}"
+                    self.live_state.client_problems.add(problem)
+            await asyncio.sleep(POLL_S)
+
+
+def _poll(path: Path, file: _WatchedFile) -> bool:
+    """Update `file` from the disk, and return whether its title should be passed on.
+
+    The file is read only when it is the same at two polls in a row, since many programs empty it
+    before they write. A file left over from the last set is read, but its title is not used.
+    """
+    stamp, before = _stamp_of(path), file.last_stamp
+    file.last_stamp = stamp
+    is_stale = not before and time.time() - stamp[0] > STALE_S
+    if not (is_stale or stamp == before != file.read_stamp):
+        return False
+    if (text := _read_text(path)) != file.text:
+        file.text, file.title = text, _find_title(text, file.text)
+    file.read_stamp = stamp
+    return not is_stale
+
+
+def _stamp_of(path: Path) -> FileStamp:
+    """Return a file's time and size. Raises OSError if it is not a regular file or is too large."""
+    status = path.stat()
+    if not os.path.isfile(path) or status.st_size > MAX_FILE_BYTES:
+        raise OSError(0, f"it is not a text file of up to {MAX_FILE_BYTES:,} bytes")
+    return status.st_mtime, status.st_size
+
+
+def _read_text(path: Path) -> str:
+    """Read a text file, guessing its encoding. Raises OSError if it is binary."""
+    import ftfy  # slow to load, and seldom needed
+
+    text, _ = ftfy.guess_bytes(path.read_bytes())
+    if "\0" in text.rstrip("\0"):
+        raise OSError(0, "it is not text")
+    return text
+
+
+def _find_title(text: str, previous_text: str = "") -> str | None:
     """Return the title of the playing track, or None if the text names no track.
 
     The text is one title, an artist above a title, or a list that grows. The file's previous text
@@ -59,75 +132,6 @@ def _lines(text: str) -> list[str]:
 
 
 def _is_list(lines: list[str]) -> bool:
-    """Two lines are an artist and a title, unless each of them is a whole entry."""
+    """Return whether the lines are a list of tracks, rather than one artist above one title."""
     is_timed = any(PLAYED_AT.match(line) for line in lines[-1:])
     return len(lines) > 2 or is_timed or all(SEPARATOR.search(line) for line in lines)
-
-
-LOOK_S = 0.5
-STALE_S = 900  # at the start, an older file is left over from the last set
-LARGEST_BYTES = 5_000_000  # VirtualDJ never empties its list; this is 100,000 tracks
-
-Look = tuple[float, int]  # a file's time and size
-
-
-@dataclass
-class Followed:
-    """What is known of one source's file."""
-
-    last_look: Look | None = None
-    read_look: Look | None = None  # when it was last read
-    text: str = ""
-    title: str | None = None
-
-
-class TitleFiles(Output):
-    def __init__(
-        self, live_state: LiveState, retitle: Callable[[str, str, str | None], None]
-    ) -> None:
-        super().__init__(live_state)
-        self._retitle = retitle
-
-    async def run(self) -> None:
-        files: dict[SourceState, Followed] = {}
-        while True:
-            stations = [s for s in self.live_state.stations.values() if s.settings.title_file]
-            files = {station: files.get(station, Followed()) for station in stations}
-            for station, file in files.items():
-                path = Path(station.settings.title_file or "")
-                try:
-                    if await asyncio.to_thread(_has_news, path, file):
-                        self._retitle(station.name, "file", file.title)
-                except OSError as error:
-                    problem = f"{station.name}: cannot read {path}: {error.strerror}"
-                    self.live_state.complaints.add(problem)
-            await asyncio.sleep(LOOK_S)
-
-
-def _has_news(path: Path, file: Followed) -> bool:
-    """A file is read once it stands still, since many tools empty it before they write."""
-    look, before = _look_at(path), file.last_look
-    file.last_look = look
-    is_stale = not before and time.time() - look[0] > STALE_S
-    if not (is_stale or look == before != file.read_look):
-        return False
-    if (text := _text_of(path)) != file.text:
-        file.text, file.title = text, title_in(text, file.text)
-    file.read_look = look
-    return not is_stale
-
-
-def _look_at(path: Path) -> Look:
-    status = path.stat()
-    if not os.path.isfile(path) or status.st_size > LARGEST_BYTES:
-        raise OSError(0, f"it is not a text file of up to {LARGEST_BYTES:,} bytes")
-    return status.st_mtime, status.st_size
-
-
-def _text_of(path: Path) -> str:
-    import ftfy  # slow to load, and seldom needed
-
-    text, _ = ftfy.guess_bytes(path.read_bytes())
-    if "\0" in text.rstrip("\0"):
-        raise OSError(0, "it is not text")
-    return text

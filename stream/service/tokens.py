@@ -1,4 +1,4 @@
-"""The files that hold the tokens."""
+"""Creates and reads the files that hold the daemon's three access tokens."""
 
 import os
 import secrets
@@ -9,18 +9,21 @@ from pathlib import Path
 from ..common.files import data_folder, replacing
 from ..errors import GenrestreamError
 
-SHORTEST_TOKEN = 16
+MIN_TOKEN_LENGTH = 16
 
 
 def token_path() -> Path:
+    """Return the path of the token that allows reading."""
     return data_folder() / "token"
 
 
 def owner_token_path() -> Path:
+    """Return the path of the token that allows changes as well as reading."""
     return data_folder() / "owner-token"
 
 
 def push_token_path() -> Path:
+    """Return the path of the token that allows sending audio to a push source."""
     return data_folder() / "push-token"
 
 
@@ -29,7 +32,10 @@ def new_token() -> str:
 
 
 def stored_token(path: Path) -> str:
-    """Made on first use. Deleting its file makes a new one."""
+    """Return the token in a file, creating the file with a new token if it is missing.
+
+    Raises GenrestreamError if the file cannot be read or the token is too short.
+    """
     try:
         token = path.read_text("utf-8-sig", "replace").strip()
         hide_from_others(path)  # it may have been copied, or written by hand
@@ -39,7 +45,7 @@ def stored_token(path: Path) -> str:
             file.write(f"{token}\n".encode())
     except OSError as error:
         raise GenrestreamError(f"cannot read the token in {path}: {error.strerror}") from error
-    if len(token) < SHORTEST_TOKEN:
+    if len(token) < MIN_TOKEN_LENGTH:
         raise GenrestreamError(f"the token in {path} is too short: delete the file for a new one")
     return token
 

@@ -1,1 +1,1 @@
-"""The pages, the WebSocket and the API, on one port."""
+"""The pages, the WebSockets and the HTTP API, on one port. `app` says how to add a route."""

@@ -1,7 +1,4 @@
-"""Who may read, and who may change things.
-
-Tells whether a connection comes from the user who runs the daemon.
-"""
+"""Decides which requests may read live data, read stored data, make changes or send audio."""
 
 import hmac
 import os
@@ -21,30 +18,6 @@ from ..service.tokens import new_token, owner_token_path, push_token_path, store
 
 SOCKET_TABLES = (Path("/proc/net/tcp"), Path("/proc/net/tcp6"))
 ROOT_UID = 0
-
-
-def is_own_user(request: HTTPConnection) -> bool:
-    """Whether the client is on this machine and, on Linux, belongs to our user or to root."""
-    client_host, client_port = request.scope["client"]
-    server_host, server_port = request.scope["server"]
-    if client_host != server_host and not is_loopback(client_host):
-        return False
-    if sys.platform == "linux":
-        return _socket_owners(client_port, server_port) <= {os.geteuid(), ROOT_UID}
-    return True
-
-
-def _socket_owners(local_port: int, remote_port: int) -> set[int]:
-    owners = set()
-    for table in SOCKET_TABLES:
-        with suppress(OSError):  # there is no second table without IPv6
-            for line in table.read_text("ascii").splitlines():
-                _, local, remote, _, _, _, _, uid, *_ = line.split()
-                if local.endswith(f":{local_port:04X}") and remote.endswith(f":{remote_port:04X}"):
-                    owners.add(int(uid))
-    return owners
-
-
 SIGN_IN = "/api/sign-in"
 PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP")
 # How another site may open our pages without a token, as values of Sec-Fetch-Dest. The desk is
@@ -53,7 +26,7 @@ LINKED_PAGES = {"/": ("document",), "/overlay": ("document", "iframe")}
 
 
 class Refusal(Enum):
-    """Its HTTP status, a heading, and what to do."""
+    """A reason to refuse a request. Each value is an HTTP status, a heading and advice."""
 
     NO_TOKEN = (
         401,
@@ -91,7 +64,7 @@ class Refusal(Enum):
 
 
 class KeyPlace(Enum):
-    """Where the key in a sign-in link is shown, which limits how it may be used."""
+    """Where a sign-in link is shown, which limits how the key in it may be used."""
 
     TERMINAL = auto()  # It works until the daemon stops.
     LOG = auto()  # It works once.
@@ -99,9 +72,12 @@ class KeyPlace(Enum):
 
 
 class Access:
-    """The token reads. Changes take the owner's, which a browser never sends by itself.
+    """The daemon's tokens and sign-in keys, and the checks of requests against them.
 
-    Each `may_` method that returns a `Refusal` returns None to admit the request.
+    `token` allows reading, `push_token` allows sending audio, and `owner_token` allows everything.
+    The owner's token counts only in the Authorization header, which a browser never adds by itself.
+    `exposed` is true if the server listens beyond loopback. Each `check_` method returns a
+    `Refusal`, or None to admit the request.
     """
 
     def __init__(self, host: str) -> None:
@@ -116,83 +92,103 @@ class Access:
         self.token, self.owner_token, self.push_token = tokens
         self._keys: dict[str, KeyPlace] = {}
 
-    def new_key(self, kind: KeyPlace) -> str:
-        """For a link. Unlike the tokens that it fetches, it is useless once this run has ended."""
-        self._keys[key := new_token()] = kind
+    def new_key(self, place: KeyPlace) -> str:
+        """Create a key for a sign-in link, which the page exchanges for the tokens.
+
+        Unlike the tokens, a key stops working when the daemon stops.
+        """
+        self._keys[key := new_token()] = place
         return key
 
     def spend_key(self, request: HTTPConnection) -> None:
-        """Forget the request's key, if it is one that works only once."""
+        """Invalidate the request's sign-in key, if it is a single-use key."""
         if self._keys.get(_bearer(request)) in (KeyPlace.LOG, KeyPlace.ARGUMENT):
             del self._keys[_bearer(request)]
 
-    def may_watch(self, request: HTTPConnection) -> Refusal | None:
-        """For live data, which programs on this machine and our own pages get without a token."""
+    def check_live(self, request: HTTPConnection) -> Refusal | None:
+        """Return why a request may not read live data, or None if it may.
+
+        On loopback, local programs and our own pages need no token.
+        """
         if self._has_token(request):
             return None
-        if request.scope["path"] == "/" and self._is_key(
-            request, request.query_params.get("token")
-        ):
+        key = request.query_params.get("token")
+        if request.scope["path"] == "/" and self._is_key(request, key):
             return None
         if self.exposed or any(name in request.headers for name in PROXY_HEADERS):
             return _token_refusal(request)
-        # A page of another site that has rebound its name to us still sends that name as Host.
+        # After DNS rebinding, another site's page still sends that site's name as Host.
         hosts = (urlsplit(f"//{host}").hostname for host in request.headers.getlist("Host"))
-        is_welcome = _from_own_page(request) or _opens_a_page(request)
-        if is_welcome and all(is_loopback(host or "") for host in hosts):
+        is_allowed = _is_same_origin(request) or _is_page_navigation(request)
+        if is_allowed and all(is_loopback(host or "") for host in hosts):
             return None
-        return Refusal.OTHER_SITE_OUTDATED if _offered(request) else Refusal.OTHER_SITE
+        return Refusal.OTHER_SITE_OUTDATED if _offered_tokens(request) else Refusal.OTHER_SITE
 
-    def may_read(self, request: HTTPConnection) -> Refusal | None:
-        """For stored data. Loopback proves nothing: proxies and other users connect from there."""
+    def check_stored(self, request: HTTPConnection) -> Refusal | None:
+        """Return why a request may not read stored data, or None if it may.
+
+        A token is needed even on loopback, because proxies and other users also connect from there.
+        """
         if self._has_token(request):
             return None
-        return self.may_watch(request) or _token_refusal(request)
+        return self.check_live(request) or _token_refusal(request)
 
-    def may_change(self, request: HTTPConnection) -> Refusal | None:
-        # Behind a proxy that rewrites Host, only the browser's own word tells that it is our page.
-        if not (_from_own_page(request) or request.headers.get("Sec-Fetch-Site") == "same-origin"):
+    def check_change(self, request: HTTPConnection) -> Refusal | None:
+        """Return why a request may not change anything, or None if it comes from the owner.
+
+        Behind a proxy that rewrites Host, only Sec-Fetch-Site shows that our own page sent it.
+        """
+        if not (_is_same_origin(request) or request.headers.get("Sec-Fetch-Site") == "same-origin"):
             return Refusal.OTHER_SITE_CHANGE
         if self._is_owner(request):
             return None
         if request.scope["path"] == SIGN_IN and self._is_key(request, _bearer(request)):
             return None
-        if _same(self.token, _bearer(request) or request.query_params.get("token", "")):
+        if _matches(self.token, _bearer(request) or request.query_params.get("token")):
             return Refusal.READ_ONLY
         return Refusal.OUTDATED_OWNER if _bearer(request) else Refusal.NO_OWNER
 
     def may_push(self, request: HTTPConnection) -> bool:
-        offered = _bearer(request) or request.query_params.get("token", "")
-        return _same(self.push_token, offered) or self._is_owner(request)
+        """Return whether a request may send audio to a push source."""
+        offered = _bearer(request) or request.query_params.get("token")
+        return _matches(self.push_token, offered) or self._is_owner(request)
 
     def _has_token(self, request: HTTPConnection) -> bool:
-        return self._is_owner(request) or any(_same(self.token, t) for t in _offered(request))
+        """Return whether a request carries the read token or the owner's token."""
+        offered = _offered_tokens(request)
+        return self._is_owner(request) or any(_matches(self.token, token) for token in offered)
 
     def _is_owner(self, request: HTTPConnection) -> bool:
-        return _same(self.owner_token, _bearer(request))
+        return _matches(self.owner_token, _bearer(request))
 
     def _is_key(self, request: HTTPConnection, offered: str | None) -> bool:
+        """Return whether `offered` is a sign-in key that this client may use."""
         return any(
-            _same(key, offered or "") and (kind is not KeyPlace.ARGUMENT or is_own_user(request))
-            for key, kind in self._keys.items()
+            _matches(key, offered) and (place is not KeyPlace.ARGUMENT or _is_our_user(request))
+            for key, place in self._keys.items()
         )
 
 
-def _offered(request: HTTPConnection) -> list[str]:
+def _offered_tokens(request: HTTPConnection) -> list[str]:
+    """Return every token in the request's query and Authorization header."""
     return [*filter(None, [*request.query_params.getlist("token"), _bearer(request)])]
 
 
 def _token_refusal(request: HTTPConnection) -> Refusal:
-    return Refusal.OUTDATED_TOKEN if _offered(request) else Refusal.NO_TOKEN
+    return Refusal.OUTDATED_TOKEN if _offered_tokens(request) else Refusal.NO_TOKEN
 
 
 def _bearer(request: HTTPConnection) -> str:
+    """Return the token in the request's Authorization header, or "" if there is none."""
     scheme, _, token = request.headers.get("Authorization", "").rpartition(" ")
     return token if scheme.strip().lower() in ("bearer", "") else ""
 
 
-def _from_own_page(request: HTTPConnection) -> bool:
-    """Or from no page at all. Another port or subdomain (`same-site`) counts as another site."""
+def _is_same_origin(request: HTTPConnection) -> bool:
+    """Return whether a request comes from one of our pages, or from no page at all.
+
+    A page on another port or subdomain (`same-site`) counts as another site.
+    """
     headers = request.headers
     origins = ([urlsplit(origin).netloc] for origin in headers.getlist("Origin"))
     # A request for an image, a script or a frame has no Origin, but it has Sec-Fetch-Site.
@@ -200,19 +196,49 @@ def _from_own_page(request: HTTPConnection) -> bool:
     return all(o == headers.getlist("Host") for o in origins) and sites <= {"same-origin", "none"}
 
 
-def _opens_a_page(request: HTTPConnection) -> bool:
-    """Whether a browser follows a link or shows a frame. The other site can read neither."""
+def _is_page_navigation(request: HTTPConnection) -> bool:
+    """Return whether a browser is opening one of `LINKED_PAGES` through a link or in a frame.
+
+    That is safe, because the linking site cannot read the response.
+    """
     headers, destinations = request.headers, LINKED_PAGES.get(request.scope["path"], ())
     navigates = headers.get("Sec-Fetch-Mode") == "navigate" and "Origin" not in headers
     return navigates and headers.get("Sec-Fetch-Dest") in destinations
 
 
-def _same(token: str, candidate: str) -> bool:
-    return hmac.compare_digest(token.encode(), candidate.encode(errors="replace"))
+def _matches(token: str, candidate: str | None) -> bool:
+    """Compare a token with what a client offered, in constant time."""
+    return hmac.compare_digest(token.encode(), (candidate or "").encode(errors="replace"))
+
+
+def _is_our_user(request: HTTPConnection) -> bool:
+    """Return whether the client is on this machine and, on Linux, runs as our user or as root."""
+    client_host, client_port = request.scope["client"]
+    server_host, server_port = request.scope["server"]
+    if client_host != server_host and not is_loopback(client_host):
+        return False
+    if sys.platform == "linux":
+        return _socket_owners(client_port, server_port) <= {os.geteuid(), ROOT_UID}
+    return True
+
+
+def _socket_owners(local_port: int, remote_port: int) -> set[int]:
+    """Return the user ids that own TCP sockets between these two ports. Works only on Linux."""
+    owners = set()
+    for table in SOCKET_TABLES:
+        with suppress(OSError):  # there is no second table without IPv6
+            for line in table.read_text("ascii").splitlines():
+                _, local, remote, _, _, _, _, uid, *_ = line.split()
+                if local.endswith(f":{local_port:04X}") and remote.endswith(f":{remote_port:04X}"):
+                    owners.add(int(uid))
+    return owners
 
 
 def reachable(host: str) -> str:
-    """The host as it stands in a URL; for "every address", the one on the local network."""
+    """Return the host to put in a URL for a server that listens on `host`.
+
+    For 0.0.0.0 and ::, this is the machine's address on the local network.
+    """
     if host in ("0.0.0.0", "::"):
         with socket.socket(type=socket.SOCK_DGRAM) as probe:
             try:

@@ -1,6 +1,25 @@
-"""Puts the routes behind one guard, so that a new route is safe by default.
+"""Builds the web application, with every route behind one access guard.
 
-Stops working on a request that only reads, once its client has gone.
+To add a route:
+
+1. Write an endpoint, with the helpers that `endpoints` describes, in the module that fits: `routes`
+   for live data, `desk` for the history, `api` for managing the daemon.
+2. Add it to the list `ROUTES` at the end of that module. A new module also goes in `MODULES` below.
+3. Describe it in `docs/openapi.yaml`, and call it in `tests/web/test_openapi.py`, which checks that
+   the description and the routes agree.
+
+For example:
+
+    async def labels(request: Request) -> Response:
+        sources = live_state_of(request).stations
+        return json({name: source.label for name, source in sources.items()})
+
+    ROUTES = [..., Route("/api/labels", labels)]
+
+The endpoint needs no access check. A GET needs the read token, and any other method needs the
+owner's token. If a route shows only live data, add its path to `LIVE`, and programs on this machine
+can then read it without a token. A GET is cancelled when its client disconnects, so it must not
+change anything.
 """
 
 import asyncio
@@ -18,28 +37,110 @@ from starlette.routing import BaseRoute, Match, WebSocketRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..errors import GenrestreamError
-from ..service.stations import AddedStations
+from ..service.stations import StationManager
 from ..service.supervisor import Supervisor
-from ..service.teaching import Teaching
-from . import alerts, api, corrections, desk, routes
+from ..service.teaching import Teacher
+from . import api, corrections, desk, metrics, routes
 from .access import Access, Refusal
-from .endpoints import explain, explain_ours, live_state_of, refuse
+from .endpoints import error_response, handle_genrestream_error, handle_http_error, live_state_of
 from .pages import overlay_page
-from .sockets import EventClients, Senders
+from .sockets import AudioSenders, EventClients
+
+MODULES = (routes, metrics, api, desk, corrections)  # each has a list `ROUTES`
+# These paths show only live data. Any other route needs the token, even on loopback.
+LIVE = ("/", "/overlay", "/events", "/now", "/healthz", "/metrics", "/monitor", "/map")
+STATIC_PREFIX = "/web/"  # public, since a page cannot add a token to its scripts' URLs
+SEND_PAGE = "/send"  # public, like the scripts
+PUSH = "/push"  # its handler checks the push token
+OVERLAY_PATHS = ("/overlay", "/events")  # an overlay cannot show a refusal, so the monitor does
+CORS_PATH = "/now"  # other sites' pages may read it if they have the token
+HEADERS = {
+    "Cache-Control": "no-store",
+    # OBS injects the user's CSS as an inline style, which may name fonts and images anywhere.
+    "Content-Security-Policy": "default-src 'self'; connect-src 'self' ws: wss:; "
+    "style-src * 'unsafe-inline'; font-src * data:; img-src * data:; media-src blob:",
+    "Referrer-Policy": "no-referrer",  # an address may hold the token
+    "X-Content-Type-Options": "nosniff",
+}
+
+log = logging.getLogger("genrestream")
 
 
-def is_reading(scope: Scope) -> bool:
-    return scope.get("method") in ("GET", "HEAD")
+def make_app(supervisor: Supervisor, access: Access, clients: EventClients) -> Starlette:
+    """Return the ASGI application, with all routes, middleware and error handlers."""
+    table: list[BaseRoute] = [route for module in MODULES for route in module.ROUTES]
+    table.append(WebSocketRoute("/events", clients.handle))
+    table.append(WebSocketRoute(PUSH, AudioSenders(access).handle))
+    app = Starlette(
+        routes=table,
+        middleware=[Middleware(AccessGuard, access, table), Middleware(CancelOnDisconnect)],
+        exception_handlers={
+            HTTPException: handle_http_error,
+            GenrestreamError: handle_genrestream_error,
+            Exception: _handle_unexpected_error,
+        },
+    )
+    app.router.redirect_slashes = False
+    app.state.supervisor, app.state.access = supervisor, access
+    app.state.station_manager = StationManager(supervisor)
+    app.state.teacher = Teacher(supervisor)
+    return app
 
 
-class DropAbandoned:
-    """Middleware that cancels the endpoint. A change always runs to its end."""
+class AccessGuard:
+    """Middleware that refuses requests without the right token, and adds security headers."""
+
+    def __init__(self, app: ASGIApp, access: Access, table: list[BaseRoute]) -> None:
+        self._app, self._access, self._table = app, access, table
+        self._admit_with_cors = CORSMiddleware(
+            self._admit, ["*"], allow_headers=["Authorization"], allow_private_network=True
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(HEADERS)
+            await send(message)
+
+        admit = self._admit_with_cors if scope["path"] == CORS_PATH else self._admit
+        await admit(scope, receive, send_with_headers if scope["type"] == "http" else send)
+
+    async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Pass a request on to the application, or answer it with a refusal."""
+        request, answer = HTTPConnection(scope), self._app
+        try:
+            if refusal := self._refusal(request):
+                answer = _refusal_response(request, refusal)
+        except ValueError:
+            answer = error_response(
+                request, 400, "The address is malformed", "Check its host name."
+            )
+        await answer(scope, receive, send)
+
+    def _refusal(self, request: HTTPConnection) -> Refusal | None:
+        """Return why a request is refused, going by its method and path, or None to admit it."""
+        scope, path = request.scope, request.scope["path"]
+        matches = {route.matches(scope)[0] for route in self._table}
+        if scope["type"] == "http" and not _is_read_request(scope) and Match.FULL in matches:
+            return self._access.check_change(request)
+        if path.startswith(STATIC_PREFIX) or path in (SEND_PAGE, PUSH):
+            return None
+        if path in LIVE or matches == {Match.NONE}:
+            return self._access.check_live(request)
+        return self._access.check_stored(request)
+
+
+class CancelOnDisconnect:
+    """Middleware that cancels a GET or HEAD request when its client disconnects.
+
+    A request that changes something always runs to its end.
+    """
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if not is_reading(scope):
+        if not _is_read_request(scope):
             await self._app(scope, receive, send)
             return
         answering = asyncio.ensure_future(self._app(scope, receive, send))
@@ -53,99 +154,28 @@ class DropAbandoned:
             leaving.cancel()
 
 
+def _is_read_request(scope: Scope) -> bool:
+    return scope.get("method") in ("GET", "HEAD")
+
+
 async def _wait_for_disconnect(receive: Receive) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass
 
 
-MODULES = (routes, api, desk, corrections, alerts)
-HEADERS = {
-    "Cache-Control": "no-store",
-    # OBS injects the user's CSS as an inline style, which may name fonts and images anywhere.
-    "Content-Security-Policy": "default-src 'self'; connect-src 'self' ws: wss:; "
-    "style-src * 'unsafe-inline'; font-src * data:; img-src * data:; media-src blob:",
-    "Referrer-Policy": "no-referrer",  # an address may hold the token
-    "X-Content-Type-Options": "nosniff",
-}
-PUBLIC = "/web/"  # the same for everyone, and a page cannot sign its own scripts' addresses
-SENDING = "/send"  # as public as its scripts
-PUSH = "/push"  # it checks a right of its own
-# These show only the present. Any other route needs the token, also on loopback.
-LIVE = ("/", "/overlay", "/events", "/now", "/healthz", "/metrics", "/monitor", "/map")
-UNSEEN = ("/overlay", "/events")  # nobody reads their refusals, or else everybody
-SHARED = "/now"  # with other sites' pages that hold the token
-
-log = logging.getLogger("genrestream")
-
-
-def make_app(supervisor: Supervisor, access: Access, clients: EventClients) -> Starlette:
-    table: list[BaseRoute] = [route for module in MODULES for route in module.ROUTES]
-    table.append(WebSocketRoute("/events", clients.attend))
-    table.append(WebSocketRoute(PUSH, Senders(access).attend))
-    app = Starlette(
-        routes=table,
-        middleware=[Middleware(Guard, access, table), Middleware(DropAbandoned)],
-        exception_handlers={
-            HTTPException: explain,
-            GenrestreamError: explain_ours,
-            Exception: _apologise,
-        },
-    )
-    app.router.redirect_slashes = False
-    app.state.supervisor, app.state.access = supervisor, access
-    app.state.additions = AddedStations(supervisor)
-    app.state.teaching = Teaching(supervisor)
-    return app
-
-
-class Guard:
-    def __init__(self, app: ASGIApp, access: Access, table: list[BaseRoute]) -> None:
-        self._app, self._access, self._table = app, access, table
-        self._shared = CORSMiddleware(
-            self._admit, ["*"], allow_headers=["Authorization"], allow_private_network=True
-        )
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_with_headers(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(HEADERS)
-            await send(message)
-
-        admit = self._shared if scope["path"] == SHARED else self._admit
-        await admit(scope, receive, send_with_headers if scope["type"] == "http" else send)
-
-    async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request, answer = HTTPConnection(scope), self._app
-        try:
-            refusal = self._refusal(request)
-            answer = _refused(request, refusal) if refusal else answer
-        except ValueError:
-            answer = refuse(request, 400, "The address is malformed", "Check its host name.")
-        await answer(scope, receive, send)
-
-    def _refusal(self, request: HTTPConnection) -> Refusal | None:
-        scope, path = request.scope, request.scope["path"]
-        matches = {route.matches(scope)[0] for route in self._table}
-        if scope["type"] == "http" and not is_reading(scope) and Match.FULL in matches:
-            return self._access.may_change(request)
-        if path.startswith(PUBLIC) or path in (SENDING, PUSH):
-            return None
-        if path in LIVE or matches == {Match.NONE}:
-            return self._access.may_watch(request)
-        return self._access.may_read(request)
-
-
-def _refused(request: HTTPConnection, refusal: Refusal) -> Response:
+def _refusal_response(request: HTTPConnection, refusal: Refusal) -> Response:
+    """Return the response for a refused request, and report a refused overlay on the monitor."""
     status, heading, _ = refusal.value
-    if request.scope["path"] in UNSEEN:
-        words = f"an overlay was refused ({heading.lower()}): make its file or URL again"
-        live_state_of(request).complaints.add(words)
-    if request.scope["path"] == "/overlay":  # it stays blank on the stream, and keeps complaining
+    if request.scope["path"] in OVERLAY_PATHS:
+        problem = f"an overlay was refused ({heading.lower()}): make its file or URL again"
+        live_state_of(request).client_problems.add(problem)
+    if request.scope["path"] == "/overlay":  # the page stays blank on the stream, and retries
         return HTMLResponse(overlay_page({}), status)
-    return refuse(request, *refusal.value)
+    return error_response(request, *refusal.value)
 
 
-def _apologise(request: HTTPConnection, error: Exception) -> Response:
-    frames = "".join(traceback.format_tb(error.__traceback__))  # its text may hold a URL
+def _handle_unexpected_error(request: HTTPConnection, error: Exception) -> Response:
+    """Log an unexpected exception's type and traceback, and return a 500 response."""
+    frames = "".join(traceback.format_tb(error.__traceback__))  # the message may hold a secret
     log.error("web: unexpected %s\n%s", type(error).__name__, frames)
-    return refuse(request, 500, "Something went wrong", "Please report it, with the log.")
+    return error_response(request, 500, "Something went wrong", "Please report it, with the log.")

@@ -1,65 +1,85 @@
-"""What a route may need: the daemon's parts, and the request's body.
+"""Helpers for writing an endpoint, which is an `async def name(request) -> Response`.
 
-Which sources and which period a request asks the history about.
+- Reach the daemon with `live_state_of`, `history_reader_of` and `supervisor_of`.
+- Read the request with `requested_sources` and `read_json`.
+- Answer with `json` or `csv`.
+- Refuse by raising `HTTPException(status, advice)` or a GenrestreamError. `STATUSES` gives the
+  status for the latter. The handlers at the end of this module turn both into responses.
 
-Answers as JSON, and refusals in the form that suits whoever asked.
+Endpoints run on the daemon's event loop, so they must not block. Query the history with `await
+history_reader_of(request).read(work)`, which calls `work(history)` in a thread. For a query that
+may take seconds, also pass `ReadQueue.REPORT`, so that short queries do not wait for it. See `app`
+for how to register the endpoint.
 """
 
 import html
 import re
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from http import HTTPStatus
 from io import StringIO
 from string import Template
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response, StreamingResponse
 
-from ..common.calendars import Calendar, When
 from ..common.text import write_csv
 from ..common.urls import without_secrets
-from ..errors import GenrestreamError
 from ..outputs.live_state import LiveState
 from ..service.history_reader import BusyError, HistoryReader, NoHistoryError
 from ..service.stations import ConflictError
 from ..service.supervisor import Supervisor
-from ..store import rows
-from ..store.history import History
-from ..store.schema import DAY_S
 from ..store.side_files import StorageError
 from .access import Access
-from .pages import web_file
+from .pages import read_static
 
-LARGEST_BODY_BYTES = 16_384
+MAX_BODY_BYTES = 16_384
 NO_SOURCE = "There is no such source: see /now."
+STATUSES: dict[type, int] = {  # any other GenrestreamError is a 400
+    ConflictError: 409,
+    NoHistoryError: 404,
+    BusyError: 503,
+    StorageError: 503,
+}
+RETRY_S = 3  # after a refusal because the history is busy
+ADVICE = {  # for an HTTPException that has no message
+    404: "Try /, /overlay, /now, /healthz, /metrics, /events or /api/sources.",
+    405: "This address does not take that method.",
+}
 
 Body = TypeVar("Body")
 
 
 def supervisor_of(request: HTTPConnection) -> Supervisor:
+    """Return the supervisor of the daemon that received the request."""
     supervisor: Supervisor = request.app.state.supervisor
     return supervisor
 
 
 def access_of(request: HTTPConnection) -> Access:
+    """Return the daemon's tokens and access checks."""
     access: Access = request.app.state.access
     return access
 
 
 def live_state_of(request: HTTPConnection) -> LiveState:
+    """Return the daemon's live state, which holds the present state of every source."""
     return supervisor_of(request).live_state
 
 
 def history_reader_of(request: HTTPConnection) -> HistoryReader:
+    """Return the object through which endpoints query and correct the history."""
     return supervisor_of(request).archive
 
 
-def named_sources(request: HTTPConnection) -> list[str]:
-    """Those in the query, which must be running. A name may be in another case."""
+def requested_sources(request: HTTPConnection) -> list[str]:
+    """Return the names of the running sources that the request's `source` parameters select.
+
+    Names match in any letter case. The list is empty if there is no such parameter. Raises
+    HTTPException 404 for an unknown name.
+    """
     stations, asked = live_state_of(request).stations, request.query_params.getlist("source")
     folded = {name.casefold(): name for name in stations} if asked else {}
     names = [
@@ -70,73 +90,33 @@ def named_sources(request: HTTPConnection) -> list[str]:
     return names
 
 
-async def body_of(request: Request, kind: type[Body], most_bytes: int = LARGEST_BODY_BYTES) -> Body:
+async def read_json(request: Request, kind: type[Body], max_bytes: int = MAX_BODY_BYTES) -> Body:
+    """Decode the request's JSON body as `kind`, which is usually a `msgspec.Struct`.
+
+    Raises HTTPException: 413 if the body is too large, and 400 if it is not valid.
+    """
     body = b""
     try:
         async for data in request.stream():
-            if len(body := body + data) > most_bytes:
-                raise HTTPException(413, f"A request may have up to {most_bytes:,} bytes.")
+            if len(body := body + data) > max_bytes:
+                raise HTTPException(413, f"A request may have up to {max_bytes:,} bytes.")
         return msgspec.json.decode(body.decode("utf-8-sig"), type=kind)
     except msgspec.ValidationError as error:
-        raise HTTPException(400, f"that JSON does not fit: {error}") from error
+        raise HTTPException(400, f"the JSON body is not valid: {error}") from error
     except (ValueError, RecursionError, ClientDisconnect) as error:
         raise HTTPException(400, "expected a JSON object") from error
 
 
-class Question(NamedTuple):
-    calendars: dict[str, Calendar]  # by source
-    when: When
-
-    def span(self, source: str) -> tuple[float, float]:
-        return self.when.past(self.calendars[source])
-
-
-async def known_sources(request: Request) -> dict[str, Calendar]:
-    """Those of the history, and those that are about to be."""
-
-    def stored(history: History) -> dict[str, Calendar]:
-        calendars = rows.stored_calendars(history)
-        return {name: calendars.get(name, Calendar()) for name in rows.sources(history)}
-
-    archive, stations = history_reader_of(request), live_state_of(request).stations
-    known = await archive.read(stored) if archive.exists else {}
-    known |= {n: s.settings.calendar for n, s in stations.items() if s.on_air and archive.path}
-    return dict(sorted(known.items(), key=lambda item: item[0].casefold()))
-
-
-async def question_of(request: Request, most_days: int) -> Question:
-    query, known = request.query_params, await known_sources(request)
-    names = query.getlist("source")
-    if unknown := {*names} - known.keys():
-        raise HTTPException(404, f"the history has no source {min(unknown)[:64]!r}")
-    calendars = {name: known[name] for name in names or known}
-    when = When(query.get("day"), query.get("since"), query.get("until"), time.time())
-    when.check([*calendars.values()])
-    for since, until in map(when.whole, {*calendars.values()}):
-        if until - since > most_days * DAY_S:
-            raise GenrestreamError(f"that period is too long: give up to {most_days} days")
-    return Question(calendars, when)
-
-
-STATUSES: dict[type, int] = {
-    ConflictError: 409,
-    NoHistoryError: 404,
-    BusyError: 503,
-    StorageError: 503,
-}
-RETRY_S = 3  # after a refusal because the history is busy
-ADVICE = {
-    404: "Try /, /overlay, /now, /healthz, /metrics, /events or /api/sources.",
-    405: "This address does not take that method.",
-}
-
-
 def json(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    """Return a JSON response."""
     return Response(msgspec.json.encode(content), status, headers, "application/json")
 
 
 def csv(batches: Iterable[Iterable[Sequence[object]]], name: str) -> Response:
-    """Each batch of rows is made in a thread, when the client is ready for it."""
+    """Return a response that downloads batches of rows as the file `name`.csv.
+
+    Each batch is produced in a thread, when the client is ready for it.
+    """
 
     def texts() -> Iterator[str]:
         yield "\N{BYTE ORDER MARK}"  # without which Excel garbles every accent
@@ -148,28 +128,31 @@ def csv(batches: Iterable[Iterable[Sequence[object]]], name: str) -> Response:
     return StreamingResponse(texts(), headers=headers, media_type="text/csv")
 
 
-def refuse(request: HTTPConnection, status: int, heading: str, advice: str) -> Response:
-    """A page for a person, JSON from the API, and else a line of text."""
+def error_response(request: HTTPConnection, status: int, heading: str, advice: str) -> Response:
+    """Return an error as HTML for a browser, as JSON under /api/, and otherwise as plain text."""
     headers = {"WWW-Authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else {}
     if "text/html" in request.headers.get("Accept", ""):
         marked = re.sub("`(.+?)`", r"<code>\1</code>", html.escape(advice))
-        page = Template(web_file("refusal.html")).substitute(heading=heading, advice=marked)
+        page = Template(read_static("refusal.html")).substitute(heading=heading, advice=marked)
         return HTMLResponse(page, status, headers)
     if request.scope["path"].startswith("/api/"):
         return json({"error": heading, "detail": advice}, status, headers)
     return PlainTextResponse(f"{heading}. {advice}\n", status, headers)
 
 
-async def explain(request: HTTPConnection, error: Exception) -> Response:
+async def handle_http_error(request: HTTPConnection, error: Exception) -> Response:
+    """Turn an HTTPException into an error response."""
     assert isinstance(error, HTTPException)
     phrase = HTTPStatus(error.status_code).phrase
     advice = ADVICE.get(error.status_code, "") if error.detail == phrase else error.detail
-    response = refuse(request, error.status_code, phrase.capitalize(), advice)
+    response = error_response(request, error.status_code, phrase.capitalize(), advice)
     response.headers.update(error.headers or {})
     return response
 
 
-async def explain_ours(request: HTTPConnection, error: Exception) -> Response:
+async def handle_genrestream_error(request: HTTPConnection, error: Exception) -> Response:
+    """Turn a GenrestreamError into an error response, with any secrets removed from its text."""
     status = STATUSES.get(type(error), 400)
     headers = {"Retry-After": str(RETRY_S)} if isinstance(error, BusyError) else None
-    return await explain(request, HTTPException(status, without_secrets(str(error)), headers))
+    http_error = HTTPException(status, without_secrets(str(error)), headers)
+    return await handle_http_error(request, http_error)

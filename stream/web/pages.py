@@ -1,7 +1,4 @@
-"""The desk's and the overlay's files.
-
-An overlay's options, as people type them, and its page.
-"""
+"""Builds the pages from the files in `static/`, including the overlay with its options."""
 
 import html
 import json
@@ -17,47 +14,28 @@ FOLDER = Path(__file__).parent / "static"
 PAGES = {"/": "desk.html", "/overlay": "overlay.html", "/send": "send.html"}
 _TYPES = {".js": "text/javascript", ".css": "text/css"}
 ASSETS = {file.name: _TYPES[file.suffix] for file in FOLDER.iterdir() if file.suffix in _TYPES}
-
-
-@cache
-def web_file(name: str) -> str:
-    return (FOLDER / name).read_text("utf-8")
-
-
-def as_one_file(page: str) -> str:
-    page = re.sub(
-        r'<link rel="stylesheet" href="web/(.+?)">',
-        lambda link: f"<style>\n{web_file(link[1])}</style>",
-        page,
-    )
-    return re.sub(
-        r'<script type="module" src="web/(.+?)">',
-        lambda script: f'<script type="module">\n{_bundled(script[1])}',
-        page,
-    )
-
-
-def _bundled(module: str) -> str:
-    """A module with those that it imports in their place. They import none in turn."""
-    pattern = r'^import .* from "\./(.+)";$'
-    return re.sub(pattern, lambda line: web_file(line[1]), web_file(module), flags=re.M)
-
-
 LAYOUTS = ("card", "bar", "text")
 FIELDS = ("genre", "confidence", "bpm", "key", "title")
 ALIASES = {"centre": "center", "middle": "center", "style": "genre", "tempo": "bpm"}
 SMALLEST_PX, LARGEST_PX = 8, 400
 
 
+@cache
+def read_static(name: str) -> str:
+    """Return the text of a file in `static/`, which is read only once."""
+    return (FOLDER / name).read_text("utf-8")
+
+
 def _words(text: str) -> list[str]:
+    """Split an option's value into lower-case words, with aliases replaced."""
     return [ALIASES.get(word, word) for word in re.findall(r"[^\s,;+_-]+", text.casefold())]
 
 
-def _layout(text: str) -> str | None:
+def _parse_layout(text: str) -> str | None:
     return next((layout for layout in LAYOUTS if _words(text) == [layout]), None)
 
 
-def _position(text: str) -> str | None:
+def _parse_position(text: str) -> str | None:
     words = _words(text)
     rows = [word for word in words if word in ("top", "bottom")]
     columns = [word for word in words if word in ("left", "center", "right")]
@@ -65,51 +43,84 @@ def _position(text: str) -> str | None:
     return "-".join(rows + (columns or ["center"])) if fits else None
 
 
-def _size(text: str) -> str | None:
+def _parse_size(text: str) -> str | None:
     size = re.fullmatch(r"\s*([0-9]{1,3}(?:\.[0-9]+)?) ?(?:px)?\s*", text, re.IGNORECASE)
     return size[1] if size and SMALLEST_PX <= float(size[1]) <= LARGEST_PX else None
 
 
-def _fields(text: str) -> str | None:
+def _parse_fields(text: str) -> str | None:
     return ",".join(_words(text)) if set(_words(text)) <= set(FIELDS) else None
 
 
-def _colour(text: str) -> str | None:
+def _parse_colour(text: str) -> str | None:
     digits = text.strip().removeprefix("#").lower()
     return digits if re.fullmatch("[0-9a-f]{3,4}|[0-9a-f]{6}|[0-9a-f]{8}", digits) else None
 
 
+# For each option: a parser that returns its standard spelling or None, and what it accepts.
 OPTIONS: dict[str, tuple[Callable[[str], str | None], str]] = {
-    "layout": (_layout, f"one of {', '.join(LAYOUTS)}"),
-    "position": (_position, "top or bottom, and left, center or right, such as top-right"),
-    "size": (_size, f"{SMALLEST_PX} to {LARGEST_PX} pixels"),
-    "fields": (_fields, f"any of {','.join(FIELDS)}"),
-    **dict.fromkeys(("text", "accent", "background"), (_colour, "a colour such as ffcc00")),
+    "layout": (_parse_layout, f"one of {', '.join(LAYOUTS)}"),
+    "position": (_parse_position, "top or bottom, and left, center or right, such as top-right"),
+    "size": (_parse_size, f"{SMALLEST_PX} to {LARGEST_PX} pixels"),
+    "fields": (_parse_fields, f"any of {','.join(FIELDS)}"),
+    **dict.fromkeys(("text", "accent", "background"), (_parse_colour, "a colour such as ffcc00")),
 }
 
 
-def read_options(given: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
-    """Those that are plain, in one spelling, and what is wrong with the others."""
+def parse_overlay_options(raw_options: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """Return the valid overlay options in standard spelling, and a message for each mistake.
+
+    An unknown name counts as a mistake only if it resembles the name of an option.
+    """
     options, problems = {}, []
-    for name, text in ((name.casefold(), text) for name, text in given.items()):
+    for name, text in ((name.casefold(), text) for name, text in raw_options.items()):
         if name in OPTIONS and (value := OPTIONS[name][0](text)):
             options[name] = value
         elif name in OPTIONS:
             problems.append(f"`{name}` takes {OPTIONS[name][1]}, and not {text[:40]!r}")
-        elif name != "source" and (meant := get_close_matches(name[:20], [*OPTIONS, "source"], 1)):
-            problems.append(f"option {name[:20]!r} is unknown: is it `{meant[0]}`?")
+        elif name != "source" and (
+            similar := get_close_matches(name[:20], [*OPTIONS, "source"], 1)
+        ):
+            problems.append(f"option {name[:20]!r} is unknown: is it `{similar[0]}`?")
     return options, problems
 
 
 def overlay_page(options: dict[str, str]) -> str:
-    marked = f'<body data-options="{html.escape(json.dumps(options))}">'
-    return web_file(PAGES["/overlay"]).replace("<body>", marked)
+    """Return the overlay's HTML, with parsed options embedded for its script to read."""
+    body_tag = f'<body data-options="{html.escape(json.dumps(options))}">'
+    return read_static(PAGES["/overlay"]).replace("<body>", body_tag)
 
 
-def overlay_file(address: str, given: Mapping[str, str]) -> str:
-    """One file, which acts as if it had been loaded from `address`. Raises GenrestreamError."""
-    options, problems = read_options(given)
+def overlay_file(address: str, raw_options: Mapping[str, str]) -> str:
+    """Return the overlay as one HTML file that behaves as if it were loaded from `address`.
+
+    Raises GenrestreamError if an option is not valid.
+    """
+    options, problems = parse_overlay_options(raw_options)
     if problems:
         raise GenrestreamError(problems[0])
-    page = as_one_file(overlay_page(options))
+    page = _inline_assets(overlay_page(options))
     return page.replace("<body ", f'<body data-address="{html.escape(address)}" ', 1)
+
+
+def _inline_assets(page: str) -> str:
+    """Return an HTML page with its style sheets and scripts embedded in it."""
+    page = re.sub(
+        r'<link rel="stylesheet" href="web/(.+?)">',
+        lambda link: f"<style>\n{read_static(link[1])}</style>",
+        page,
+    )
+    return re.sub(
+        r'<script type="module" src="web/(.+?)">',
+        lambda script: f'<script type="module">\n{_inline_imports(script[1])}',
+        page,
+    )
+
+
+def _inline_imports(module: str) -> str:
+    """Return a JavaScript module with each import replaced by the imported file's text.
+
+    The imported files must not have imports themselves.
+    """
+    pattern = r'^import .* from "\./(.+)";$'
+    return re.sub(pattern, lambda line: read_static(line[1]), read_static(module), flags=re.M)

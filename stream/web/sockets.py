@@ -1,7 +1,4 @@
-"""The WebSocket's clients, each with a bounded queue.
-
-Takes audio over a WebSocket: one sender for each source, at the pace of real time.
-"""
+"""The two WebSocket routes: `/events` sends events to clients, and `/push` receives audio."""
 
 import asyncio
 import socket
@@ -20,97 +17,113 @@ from ..outputs.live_state import LiveState, SourceState
 from ..sources.files import Pcm
 from ..sources.push import Piece, Push
 from .access import Access
-from .endpoints import live_state_of, named_sources, supervisor_of
+from .endpoints import live_state_of, requested_sources, supervisor_of
 
 PROTOCOL = 1
-# A client that leaves more than this unread is cut off.
-QUEUE_BYTES = 131_072
-QUEUE_BYTES_PER_SOURCE = 4_096
-KERNEL_BUFFER_BYTES = 65_536  # left alone, the kernel would hide megabytes more
-LARGEST_MESSAGE_BYTES = 1_024  # clients have nothing to say
-MOST_MESSAGES_PER_S = 20
+QUEUE_BYTES, QUEUE_BYTES_PER_SOURCE = 131_072, 4_096  # a client with more unread is disconnected
+KERNEL_BUFFER_BYTES = 65_536  # by default, the kernel would buffer megabytes that we cannot count
+MAX_CLIENT_MESSAGE_BYTES, MAX_MESSAGES_PER_S = 1_024, 20  # `/events` expects no messages at all
 FRESH_S = 1.5  # an older prediction is from before a stall that is not yet declared
 
+MAX_AUDIO_MESSAGE_BYTES = 1_048_576
+MAX_AUDIO_BYTES_PER_S = 2_000_000
+MAX_LEAD_S = 10.0  # how far a sender may be ahead of real time, as after a network pause
+MAX_SPEED = 1.05  # times real time
+MIN_MESSAGE_S = 0.002  # even an empty message counts as this much audio
+DEFAULT_PCM = "s16le:48000:2"
+MAX_REASON_BYTES = 123  # the limit in a WebSocket close frame
+# The close codes of `/push`: 4000 plus the matching HTTP status.
+BAD_REQUEST, UNAUTHORIZED, NO_SOURCE, SILENT, TAKEN, TOO_FAST = 4400, 4401, 4404, 4408, 4409, 4429
 
-class EventClient:
+
+class _EventClient:
+    """One client of `/events`, with its queue of messages to send."""
+
     def __init__(self, websocket: WebSocket, sources: list[str]) -> None:
         self._websocket, self._sources = websocket, frozenset(sources)
         self.transport: asyncio.Transport = websocket.state.transport
-        self._queue: deque[str | int] = deque()  # messages, and at last the code to close with
-        self._queued = 0
+        self._queue: deque[str | int] = deque()  # messages, and finally a close code
+        self._queued_bytes = 0
         self._filled = asyncio.Event()
 
     def wants(self, source: str) -> bool:
+        """Return whether the client has asked for this source's events."""
         return not self._sources or source in self._sources
 
     @property
     def unread_bytes(self) -> int:
-        return self._queued + self.transport.get_write_buffer_size()
+        return self._queued_bytes + self.transport.get_write_buffer_size()
 
     def send(self, message: str) -> None:
+        """Queue a message without waiting."""
         self._queue.append(message)
-        self._queued += len(message)
+        self._queued_bytes += len(message)
         self._filled.set()
 
     def close(self, code: int) -> None:
+        """Close the connection with this code, after the queued messages have been sent."""
         self._queue.append(code)
         self._filled.set()
 
     async def run(self) -> None:
-        """Until either side closes."""
+        """Accept the connection, and send queued messages until either side closes it."""
         with suppress(OSError):
-            own_socket = self.transport.get_extra_info("socket")
-            own_socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, KERNEL_BUFFER_BYTES)
+            tcp_socket = self.transport.get_extra_info("socket")
+            tcp_socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, KERNEL_BUFFER_BYTES)
         await self._websocket.accept()
         delivering = asyncio.create_task(self._deliver())
         try:
             await self._ignore_messages()
         finally:
             delivering.cancel()
-            if self.transport.get_write_buffer_size():  # closing politely would wait for it to read
+            if self.transport.get_write_buffer_size():  # a normal close would wait for the client
                 self.transport.abort()
 
     async def _deliver(self) -> None:
-        with suppress(WebSocketDisconnect, RuntimeError):  # it has closed meanwhile
+        with suppress(WebSocketDisconnect, RuntimeError):  # the connection has closed
             while True:
                 if not self._queue:
                     self._filled.clear()
                     await self._filled.wait()
                 if isinstance(message := self._queue.popleft(), int):
                     return await self._websocket.close(message)
-                self._queued -= len(message)
+                self._queued_bytes -= len(message)
                 await self._websocket.send_text(message)
 
     async def _ignore_messages(self) -> None:
+        """Discard what the client sends until it leaves. Disconnect it if it sends too much."""
         second, count = 0, 0
         while (message := await self._websocket.receive())["type"] != "websocket.disconnect":
             now = int(time.monotonic())
             second, count = now, count + 1 if now == second else 1
+            size = len(message.get("text") or message.get("bytes") or "")
             with suppress(WebSocketDisconnect, RuntimeError):
-                if len(message.get("text") or message.get("bytes") or "") > LARGEST_MESSAGE_BYTES:
+                if size > MAX_CLIENT_MESSAGE_BYTES:
                     return await self._websocket.close(status.WS_1009_MESSAGE_TOO_BIG)
-                if count > MOST_MESSAGES_PER_S:
+                if count > MAX_MESSAGES_PER_S:
                     code = status.WS_1008_POLICY_VIOLATION
                     return await self._websocket.close(code, "too many messages")
         return None
 
 
 class EventClients:
-    def __init__(self, live_state: LiveState, most: int) -> None:
-        self._live_state, self._most = live_state, most
-        self._clients: set[EventClient] = set()
+    """All clients of `/events`. A client that reads too slowly is disconnected."""
 
-    async def attend(self, websocket: WebSocket) -> None:
+    def __init__(self, live_state: LiveState, max_clients: int) -> None:
+        self._live_state, self._max_clients = live_state, max_clients
+        self._clients: set[_EventClient] = set()
+
+    async def handle(self, websocket: WebSocket) -> None:
+        """Serve one client: send `hello` and the present state, and then every new event."""
         try:
-            client = EventClient(websocket, named_sources(websocket))
+            client = _EventClient(websocket, requested_sources(websocket))
         except HTTPException:
             asked = ", ".join(websocket.query_params.getlist("source"))[:64]
             known = ", ".join([*self._live_state.stations][:10]) or "none"
-            self._live_state.complaints.add(
-                f"an overlay asks for the source {asked!r}; there are: {known}"
-            )
+            problem = f"an overlay asks for the source {asked!r}; there are: {known}"
+            self._live_state.client_problems.add(problem)
             raise
-        if len(self._clients) >= self._most:
+        if len(self._clients) >= self._max_clients:
             raise HTTPException(503, "There are too many clients.")
         self._greet(client)
         for name, station in self._live_state.stations.items():
@@ -127,30 +140,32 @@ class EventClients:
             self._live_state.clients -= 1
 
     def publish(self, event: Event) -> None:
+        """Queue an event for each client that has asked for its source."""
         if clients := [client for client in self._clients if client.wants(event.source)]:
             message = event.to_json()
             for client in clients:
                 self._send(client, message)
 
     def greet_again(self) -> None:
+        """Send every client a new `hello` message, after the sources or models have changed."""
         for client in list(self._clients):
             self._greet(client)
 
     def close(self) -> None:
-        """Once they have all that waits for them."""
+        """Close every connection, after its queued messages have been sent."""
         for client in self._clients:
             client.close(status.WS_1001_GOING_AWAY)
 
-    def _send(self, client: EventClient, message: str) -> None:
+    def _send(self, client: _EventClient, message: str) -> None:
+        """Queue a message for a client, and disconnect the client if it has too much unread."""
         client.send(message)
-        if client.unread_bytes > QUEUE_BYTES + QUEUE_BYTES_PER_SOURCE * len(
-            self._live_state.stations
-        ):
+        limit = QUEUE_BYTES + QUEUE_BYTES_PER_SOURCE * len(self._live_state.stations)
+        if client.unread_bytes > limit:
             client.transport.abort()
             self._clients.discard(client)
             self._live_state.losses["websocket"] += 1
 
-    def _greet(self, client: EventClient) -> None:
+    def _greet(self, client: _EventClient) -> None:
         models = {n: s.model for n, s in self._live_state.stations.items() if client.wants(n)}
         hello = {
             "type": "hello",
@@ -162,76 +177,73 @@ class EventClients:
         self._send(client, msgspec.json.encode(hello).decode())
 
 
-LARGEST_AUDIO_MESSAGE_BYTES = 1_048_576
-MOST_BYTES_PER_S = 2_000_000
-LEAD_S = 10.0  # that a sender may be ahead, as after a pause of the network
-FASTEST = 1.05  # times real time
-LEAST_COST_S = 0.002  # of a message, however little it holds
-USUAL_PCM = "s16le:48000:2"
-LONGEST_REASON_BYTES = 123  # of a WebSocket's close
-MISTAKE, NO_RIGHT, NO_SOURCE, SILENT, TAKEN, TOO_FAST = 4400, 4401, 4404, 4408, 4409, 4429
+class _CloseError(Exception):
+    """A reason to close a sender's WebSocket, with the close code to use."""
 
-
-class SentAwayError(Exception):
     def __init__(self, code: int, reason: str) -> None:
         self.code, self.reason = code, reason
 
 
-class Senders:
+class AudioSenders:
+    """All clients of `/push`. Each push source takes one sender, at real-time speed at most."""
+
     def __init__(self, access: Access) -> None:
         self._access = access
         self._taken: set[str] = set()
-        self._due = defaultdict[str, float](float)  # when what a source was sent will have played
+        self._played_at = defaultdict[str, float](float)  # when each source's audio so far runs out
 
-    async def attend(self, websocket: WebSocket) -> None:
-        """A browser can read why it was closed, but not why it was refused: so all are let in."""
+    async def handle(self, websocket: WebSocket) -> None:
+        """Serve one sender: check it, and then forward its audio until it leaves.
+
+        Every connection is accepted first, because a browser can read why a WebSocket was closed
+        but not why it was refused.
+        """
         await websocket.accept()
         try:
-            station, pcm = self._admitted(websocket)
+            station, pcm = self._admit(websocket)
             self._taken.add(station.name)
             try:
-                await self._pass_on(websocket, station, pcm)
+                await self._forward_audio(websocket, station, pcm)
             finally:
                 self._taken.remove(station.name)
-        except SentAwayError as error:
-            reason = error.reason.encode()[:LONGEST_REASON_BYTES].decode(errors="ignore")
+        except _CloseError as error:
+            reason = error.reason.encode()[:MAX_REASON_BYTES].decode(errors="ignore")
             with suppress(WebSocketDisconnect, RuntimeError):
                 await websocket.close(error.code, reason)
 
-    def _admitted(self, websocket: WebSocket) -> tuple[SourceState, str]:
+    def _admit(self, websocket: WebSocket) -> tuple[SourceState, str]:
+        """Return the sender's source and PCM format. Raises _CloseError if it may not send."""
         live_state, query = live_state_of(websocket), websocket.query_params
         if not self._access.may_push(websocket):
-            raise SentAwayError(
-                NO_RIGHT, "this needs the link that genrestream printed for sending"
-            )
+            reason = "this needs the link that genrestream printed for sending"
+            raise _CloseError(UNAUTHORIZED, reason)
         pushed = {n: s for n, s in live_state.stations.items() if Push.accepts(s.settings.input)}
         station = pushed.get(query.get("source") or next(iter(pushed), ""))
         if not station or station.settings.paused:
-            raise SentAwayError(NO_SOURCE, "no such source takes audio: start `listen NAME=push`")
+            raise _CloseError(NO_SOURCE, "no such source takes audio: start `listen NAME=push`")
         if station.name in self._taken:
-            live_state.complaints.add(f"{station.name}: a second sender was turned away")
-            raise SentAwayError(TAKEN, "another sender has this source: stop that one first")
-        pcm = query.get("pcm") or station.settings.pcm or USUAL_PCM
+            live_state.client_problems.add(f"{station.name}: a second sender was turned away")
+            raise _CloseError(TAKEN, "another sender has this source: stop that one first")
+        pcm = query.get("pcm") or station.settings.pcm or DEFAULT_PCM
         with suppress(GenrestreamError):
-            if Pcm(pcm).bytes_per_s <= MOST_BYTES_PER_S:
+            if Pcm(pcm).bytes_per_s <= MAX_AUDIO_BYTES_PER_S:
                 return station, pcm
-        raise SentAwayError(MISTAKE, f"`pcm` is such as {USUAL_PCM}, of up to 2 MB a second")
+        raise _CloseError(BAD_REQUEST, f"`pcm` must be like {DEFAULT_PCM}, up to 2 MB a second")
 
-    async def _pass_on(self, websocket: WebSocket, station: SourceState, pcm: str) -> None:
+    async def _forward_audio(self, websocket: WebSocket, station: SourceState, pcm: str) -> None:
+        """Pass a sender's audio to the source's worker, and finally tell it why the audio ended."""
         name, push, ending = station.name, supervisor_of(websocket).push, "the sender has left"
         bytes_per_s = Pcm(pcm).bytes_per_s
         try:
             await websocket.send_json({"type": "ready", "source": name})
-            while (data := await _receive(websocket, station.settings.stall_s)) is not None:
-                now, cost_s = time.monotonic(), max(len(data) / bytes_per_s, LEAST_COST_S)
-                if (due := max(self._due[name], now) + cost_s / FASTEST) > now + LEAD_S:
-                    raise SentAwayError(
-                        TOO_FAST, "the sender is faster than real time: check `pcm`"
-                    )
-                self._due[name] = due
+            while (data := await _receive_audio(websocket, station.settings.stall_s)) is not None:
+                now, cost_s = time.monotonic(), max(len(data) / bytes_per_s, MIN_MESSAGE_S)
+                if (due := max(self._played_at[name], now) + cost_s / MAX_SPEED) > now + MAX_LEAD_S:
+                    raise _CloseError(TOO_FAST, "the sender is faster than real time: check `pcm`")
+                self._played_at[name] = due
                 if data:
                     push(name, Piece(pcm, data))
-        except SentAwayError as error:
+        except _CloseError as error:
             ending = error.reason
             raise
         except WebSocketDisconnect:
@@ -240,14 +252,17 @@ class Senders:
             push(name, Piece(pcm, b"", ending))
 
 
-async def _receive(websocket: WebSocket, patience_s: float) -> bytes | None:
-    """None once the sender has left."""
+async def _receive_audio(websocket: WebSocket, timeout_s: float) -> bytes | None:
+    """Return the sender's next block of audio, or None once the sender has left.
+
+    Raises _CloseError if the sender sends text, or nothing for `timeout_s` seconds.
+    """
     try:
-        async with asyncio.timeout(patience_s):
+        async with asyncio.timeout(timeout_s):
             message = await websocket.receive()
     except TimeoutError:
-        raise SentAwayError(SILENT, f"the sender has sent nothing for {patience_s:g} s") from None
+        raise _CloseError(SILENT, f"the sender has sent nothing for {timeout_s:g} s") from None
     if message.get("text") is not None:
-        raise SentAwayError(MISTAKE, "the sender sent text: send samples as binary messages")
+        raise _CloseError(BAD_REQUEST, "the sender sent text: send samples as binary messages")
     data: bytes | None = message.get("bytes")
     return data

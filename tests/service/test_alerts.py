@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from genrestream.outputs.live_state import LiveState
-from genrestream.service.alerts import CALM_S, Alerts, compliance
+from genrestream.service.alerts import RECOVERY_S, Alerts, judge_format
 from genrestream.service.history_reader import HistoryReader
 from genrestream.sources.source import SourceSettings
 from genrestream.store.records import Row
@@ -34,7 +34,7 @@ def test_a_day_of_flapping_makes_a_few_messages_and_calm_ends_it(monkeypatch):
         alerts.begin("fm", "down", "no audio", start + timedelta(seconds=seconds))
         alerts.recover("fm", "down", start + timedelta(seconds=seconds + 5))
     assert [bool(alert.ended) for alert in news] == [False, True, False, True, False]
-    alerts.settle(seconds + CALM_S[-1])
+    alerts.settle(seconds + RECOVERY_S[-1])
     assert (news[-1].ended, news[-1].times) == (start + timedelta(seconds=seconds + 5), 142)
 
 
@@ -59,8 +59,8 @@ def test_a_format_is_judged_on_enough_sure_music(minutes, verdict):
                 "fm", *span, *kind, 0.5, "?" not in label, None, style=style, style_sure=bool(style)
             )
         )
-    found = compliance(rows, SourceSettings("-", expect=("Jazz", "house")), now)
-    assert (found and ("off" if found.off else "back" if found.back else "neither")) == verdict
+    result = judge_format(rows, SourceSettings("-", expect=("Jazz", "house")), now)
+    assert (result and ("off" if result.off else "back" if result.back else "neither")) == verdict
 
 
 def test_an_outage_is_told_once_everywhere_also_across_a_restart(

@@ -51,7 +51,7 @@ def test_a_file_from_notepad_is_the_same_file(tmp_path):
         ("sources.a = 'http:/me:hunter2@host'", "`sources.a`: expected mic"),
         ("sources.a = 'http://me:hunter2/x@host'", "valid host and port"),
         ("sources.a = {input = 'http://host', charset = 'zip'}", "charset 'zip' is unknown"),
-        ("[sources.'http://me:hunter2@host']", "is no name"),
+        ("[sources.'http://me:hunter2@host']", "name is not valid"),
         ("sources.a = http://me:hunter2@host", "not valid TOML: Invalid value (at line 1"),
         (SOURCE.encode("utf-16"), "not UTF-8"),
         ("a = " + "[" * 100_000, "nested too deeply"),

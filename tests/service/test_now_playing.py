@@ -29,7 +29,7 @@ def titles_of(folder, *texts, stale=None):
         live_state = LiveState(stations={"booth": Booth()})
         write(stale or texts[0], 1 if stale else None)
         task = asyncio.create_task(
-            title_files.TitleFiles(live_state, lambda *a: told.put_nowait(a)).run()
+            title_files.TitleFileWatcher(live_state, lambda *a: told.put_nowait(a)).run()
         )
         await asyncio.sleep(0.5 if stale else 0)
         for number, text in enumerate(texts):
@@ -40,7 +40,7 @@ def titles_of(folder, *texts, stale=None):
         return titles
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(title_files, "LOOK_S", 0.001)
+        patch.setattr(title_files, "POLL_S", 0.001)
         return asyncio.run(follow())
 
 

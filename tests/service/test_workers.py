@@ -108,20 +108,20 @@ def test_a_lost_worker_ends_no_alert_and_a_hung_one_holds_up_no_stop(listen, sta
 
 @given(st.integers(1, 400), st.data())
 def test_halving_finds_the_guilty_one_in_few_losses(count, data):
-    crowd = {str(n) for n in range(count)}
-    guilty, suspicion = data.draw(st.sampled_from(sorted(crowd))), CrashBisector()
-    together = crowd
+    sources = {str(n) for n in range(count)}
+    guilty, bisector = data.draw(st.sampled_from(sorted(sources))), CrashBisector()
+    together = sources
     for loss in range(count.bit_length() + 4):
-        ruling = suspicion.judge(together, alone=len(together) == 1, now=loss)
-        if ruling.guilty:
+        verdict = bisector.judge(together, alone=len(together) == 1, now=loss)
+        if verdict.guilty:
             break
-        together = next((set(group) for group in ruling.trials if guilty in group), crowd)
-    assert ruling.guilty == guilty
+        together = next((set(group) for group in verdict.trials if guilty in group), sources)
+    assert verdict.guilty == guilty
 
 
 def test_losses_that_lie_hours_apart_convict_nobody():
-    suspicion = CrashBisector()
-    assert not any(suspicion.judge({"a"}, alone=True, now=7200 * n).guilty for n in range(9))
+    bisector = CrashBisector()
+    assert not any(bisector.judge({"a"}, alone=True, now=7200 * n).guilty for n in range(9))
 
 
 @pytest.mark.parametrize("state", [signal.SIGCONT, signal.SIGSTOP], ids=["working", "hung"])

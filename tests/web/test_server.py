@@ -1,3 +1,4 @@
+import asyncio
 import json
 import socket
 import subprocess
@@ -5,6 +6,8 @@ from contextlib import suppress
 
 import jsonschema
 import pytest
+from genrestream.web import server
+from starlette.responses import StreamingResponse
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.openapi import EVENTS
@@ -182,6 +185,64 @@ def test_a_request_that_never_ends_is_closed(daemon, start):
     ):
         client.sendall(start)
         assert b"200 OK" not in client.makefile("rb").read()
+
+
+def exchange(app, request, monkeypatch, *, wait=None):
+    """Send bytes to an ASGI app behind a short timeout, and return all that comes back."""
+    monkeypatch.setattr(server, "CLIENT_TIMEOUT_S", 0.5)
+
+    async def run():
+        listener = server.HttpListener(app)
+        port = await listener.open("127.0.0.1", 0)
+        with socket.create_connection(("127.0.0.1", port)) as client:
+            client.sendall(request)
+            if wait:
+                await wait()
+            reader, writer = await asyncio.open_connection(sock=client)
+            answer = b""
+            with suppress(ConnectionError):
+                answer = await reader.read()
+            writer.close()
+        await listener.close()
+        return answer
+
+    return asyncio.run(asyncio.wait_for(run(), 60))
+
+
+def test_a_download_that_is_slow_to_make_is_not_cut_off(monkeypatch):
+    async def rows():
+        yield b"first"
+        await asyncio.sleep(1.5)
+        yield b"last"
+
+    answer = exchange(StreamingResponse(rows()), b"GET / HTTP/1.1\r\nHost: x\r\n\r\n", monkeypatch)
+    assert answer.endswith(b"last\r\n0\r\n\r\n")
+
+
+def test_a_body_that_never_comes_ends_the_request(monkeypatch):
+    messages = []
+
+    async def app(scope, receive, send):
+        messages.append((await receive())["type"])
+
+    exchange(app, b"POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n", monkeypatch)
+    assert messages == ["http.disconnect"]
+
+
+def test_a_client_that_never_reads_its_answer_is_closed(monkeypatch):
+    ended = asyncio.Event()
+
+    async def rows():
+        while True:
+            await asyncio.sleep(0)
+            yield bytes(1_000_000)
+
+    async def app(scope, receive, send):
+        await StreamingResponse(rows())(scope, receive, send)
+        ended.set()
+
+    exchange(app, b"GET / HTTP/1.1\r\nHost: x\r\n\r\n", monkeypatch, wait=ended.wait)
+    assert ended.is_set()
 
 
 def test_a_malformed_origin_is_refused(daemon):
