@@ -1,4 +1,4 @@
-"""The desk's views of the history, in a real browser, beside what the store says."""
+"""Tests of the desk's history views in a real browser, compared with the `history` command."""
 
 import csv
 import json
@@ -28,7 +28,7 @@ KEEP_CLIP = """() => {
 
 @pytest.fixture
 def desk(listen, visit, tmp_path, beat):
-    """A daemon with a history and no sources, and a function that opens a view as the owner."""
+    """Start a daemon with a history and no sources. Return a function that opens a view."""
     history = history_of(
         tmp_path / "data/history.sqlite",
         ("fm", "2026-01-05T06:00Z", 180, "jazz"),
@@ -82,11 +82,11 @@ def test_a_day_shows_what_the_store_has_and_can_be_searched_and_sent(desk):
     expect(page.locator(".gap")).to_contain_text("Off air for 2 h 0 min")
     expect(page.locator("img")).to_have_count(0)
     whole, gap = (page.locator(name).bounding_box() for name in (".band", ".outage"))
-    hours = [24 * own / whole["width"] for own in (gap["x"] - whole["x"], gap["width"])]
+    hours = [24 * px / whole["width"] for px in (gap["x"] - whole["x"], gap["width"])]
     assert hours == pytest.approx([10, 2], abs=0.05)
     assert downloaded(page, "CSV") == desk.ask("fm", "--day", "2026-01-05", "--csv")
 
-    page.locator(".stretch").first.click()
+    page.locator(".segment").first.click()
     page.get_by_label("Search").fill("a BAND")
     page.get_by_role("link", name="Week").click()
     page.get_by_label("Search").fill("a BAND")
@@ -111,12 +111,12 @@ def test_a_report_has_the_figures_of_the_command_and_prints_without_its_controls
     expect(page.locator(".titles li")).to_have_text([f"{SONG}2", f"{MARKUP}1"])
     page.locator(".side-by-side a").last.click()
     for by in ("hour", "hour-of-day", "weekday", "day"):
-        page.get_by_label("Division").select_option(by)
+        page.get_by_label("Group by").select_option(by)
         answers = [*map(json.loads, desk.ask("fm", *period, "--by", by, "--json").splitlines())]
         expect(page.locator("tbody tr")).to_have_count(len(answers))
         cells = page.locator("tbody td:nth-child(3)").all_text_contents()
         shown = [None if cell == "–" else float(cell[:-1]) / 100 for cell in cells]
-        music = [own["music"]["share"] if own["monitored"] else None for own in answers]
+        music = [row["music"]["share"] if row["monitored"] else None for row in answers]
         assert shown == pytest.approx(music, abs=0.0006)
     page.locator(".plot").click(position={"x": 20, "y": 20})
     expect(page.locator(".chart .caption")).to_contain_text(
@@ -136,7 +136,7 @@ def test_the_owner_hears_corrects_and_undoes_and_a_restart_keeps_it(desk):
     wait_for(lambda: page.evaluate("window.clip?.currentTime > 0.2 && clip.duration > 8.9"))
     lines(page).nth(1).get_by_role("button", name="Change").click()
     page.keyboard.type("blu\n")
-    expect(lines(page).last.locator(".verdict")).to_have_text("as its song")
+    expect(lines(page).last.locator(".verdict")).to_have_text("same song")
     expect(labels.nth(1)).to_have_text("bluesunsure (rock?)")
     for number in (0, 4):
         lines(page).nth(number).get_by_role("checkbox").check()
@@ -150,7 +150,7 @@ def test_the_owner_hears_corrects_and_undoes_and_a_restart_keeps_it(desk):
     desk.start()
     page.reload()
     expect(lines(page).locator(".verdict")).to_have_text(
-        ["90%", "corrected", "90%", "90%", "50%", "as its song"]
+        ["90%", "corrected", "90%", "90%", "50%", "same song"]
     )
     assert "fm,blues,480.0" in desk.ask("fm", "--since", "2026-01-01", "--shares", "--csv")
     lines(page).nth(1).get_by_role("button", name="Undo").click()
@@ -158,22 +158,22 @@ def test_the_owner_hears_corrects_and_undoes_and_a_restart_keeps_it(desk):
 
 
 def test_the_review_works_by_keyboard(desk):
-    page, said = desk(f"view=review&{WEEK}"), "SELECT segment, genre FROM corrections"
-    doubt = page.locator(".doubt")
-    expect(doubt.get_by_role("button", name="Confirm")).to_be_visible()
+    page, query = desk(f"view=review&{WEEK}"), "SELECT segment, genre FROM corrections"
+    card = page.locator(".review-card")
+    expect(card.get_by_role("button", name="Confirm")).to_be_visible()
     page.keyboard.press("Space")
-    expect(doubt.locator(".play")).to_have_attribute("aria-pressed", "true")
+    expect(card.locator(".play")).to_have_attribute("aria-pressed", "true")
     page.keyboard.press("Enter")
-    expect(doubt).to_have_attribute("data-id", "s5")  # the song's other play has gone with it
+    expect(card).to_have_attribute("data-id", "s5")  # this confirmed the song's other play too
     page.keyboard.press("c")
     expect(page.get_by_label("Label")).to_be_focused()
     page.keyboard.type("jazz\n")
-    expect(doubt).not_to_have_attribute("data-id", "s5")
-    assert sql(desk.history, said) == [("s1", "rock"), ("s5", "jazz")]
+    expect(card).not_to_have_attribute("data-id", "s5")
+    assert sql(desk.history, query) == [("s1", "rock"), ("s5", "jazz")]
     page.keyboard.press("u")
-    expect(doubt).to_have_attribute("data-id", "s5")
+    expect(card).to_have_attribute("data-id", "s5")
     page.keyboard.press("t")
-    wait_for(lambda: sql(desk.history, said) == [("s1", "rock"), ("s5", None)])
+    wait_for(lambda: sql(desk.history, query) == [("s1", "rock"), ("s5", None)])
 
 
 def test_a_colleagues_link_reads_everything_and_changes_nothing(desk, visit):
@@ -233,9 +233,9 @@ def test_a_station_is_tried_added_edited_paused_and_removed(desk, station, beat_
     url = station.add("/live", live(stream, head="ICY 200 OK\r\nicy-metaint:8000"))
     page = desk("view=stations")
     page.get_by_label("URL", exact=True).fill(station.add("/page", reply("<html>A station's site")))
-    expect(page.locator(".trial")).to_contain_text("It does not play: this is a web page")
+    expect(page.locator(".message")).to_contain_text("The stream does not work: this is a web page")
     page.get_by_label("URL", exact=True).fill(url)
-    expect(page.locator(".trial")).to_have_text(f"It plays. On now: {MARKUP}")
+    expect(page.locator(".message")).to_have_text(f"The stream works. Now playing: {MARKUP}")
     page.get_by_label("Name", exact=True).fill("Beat FM")
     page.get_by_role("button", name="Add", exact=True).click()
     desk.daemon.expect(source="Beat FM", state="music")
@@ -277,7 +277,7 @@ def test_alerts_are_listed_with_their_end_and_can_be_tested(desk, station, beat_
     station.add("/live", live(beat_mp3))
     expect(page.locator(".alert .lasted")).to_contain_text("lasted")
     page.get_by_role("button", name="Send a test").click()
-    expect(page.locator(".results")).to_have_text("Webhook on 127.0.0.1: taken")
+    expect(page.locator(".results")).to_have_text("Webhook on 127.0.0.1: delivered")
 
 
 def test_the_demo_has_a_filled_desk_that_is_marked_and_leaves_nothing(visit, tmp_path):

@@ -1,4 +1,4 @@
-"""The monitor says what is true, also after a reload, an outage and a restart."""
+"""Tests that the monitor shows the true state, also after a reload, an outage and a restart."""
 
 import signal
 import time
@@ -30,21 +30,21 @@ def test_the_set_outlasts_a_restart_and_an_outage_is_a_gap_on_its_clock(
     first.expect(state="music")
     first.stop()
     listen(*arguments, port=port)
-    stretches = page.locator(".stretch")
-    expect(stretches).to_have_count(42)
+    segments = page.locator(".segment")
+    expect(segments).to_have_count(42)
     assert len(sql(history, "SELECT * FROM segments")) >= 41
-    expect(stretches.locator("span:visible")).to_contain_text(genres)
+    expect(segments.locator("span:visible")).to_contain_text(genres)
     expect(page.locator(".axis span").first).to_be_visible()
     song, gap, after = (
-        x.bounding_box() for x in (stretches.nth(39), page.locator(".outage"), stretches.nth(40))
+        x.bounding_box() for x in (segments.nth(39), page.locator(".outage"), segments.nth(40))
     )
     minutes = [4 * (box["x"] - song["x"]) / song["width"] for box in (gap, after)]
     assert minutes == pytest.approx([4, 24], abs=1)
-    stretches.nth(39).dispatch_event("click", {"clientX": song["x"] + 20})
+    segments.nth(39).dispatch_event("click", {"clientX": song["x"] + 20})
     expect(page.locator("#picked")).to_contain_text("4:00 · blues · Act - Song 39")
 
 
-def test_the_strip_follows_the_headline_and_a_new_track_renames_no_old_one(
+def test_the_timeline_follows_the_headline_and_a_new_track_renames_no_old_one(
     visit, listen, station, clip, held_out_model, tmp_path
 ):
     parts = [read_file(clip(genre))[: 25 * RATE] for genre in ("classical", "metal")]
@@ -59,7 +59,7 @@ def test_the_strip_follows_the_headline_and_a_new_track_renames_no_old_one(
     page = visit(daemon.link())
     expect(page.locator("#genre")).to_have_text("metal")
     page.reload()
-    expect(page.locator(".stretch")).to_have_text(["classical", "metal"])
+    expect(page.locator(".segment")).to_have_text(["classical", "metal"])
     assert not daemon.seen("segment")  # the boundary is not yet settled
 
 
@@ -68,23 +68,23 @@ def test_twenty_long_names_stay_whole_and_each_keeps_its_colour(
 ):
     light = Model.load("light")
     names = ["jazz", *(f"Melodic Death Metal, wave {number}" for number in range(19))]
-    clouds = tuple(Cluster(min(number, 19)) for number in range(len(light.clouds)))
-    replace(light, genres=tuple(names), clouds=clouds).save(tmp_path / "own.npz")
+    clusters = tuple(Cluster(min(number, 19)) for number in range(len(light.clusters)))
+    replace(light, genres=tuple(names), clusters=clusters).save(tmp_path / "custom.npz")
     (config := tmp_path / "c.toml").write_text(
-        f"sources.own = {{input = '{endless(beat_wav)}', model = 'own.npz'}}"
+        f"sources.custom = {{input = '{endless(beat_wav)}', model = 'custom.npz'}}"
     )
     daemon = listen(f"bundled={endless(beat_wav)}", "--config", config)
     colours = {}
-    for source in ("bundled", "own"):
+    for source in ("bundled", "custom"):
         page = visit(f"{daemon.url}/?source={source}")
         expect(page.locator("#map-legend")).to_contain_text("jazz")
         read = "(all) => all.map((li) => [li.textContent, li.firstChild.style.color])"
         colours[source] = dict(page.locator("#map-legend li").evaluate_all(read))
-    assert list(colours["own"]) == names and len(set(colours["own"].values())) == 20
-    assert colours["own"]["jazz"] == colours["bundled"]["jazz"]
+    assert list(colours["custom"]) == names and len(set(colours["custom"].values())) == 20
+    assert colours["custom"]["jazz"] == colours["bundled"]["jazz"]
     page.set_viewport_size(PHONE)
     expect(page.locator("#ranking")).to_contain_text("Melodic")
-    cut = "(all) => all.filter((own) => own.scrollWidth > own.clientWidth + 1).length"
+    cut = "(all) => all.filter((box) => box.scrollWidth > box.clientWidth + 1).length"
     assert page.locator(".name, #genre, html").evaluate_all(cut) == 0
 
 
@@ -110,10 +110,10 @@ def test_the_page_knows_an_end_from_a_hang_and_from_an_old_token(
     expect(page.locator("#health")).to_have_text("Link out of date")
     daemon.finish()
     expect(other.locator("#health")).to_have_text("Finished")
-    expect(other.locator(".stretch")).to_have_count(1)
+    expect(other.locator(".segment")).to_have_count(1)
 
 
-def test_a_map_that_failed_to_load_is_asked_for_again(visit, listen, endless, beat_wav):
+def test_a_map_that_failed_to_load_is_requested_again(visit, listen, endless, beat_wav):
     daemon, page = listen(endless(beat_wav)), visit("about:blank")
     page.route("**/map?*", lambda route: route.abort(), times=1)
     page.goto(daemon.url)
@@ -131,4 +131,4 @@ def test_the_grid_puts_trouble_first_with_all_of_its_reason_and_its_age(
     expect(page.locator(".tile .source")).to_have_text(["z", "a", "b"])
     words = page.locator(".tile .title").first
     wait_for(lambda: words.text_content() in [f"For {n} s: {reason}" for n in range(3, 60)])
-    assert words.evaluate("(own) => own.scrollWidth <= own.clientWidth")
+    assert words.evaluate("(box) => box.scrollWidth <= box.clientWidth")

@@ -1,4 +1,4 @@
-"""What a stream's viewers see, and what its maker is told."""
+"""Tests of what the overlay shows to viewers, and of the errors that the streamer gets."""
 
 import os
 import time
@@ -21,8 +21,9 @@ NOW = {
     **{"sure": True, "confidence": 0.9, "style": "house", "style_sure": False},
     **{"bpm": 124.2, "key": "A minor", "title": "An Artist - A Title"},
 }
-# The test is the page's socket and its clock. `play` gives what could be seen after each 0.1 s.
-REMOTE = """
+# This script replaces the page's WebSocket and clock. `play` feeds events to the page, and returns
+# the visible text of each field after every 0.1 s.
+FAKE_SOCKET_AND_CLOCK = """
 let time = 0;
 const ticks = [];
 performance.now = () => time;
@@ -48,7 +49,7 @@ def daemon(tmp_path_factory):
 @pytest.fixture
 def overlay(visit, daemon):
     def show(query="", css="", size=(1280, 720), **changes):
-        page = visit(f"{daemon.url}/overlay?{query}", REMOTE)
+        page = visit(f"{daemon.url}/overlay?{query}", FAKE_SOCKET_AND_CLOCK)
         page.set_viewport_size(dict(zip(("width", "height"), size, strict=True)))
         page.add_style_tag(content=f":root {{ --fade: 0s; {css} }}")
         page.play = lambda *events: page.evaluate("(events) => play(events)", events)
@@ -56,10 +57,6 @@ def overlay(visit, daemon):
         return page
 
     return show
-
-
-def pixels(page):
-    return pixels_of(page)
 
 
 def test_over_whole_songs_nothing_shows_for_under_5_s(overlay, corpus):
@@ -83,7 +80,7 @@ def test_without_titles_it_never_disappears_inside_a_whole_song(overlay, corpus,
     tagger, page = Tagger("light", source="booth"), overlay(query, "--fade: 0.6s", state="silence")
     for song in whole_songs(corpus):
         events = [to_dict(event) for event in tagger.feed(song) if event.type == "prediction"]
-        # The song before it may linger for the first 20 s.
+        # The previous song may stay visible for the first 20 s.
         is_shown = [any(frame.values()) for frame in page.play(*events)][200:]
         gaps = [len([*run]) for shown, run in groupby(is_shown) if not shown][not is_shown[0] :]
         assert max(gaps, default=0) <= 7  # tenths of a second, in which one word fades to the next
@@ -91,12 +88,12 @@ def test_without_titles_it_never_disappears_inside_a_whole_song(overlay, corpus,
 
 
 def test_the_last_word_stays_until_its_track_ends(overlay):
-    page, doubt = (
+    page, unsure = (
         overlay(track_start=0, bpm=None, title=None),
         {"sure": False, "bpm": None, "title": None},
     )
-    assert page.play(*[NOW | doubt | {"track_start": 0}] * 30)[-1]["genre"] == "electronic"
-    assert page.play(*[NOW | doubt | {"track_start": 200}] * 30)[-1]["genre"] == ""
+    assert page.play(*[NOW | unsure | {"track_start": 0}] * 30)[-1]["genre"] == "electronic"
+    assert page.play(*[NOW | unsure | {"track_start": 200}] * 30)[-1]["genre"] == ""
 
 
 def test_the_style_stands_for_the_genre_when_it_is_sure_and_keys_match_the_terminals(overlay):
@@ -106,11 +103,11 @@ def test_the_style_stands_for_the_genre_when_it_is_sure_and_keys_match_the_termi
     assert shown == [f"{camelot(key)} · {key}" for key in KEYS]
 
 
-def test_tempo_and_title_outlast_a_doubt_and_nothing_leaves_no_blob(overlay):
+def test_tempo_and_title_stay_when_unsure_and_an_empty_overlay_is_invisible(overlay):
     seen = overlay(sure=False).seen
     assert (seen["genre"], seen["bpm"], seen["title"]) == ("", "124 BPM", NOW["title"])
     assert overlay("fields=bpm", sure=False).seen["bpm"] == "124 BPM"
-    assert not pixels(overlay("fields=title", title=None))[..., 3].any()
+    assert not pixels_of(overlay("fields=title", title=None))[..., 3].any()
 
 
 def test_a_word_changes_only_once_it_has_faded(overlay):
@@ -135,9 +132,9 @@ def test_a_large_genre_shrinks_to_fit(overlay):
 
 def test_the_text_layout_keeps_a_background_clear_and_dark_text_sharp(overlay):
     page = overlay("layout=text", "--background: rgb(0 0 0 / 0.6)")
-    alpha = pixels(page)[..., 3]
+    alpha = pixels_of(page)[..., 3]
     assert np.median(alpha[alpha > 0]) == pytest.approx(0.6, abs=0.01)
-    image = pixels(overlay("layout=text&fields=title", "--text: #111"))
+    image = pixels_of(overlay("layout=text&fields=title", "--text: #111"))
     halo = image[(image[..., 3] > 0.05) & (image[..., 3] < 0.5)]
     assert np.median(halo[:, 0]) > 0.9
 
@@ -170,7 +167,7 @@ def test_options_as_people_type_them(overlay, visit, daemon, tmp_path):
 
 def test_mistakes_are_told_to_the_streamer_and_never_on_the_stream(visit, daemon, tmp_path):
     visit.forgiven.append("403")
-    env = os.environ | {"GENRESTREAM_DATA": str(tmp_path)}  # another token
+    env = os.environ | {"GENRESTREAM_DATA": str(tmp_path)}  # a data folder with a different token
     genrestream("overlay", "-o", tmp_path / "old.html", "--port", daemon.port, env=env)
     addresses = [
         f"{daemon.url}/overlay?source=bootj&layout=<b>&postion=top",
@@ -180,7 +177,7 @@ def test_mistakes_are_told_to_the_streamer_and_never_on_the_stream(visit, daemon
     for words in ("'bootj'; there are: booth", "not '<b>'", "'postion'", "out of date"):
         expect(desk.locator("#complaints")).to_contain_text(words)
         assert sum(words in line for line in daemon.log) == 1
-    assert not any(pixels(page)[..., 3].any() for page in pages)
+    assert not any(pixels_of(page)[..., 3].any() for page in pages)
     status, page = daemon.get(
         "/overlay?token=old", {"Host": "other.example", "Accept": "text/html"}
     )

@@ -1,4 +1,4 @@
-"""The monitor and the overlay, in a real browser against a real daemon."""
+"""Tests of the monitor and the overlay, in a real browser against a real daemon."""
 
 import json
 import os
@@ -34,9 +34,9 @@ def test_the_genre_appears_changes_and_fades(visit, listen, endless, set_file, h
     expect(monitor.locator("#warning")).to_have_text("No signal")
     expect(overlay.locator("#card")).to_have_css("opacity", "0")
     for _ in range(2):
-        expect(monitor.locator(".stretch")).to_have_text(["classical", "metal", "silence"])
+        expect(monitor.locator(".segment")).to_have_text(["classical", "metal", "silence"])
         monitor.reload()
-    monitor.click("#offer")
+    monitor.click("#to-overlay")
     expect(monitor.locator("#overlay-url")).to_have_value(
         f"{daemon.url}/overlay?token={daemon.token()}&source=set"
     )
@@ -93,7 +93,7 @@ def test_clipping_is_flagged(visit, listen, endless, beat, tmp_path):
     monitor.close()
 
 
-# Keeps the page's socket and its twice-a-second tick, so that a test can run time fast.
+# This script exposes the page's WebSocket and timer, so that a test can simulate hours quickly.
 TAP = """
 const Real = WebSocket;
 window.WebSocket = class extends Real { constructor(url) { super(url); window.tapped = this; } };
@@ -146,7 +146,7 @@ def test_the_printed_link_signs_the_owner_in_and_leaves_an_address_to_share(
     assert page.evaluate("localStorage.length") == 0
 
     page.goto(f"{page.url}#owner=from-an-earlier-run")
-    expect(page.locator("#notice")).to_have_text("Sign-in out of date")
+    expect(page.locator("#notice")).to_have_text("Your sign-in has expired")
     page.set_viewport_size({"width": 360, "height": 640})
     for query, heading in (("", "needs a token"), ("?token=old", "out of date")):
         page.goto(daemon.url + query)

@@ -1,4 +1,4 @@
-"""Audio that is sent to the daemon, by programs and by a real browser."""
+"""Tests of audio that is sent to the daemon, by programs and by a real browser."""
 
 import json
 import re
@@ -21,7 +21,7 @@ def sender(daemon, token=None, query=f"source=booth&pcm=s16le:{RATE}:1"):
     return connect(f"ws://127.0.0.1:{daemon.port}/push?{query}&token={token}", proxy=None)
 
 
-def sent_away(client):
+def close_code(client):
     with pytest.raises(ConnectionClosed) as closed:
         while True:
             client.recv(60)
@@ -45,16 +45,16 @@ def test_each_fault_of_a_sender_is_named_and_harms_no_other_source(
         ({"query": "pcm=f32le:192000:64"}, 4400),
     ):
         with sender(daemon, **options) as client:
-            assert sent_away(client) == code
+            assert close_code(client) == code
 
     with sender(daemon) as first:
         assert json.loads(first.recv(60)) == {"type": "ready", "source": "booth"}
         for at in range(0, 6 * SECOND, 3_333):  # cut anywhere, even within a sample
             first.send(samples.tobytes()[at : at + 3_333])
         with sender(daemon) as second:
-            assert sent_away(second) == 4409
+            assert close_code(second) == 4409
         daemon.expect(source="booth", state="music")
-        assert sent_away(first) == 4408
+        assert close_code(first) == 4408
     daemon.expect("status", source="booth", status="stalled")
     assert daemon.logged("a second sender")
 
@@ -62,7 +62,7 @@ def test_each_fault_of_a_sender_is_named_and_harms_no_other_source(
         hasty.recv(60)
         hasty.send(samples[: 2 * RATE].tobytes())
         hasty.send(samples[: 20 * RATE].tobytes())
-        assert sent_away(hasty) == 4429
+        assert close_code(hasty) == 4429
     daemon.expect("status", reason="the sender is faster than real time: check `pcm`")
     with sender(daemon) as patient:
         before = len(daemon.events)
@@ -87,8 +87,10 @@ def test_a_browsers_microphone_reaches_the_overlay_and_outlasts_a_restart(
     ]
     arguments.append("--host-resolver-rules=MAP booth.example 127.0.0.1")
     daemon = listen("booth=push", "--model", held_out_model, port=port)
-    with browser.browser_type.launch(executable_path=program("chromium"), args=arguments) as own:
-        page, overlay = own.new_page(), visit(f"{daemon.url}/overlay")
+    with browser.browser_type.launch(
+        executable_path=program("chromium"), args=arguments
+    ) as chromium:
+        page, overlay = chromium.new_page(), visit(f"{daemon.url}/overlay")
         page.add_init_script(KEEP_STREAM)
         page.goto(link := re.search(r"http\S+", daemon.logged("/send"))[0])
         page.get_by_role("button", name="Send this input").click()
@@ -101,7 +103,7 @@ def test_a_browsers_microphone_reaches_the_overlay_and_outlasts_a_restart(
         assert page.locator("#level-bar").bounding_box()["width"] > 100
 
         daemon.stop()
-        expect(page.locator("#status")).to_contain_text("cannot be reached")
+        expect(page.locator("#status")).to_contain_text("Cannot connect")
         daemon = listen("booth=push", "--model", held_out_model, port=port)
         daemon.expect(genre="metal", sure=True)
         expect(overlay.locator("#card.shown #genre")).to_have_text("metal")

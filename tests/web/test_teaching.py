@@ -1,4 +1,4 @@
-"""Corrections teach the daemon's model, and stations are found, in a real browser."""
+"""Tests of teaching from corrections and of the station search, in a real browser."""
 
 import json
 from itertools import pairwise
@@ -23,7 +23,10 @@ NEW = "<i>yano</i>"
 
 @pytest.fixture
 def history(corpus, tmp_path):
-    """Segments of one sound that no bundled genre has, with their descriptors."""
+    """Return a history of folk segments with descriptors, and one of their audio files.
+
+    No bundled model knows folk.
+    """
     rows = [("fm", 1e9 + 600 * n, 4, "pop?", f"Artist {n} - Song") for n in range(COUNT)]
     path, clips = history_of(tmp_path / "data/history.sqlite", *rows), []
     folk = (
@@ -53,15 +56,15 @@ def test_the_owner_teaches_switches_without_a_gap_and_goes_back(
 
     page = visit(f"{daemon.url}/?view=review#owner={daemon.token('owner-token')}")
     page.get_by_role("button", name="Learn the corrections").click()
-    taught, original = page.locator("li.lesson").first, page.locator("li.lesson").last
-    expect(taught).to_contain_text(f"Of {COUNT} corrections", timeout=300_000)
-    expect(taught).to_contain_text("then in use got 0 (0%)")
+    taught, original = page.locator("li.version").first, page.locator("li.version").last
+    expect(taught).to_contain_text(f"a test on {COUNT} corrections", timeout=300_000)
+    expect(taught).to_contain_text("The previous model got 0 (0%)")
     expect(original).to_contain_text("In use")
     assert not any(NEW in event["scores"] for event in daemon.seen())
 
     taught.get_by_role("button", name="Use this one").click()
     daemon.expect(genre=NEW)
-    original.get_by_role("button", name="Go back").click()
+    original.get_by_role("button", name="Use the original").click()
     wait_for(lambda: NEW not in daemon.seen()[-1]["scores"])
     taught.get_by_role("button", name="Use this one").click()
     expect(taught).to_contain_text("In use")
@@ -95,6 +98,6 @@ def test_a_station_is_found_only_when_asked_and_added(listen, visit, station, be
     page.get_by_role("button", name="Search Radio Browser").click()
     expect(page.locator(".found b")).to_have_text("<b>Yano</b> FM!")
     page.get_by_role("button", name="Choose").click()
-    expect(page.locator(".trial")).to_contain_text("It plays")
+    expect(page.locator(".message")).to_contain_text("The stream works")
     page.get_by_role("button", name="Add", exact=True).click()
     daemon.expect(source="b Yano b FM")

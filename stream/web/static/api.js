@@ -1,36 +1,37 @@
-// Asking the daemon, and knowing whether it answers.
+// Requests to the daemon's API, and a regular check that the daemon still answers.
 
 import { endpoint, readToken } from "./connection.js";
+import { h, saveFile, toast } from "./dom.js";
 import { isOwner, ownerHeaders, signIn } from "./owner.js";
-import { h, save, toast } from "./parts.js";
-import { withValues } from "./route.js";
+import { withParams } from "./route.js";
 
-const OVERVIEW_MS = 3000;
-const PATIENCE_MS = 4000;
+const OVERVIEW_REFRESH_MS = 3000;
+const TIMEOUT_MS = 4000;
 const RETRY_MS = 3000;
 
-export const apiUrl = (path, values = {}) => withValues(endpoint(path), values);
+export const apiUrl = (path, values = {}) => withParams(endpoint(path), values);
 
-// Throws an Error that says why, with any `status`.
+// Fetch `url` and return the response. On failure, throw an Error with a message for the user. If the daemon answered,
+// the Error also has the HTTP `status`.
 export async function request(url, options) {
   const reply = await fetch(url, options).catch((error) => {
-    throw error instanceof TypeError ? new Error("genrestream cannot be reached") : error;
+    throw error instanceof TypeError ? new Error("Cannot connect to genrestream") : error;
   });
   if (reply.ok) return reply;
   const { detail } = await reply.json().catch(() => ({ detail: reply.statusText }));
-  const words = (detail || `HTTP ${reply.status}`).replaceAll("`", "");
-  throw Object.assign(new Error(words[0].toUpperCase() + words.slice(1)), { status: reply.status });
+  const message = (detail || `HTTP ${reply.status}`).replaceAll("`", "");
+  throw Object.assign(new Error(message[0].toUpperCase() + message.slice(1)), { status: reply.status });
 }
 
 export const get = async (path, values, signal) => (await request(apiUrl(path, values), { signal })).json();
 
-// A link to a file. A plain click fetches it here, because a browser does not say why a download
-// was refused.
+// Return a download link. A click fetches the file by script, because a browser does not tell the user why a normal
+// download was refused.
 export function downloadLink(words, attributes) {
   async function onclick(event) {
     event.preventDefault();
     try {
-      save(await (await request(link.href)).blob(), link.download);
+      saveFile(await (await request(link.href)).blob(), link.download);
     } catch (error) {
       toast(error.message);
     }
@@ -39,6 +40,7 @@ export function downloadLink(words, attributes) {
   return link;
 }
 
+// Send a request as the owner and return the JSON reply. `body` is sent as JSON, and `values` as query parameters.
 export async function send(method, path, body, values) {
   try {
     const reply = await request(apiUrl(path, values), { method, headers: ownerHeaders(), body: JSON.stringify(body) });
@@ -47,74 +49,77 @@ export async function send(method, path, body, values) {
     if (error.status === 401) signIn();
     throw error;
   } finally {
-    daemon.ask();
+    daemon.refresh();
   }
 }
 
+// The latest known state of the daemon. `watchDaemon` updates this object, and adds the method `refresh`.
 export const daemon = {
-  overview: null, // without the token, only its live part
-  mayRead: null, // whether this page may read what is stored; null until that is known
-  trouble: null, // "away", "hung" or "outdated"
-  problem: null, // the latest, in words
-  aheadS: 0, // its clock, against this browser's
-  get recorded() {
+  overview: null, // without the read token, the overview has only live data
+  mayRead: null, // whether this page may read the history; null until that is known
+  trouble: null, // null, "unreachable", "hung" (requests time out) or "outdated" (the token is refused)
+  problem: null, // the message of the latest failed request
+  clockOffsetS: 0, // how far the daemon's clock is ahead of the browser's
+  get recordedSources() {
     return Object.keys(this.overview?.today ?? {});
   },
   get now() {
-    return Date.now() / 1000 + this.aheadS;
+    return Date.now() / 1000 + this.clockOffsetS;
   },
 };
 
 async function fetchOverview() {
-  const ask = (path) => get(path, {}, AbortSignal.timeout(PATIENCE_MS));
+  const ask = (path) => get(path, {}, AbortSignal.timeout(TIMEOUT_MS));
   try {
     if (readToken()) return { overview: await ask("api/overview"), mayRead: true };
   } catch (error) {
     if (error.status !== 401) throw error;
   }
-  daemon.mayRead = false; // beyond loopback, the next request is refused too
-  if (isOwner()) await signIn(); // which brings the token for the next time
+  daemon.mayRead = false; // set now, because a daemon that is open to the network refuses the next request too
+  if (isOwner()) await signIn(); // signing in gets the read token for the next refresh
   return { overview: await ask("monitor"), mayRead: false };
 }
 
+// Refresh `daemon` every few seconds, and call `onChange` after each attempt.
 export function watchDaemon(onChange) {
   let timer;
-  daemon.ask = async () => {
+  daemon.refresh = async () => {
     try {
       Object.assign(daemon, await fetchOverview());
-      Object.assign(daemon, { trouble: null, aheadS: daemon.overview.now - Date.now() / 1000 });
+      Object.assign(daemon, { trouble: null, clockOffsetS: daemon.overview.now - Date.now() / 1000 });
     } catch (error) {
       daemon.problem = error.message;
       const refused = [401, 403].includes(error.status);
-      daemon.trouble = refused ? "outdated" : error.name === "TimeoutError" ? "hung" : error.status ? null : "away";
+      daemon.trouble = refused ? "outdated" : error.name === "TimeoutError" ? "hung" : error.status ? null : "unreachable";
     }
     clearTimeout(timer);
-    timer = setTimeout(daemon.ask, OVERVIEW_MS);
+    timer = setTimeout(daemon.refresh, OVERVIEW_REFRESH_MS);
     onChange();
   };
-  daemon.ask();
+  daemon.refresh();
 }
 
-// Keeps a view loaded: again after a failure, every so often if `again` gives milliseconds, and
-// whenever the returned function is called. `complaint` shows why it is not. `fetch` is given a
-// signal that aborts once its answer is no longer wanted, so that the daemon can stop working on it.
-export function keepLoaded({ fetch, draw, complaint, signal, again = () => 0 }) {
-  let timer, latest;
+// Load a view's data with `fetch` and pass the data to `draw`, until `signal` aborts. Return a function that reloads
+// now. A failure is shown in the element `errorBox`, and the load is retried. To reload periodically, return a delay
+// from `refreshMs`. `fetch` gets a signal that aborts when its answer is no longer wanted, so that the daemon can stop
+// the work.
+export function keepLoaded({ fetch, draw, errorBox, signal, refreshMs = () => 0 }) {
+  let timer, controller;
   function stop() {
     clearTimeout(timer);
-    latest?.abort();
+    controller?.abort();
   }
   signal.addEventListener("abort", stop);
   async function load() {
     stop();
     if (signal.aborted) return;
-    const own = (latest = new AbortController()).signal;
-    const [answer, error] = await fetch(own).then((answer) => [answer], (error) => [null, error]);
-    if (own.aborted) return;
-    complaint.replaceChildren(...(error ? [h("p", { class: "empty", role: "alert" }, error.message)] : []));
+    const requestSignal = (controller = new AbortController()).signal;
+    const [answer, error] = await fetch(requestSignal).then((answer) => [answer], (error) => [null, error]);
+    if (requestSignal.aborted) return;
+    errorBox.replaceChildren(...(error ? [h("p", { class: "empty", role: "alert" }, error.message)] : []));
     if (answer) draw(answer);
-    const pause = error ? RETRY_MS : again(answer);
-    if (pause && error?.status !== 400) timer = setTimeout(load, pause);
+    const delayMs = error ? RETRY_MS : refreshMs(answer);
+    if (delayMs && error?.status !== 400) timer = setTimeout(load, delayMs);
   }
   load();
   return load;

@@ -1,12 +1,13 @@
-// The event stream, kept open for as long as the page is.
+// The WebSocket connection to the daemon's events, which reconnects for as long as the page is open.
 
 const RETRY_MS = 1000;
-const STALE_MS = 4000; // predictions come twice a second
+const STALE_MS = 4000; // a prediction is out of date after this time; new ones normally arrive twice a second
 
-// A standalone overlay carries the address that it stands for.
+// Return the page's URL. An overlay that was saved as a file has the daemon's URL in its `data-address` attribute.
 export const address = () => new URL(document.body.dataset.address ?? location.href);
 export const readToken = () => address().searchParams.get("token");
 
+// Return the URL of `path` on the daemon, with the read token and the optional source name as parameters.
 export function endpoint(path, source) {
   const url = new URL(path, address());
   const token = readToken();
@@ -15,12 +16,13 @@ export function endpoint(path, source) {
   return url;
 }
 
+// A connection to the event stream, with the latest status and prediction of each source.
 export class Feed {
   sources = new Map(); // by name: { status, prediction, heardAt }
   connected = false;
-  finished = false; // every source had played to its end when the daemon left
+  finished = false; // whether every source had played to its end when the connection closed
 
-  // `onEvent` hears every event; `onTick` is called twice a second, to notice staleness.
+  // `onEvent` is called with every event. `onTick` is called twice a second, so that the page can notice old data.
   constructor({ source, onEvent, onTick }) {
     this.source = source;
     this.onEvent = onEvent;
@@ -31,10 +33,10 @@ export class Feed {
     }, 500);
   }
 
-  // The source's latest prediction, unless it may no longer be true.
+  // Return the source's latest prediction, or null if the prediction is too old or the connection is lost.
   current(name) {
     const source = this.sources.get(name);
-    const fresh = this.connected && source && performance.now() - source.heardAt < STALE_MS;
+    const fresh = this.connected && source && performance.now() - source.receivedAt < STALE_MS;
     return fresh ? source.prediction : null;
   }
 
@@ -52,19 +54,20 @@ export class Feed {
     this.socket.close();
     this.socket = null;
     if (this.connected) {
-      const over = ({ status }) => status?.status === "ended" && status.reason !== "stopped";
-      this.finished = this.sources.size > 0 && [...this.sources.values()].every(over);
+      const hasEnded = ({ status }) => status?.status === "ended" && status.reason !== "stopped";
+      this.finished = this.sources.size > 0 && [...this.sources.values()].every(hasEnded);
     }
     this.connected = false;
     this.onEvent({ type: "disconnected" });
     setTimeout(() => this.open(), RETRY_MS);
   }
 
-  // A network that vanishes closes no socket. A new one is the only way to find out.
+  // Reconnect after a long time without messages. A socket stays open when the network fails, so only a new connection
+  // can reveal the failure.
   dropIfSilent() {
-    const flowing = [...this.sources.values()].some((source) => source.prediction);
-    const patience = flowing || !this.connected ? 4 * STALE_MS : 15 * STALE_MS;
-    if (this.socket && performance.now() - this.messageAt > patience) this.retry();
+    const hasPredictions = [...this.sources.values()].some((source) => source.prediction);
+    const timeoutMs = hasPredictions || !this.connected ? 4 * STALE_MS : 15 * STALE_MS;
+    if (this.socket && performance.now() - this.messageAt > timeoutMs) this.retry();
   }
 
   receive(event) {
@@ -78,7 +81,7 @@ export class Feed {
     } else if (!source) {
       return;
     } else if (event.type === "prediction") {
-      Object.assign(source, { prediction: event, heardAt: this.messageAt });
+      Object.assign(source, { prediction: event, receivedAt: this.messageAt });
     } else if (event.type === "status") {
       source.status = event;
       if (!["live", "dead_air"].includes(event.status)) source.prediction = null;

@@ -1,5 +1,5 @@
-// Each genre's colour and shape, which follow from its name alone, whatever the model.
-// Shapes tell genres apart where colour cannot.
+// The colour and shape of each genre, and small text helpers that the desk and the overlay share. Colour and shape
+// depend only on the genre's name, never on the model. Shapes help readers who cannot tell colours apart.
 
 const COLOURS = new Map(Object.entries({
   blues: "#5aa9ff", classical: "#f2e3b3", country: "#d99a55", disco: "#ff7ad9",
@@ -10,8 +10,8 @@ const COLOURS = new Map(Object.entries({
   "hard dance": "#f0558f", breakbeat: "#e8c468", ambient: "#cfe9f2", downtempo: "#86b86a",
   electro: "#f2f05a", industrial: "#c2907e",
 }));
-const PLACES = new Map([...COLOURS.keys()].map((name, place) => [name, place]));
-// In a box from -1 to 1.
+const GENRE_INDEXES = new Map([...COLOURS.keys()].map((name, index) => [name, index]));
+// SVG paths, with coordinates from -1 to 1.
 const SHAPES = [
   "M-.9 0A.9.9 0 1 0 .9 0A.9.9 0 1 0-.9 0Z",
   "M-.78-.78H.78V.78H-.78Z",
@@ -26,9 +26,10 @@ const SHAPES = [
   "M-.85-.9H.85L.2 0L.85.9H-.85L-.2 0Z",
 ];
 
-export function look(genre) {
+// Return a genre's { colour, shape }. For a genre that is not in COLOURS, both come from a hash of the name.
+export function genreAppearance(genre) {
   if (COLOURS.has(genre)) {
-    return { colour: COLOURS.get(genre), shape: SHAPES[PLACES.get(genre) % SHAPES.length] };
+    return { colour: COLOURS.get(genre), shape: SHAPES[GENRE_INDEXES.get(genre) % SHAPES.length] };
   }
   let hash = 0x811c9dc5;
   for (const letter of genre) {
@@ -44,7 +45,7 @@ export function paintMark(svg, { colour, shape }) {
   svg.firstElementChild.setAttribute("d", shape);
 }
 
-// Writing the same text again would make the browser lay it out again.
+// Set an element's text only if the text differs, because every write makes the browser redo the layout.
 export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
@@ -53,7 +54,7 @@ export const percent = (share) => `${Math.round(100 * share)}%`;
 
 const NOTES = { C: 0, D: 2, E: 4, F: 5, G: 7, A: 9, B: 11 };
 
-// A key's place on the DJs' circle of fifths, on which C major is 8B and A minor 8A.
+// Return a key's Camelot code, which is its position on the DJs' circle of fifths: C major is 8B, and A minor is 8A.
 export function camelot(key) {
   const [, letter, sign, mode] = key.match(/^(.)([#b]?) (.+)$/);
   const relativeMajor = NOTES[letter] + (sign === "#") - (sign === "b") + (mode === "minor" ? 3 : 0);

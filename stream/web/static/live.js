@@ -1,25 +1,25 @@
-// The present: every source at a glance, or one in full.
+// The Live view, which shows either the grid of all sources or the monitor of one source.
 
 import { daemon, send } from "./api.js";
-import { Deck } from "./deck.js";
+import { byId } from "./dom.js";
 import { setText } from "./genres.js";
 import { renderGrid } from "./grid.js";
-import { part } from "./parts.js";
+import { Monitor } from "./monitor.js";
 import { linkTo, query } from "./route.js";
 
 export class Live {
-  deck = new Deck();
+  monitor = new Monitor();
 
   constructor(feed) {
     this.feed = feed;
-    part("to-sender").onclick = async () => {
-      const page = open(); // before the answer comes, or it would be blocked
+    byId("to-sender").onclick = async () => {
+      const page = open(); // open the tab before the request, because browsers block pop-ups that come long after a click
       const { token } = await send("POST", "api/push-token").catch(() => ({ token: "" }));
       page.location = new URL(`send?${new URLSearchParams({ source: this.chosen })}#token=${token}`, location);
     };
   }
 
-  // The source to show in full; null for the grid.
+  // The name of the source that the monitor shows, or null when the grid is shown.
   get chosen() {
     const names = [...this.feed.sources.keys()];
     return query().get("source") ?? (names.length > 1 ? null : (names[0] ?? ""));
@@ -27,35 +27,35 @@ export class Live {
 
   show(shown) {
     this.shown = shown;
-    part("grid").hidden = part("deck").hidden = true;
-    this.deck.open(shown && this.feed.sources.has(this.chosen) ? this.chosen : null);
+    byId("grid").hidden = byId("monitor").hidden = true;
+    this.monitor.open(shown && this.feed.sources.has(this.chosen) ? this.chosen : null);
   }
 
-  hear(event) {
+  handleEvent(event) {
     if (event.type === "hello") this.show(this.shown);
-    else this.deck.hear(event);
+    else this.monitor.handleEvent(event);
   }
 
   render() {
     const { feed, chosen } = this;
-    part("grid").hidden = chosen !== null;
-    part("deck").hidden = chosen === null;
+    byId("grid").hidden = chosen !== null;
+    byId("monitor").hidden = chosen === null;
     if (chosen === null) {
       document.title = "genrestream";
       return renderGrid(feed);
     }
-    part("deck").toggleAttribute("data-idle", !feed.sources.has(chosen));
-    Object.assign(part("offer"), { hidden: !feed.sources.has(chosen), href: linkTo({ view: "overlay", source: chosen }) });
-    part("to-sender").hidden = !daemon.overview?.pushed.includes(chosen);
-    part("all").hidden = feed.sources.size < (feed.sources.has(chosen) ? 2 : 1);
-    part("all").href = linkTo({});
-    const recorded = daemon.recorded.includes(chosen);
-    const [words, target] = recorded ? ["Its log", { view: "log", source: chosen }]
+    byId("monitor").toggleAttribute("data-idle", !feed.sources.has(chosen));
+    Object.assign(byId("to-overlay"), { hidden: !feed.sources.has(chosen), href: linkTo({ view: "overlay", source: chosen }) });
+    byId("to-sender").hidden = !daemon.overview?.pushed.includes(chosen);
+    byId("all").hidden = feed.sources.size < (feed.sources.has(chosen) ? 2 : 1);
+    byId("all").href = linkTo({});
+    const recorded = daemon.recordedSources.includes(chosen);
+    const [words, target] = recorded ? ["Open the log", { view: "log", source: chosen }]
       : daemon.overview?.made_up ? ["See the desk ›", { view: "log" }]
       : feed.connected && !feed.sources.size ? ["Add a station", { view: "stations" }] : [];
-    Object.assign(part("to-log"), { hidden: !words, href: linkTo(target ?? {}) });
-    setText(part("to-log"), words ?? "");
-    setText(part("heading"), chosen);
-    this.deck.render(feed, chosen);
+    Object.assign(byId("to-log"), { hidden: !words, href: linkTo(target ?? {}) });
+    setText(byId("to-log"), words ?? "");
+    setText(byId("heading"), chosen);
+    this.monitor.render(feed, chosen);
   }
 }

@@ -1,54 +1,55 @@
-// One station's day or week: when it played what, and the list of it.
+// The Log view: one day or one week of a station, as a timeline and as a list of segments.
 
 import { apiUrl, daemon, downloadLink, get, keepLoaded } from "./api.js";
-import { axis, band } from "./band.js";
 import { keyFigures } from "./charts.js";
-import { chooseLabel, correct, undo } from "./correcting.js";
-import { dateField, today, withoutHistory } from "./filters.js";
-import { inOrder, legend, nameOf, wordFor } from "./labels.js";
-import { button, empty, h, panel, put, select, switcher } from "./parts.js";
-import { changed, go, query, remember } from "./route.js";
+import { chooseLabel, correctSegments, undo } from "./corrections.js";
+import { button, emptyState, h, panel, select, setChildren, switcher } from "./dom.js";
+import { dateField, noHistoryMessage, today } from "./filters.js";
+import { labelText, legend, mostSpecificLabel, sortLabels } from "./labels.js";
+import { currentUrlWith, goTo, query, replaceQuery } from "./route.js";
 import { outageLine, segmentLine, toggleClip } from "./segments.js";
-import { addDays, dateWords, isDate, mondayOf } from "./times.js";
+import { axis, timelineBand } from "./timeline.js";
+import { addDays, formatDate, isDate, mondayOf } from "./times.js";
 
-const PAGE = 200;
+const PAGE_SIZE = 200;
 const REFRESH_MS = 10_000;
-const TYPING_MS = 200;
+const TYPING_DELAY_MS = 200;
 
+// Fill `root` with the Log view, and keep the view up to date until `signal` aborts.
 export function log(root, signal) {
-  if (withoutHistory()) return put(root, withoutHistory());
-  if (!query().get("source")) remember({ source: daemon.recorded[0] });
-  if (!isDate(query().get("day")) || query().get("day") > today()) remember({ day: today() });
+  if (noHistoryMessage()) return setChildren(root, noHistoryMessage());
+  if (!query().get("source")) replaceQuery({ source: daemon.recordedSources[0] });
+  if (!isDate(query().get("day")) || query().get("day") > today()) replaceQuery({ day: today() });
   const [source, day, week] = [query().get("source"), query().get("day"), query().has("week")];
   const since = week ? mondayOf(day) : day;
   const until = addDays(since, week ? 7 : 1);
-  const asked = () => ({ source, since, until, q: query().get("q"), label: query().get("label") });
-  const [complaint, overview, tools, list] = [h("div"), h("div", { class: "stack" }), h("span", { class: "owner bulk" }), h("div")];
-  const [labels, count, csv] = [h("span"), h("span"), downloadLink("CSV", { download: `${source} ${since}.csv` })];
-  const chosen = new Set();
-  let answer, typing, shown = PAGE, pickedOutage = null;
+  const requestParams = () => ({ source, since, until, q: query().get("q"), label: query().get("label") });
+  const [errorBox, overview, bulkTools, list] = [h("div"), h("div", { class: "stack" }), h("span", { class: "owner bulk" }), h("div")];
+  const [labelFilter, count, csv] = [h("span"), h("span"), downloadLink("CSV", { download: `${source} ${since}.csv` })];
+  const selectedIds = new Set();
+  let answer, typingTimer, shownCount = PAGE_SIZE, pickedOutage = null;
 
   const search = h("input", {
     type: "search", placeholder: "Search titles and genres", "aria-label": "Search", value: query().get("q"),
     oninput: () => {
-      clearTimeout(typing);
-      typing = setTimeout(() => signal.aborted || filter({ q: search.value }), TYPING_MS);
+      clearTimeout(typingTimer);
+      typingTimer = setTimeout(() => signal.aborted || filter({ q: search.value }), TYPING_DELAY_MS);
     },
   });
-  const listPanel = panel("Segments", count, h("div", { class: "toolbar" }, search, labels, csv, tools), list);
+  const listPanel = panel("Segments", count, h("div", { class: "toolbar" }, search, labelFilter, csv, bulkTools), list);
   listPanel.hidden = true;
-  put(root, toolbar(source, day, week, until), complaint, overview, listPanel);
+  setChildren(root, toolbar(source, day, week, until), errorBox, overview, listPanel);
   signal.addEventListener("abort", () => toggleClip(null));
   const reload = keepLoaded({
-    fetch: (signal) => get("api/segments", asked(), signal),
-    draw, complaint, signal,
-    again: ({ now, days }) => now < days.at(-1)[2] + 60 && REFRESH_MS,
+    fetch: (signal) => get("api/segments", requestParams(), signal),
+    draw, errorBox, signal,
+    refreshMs: ({ now, days }) => now < days.at(-1)[2] + 60 && REFRESH_MS,
   });
 
   function filter(values) {
-    remember(values);
-    chosen.clear();
-    shown = PAGE;
+    replaceQuery(values);
+    selectedIds.clear();
+    shownCount = PAGE_SIZE;
     reload();
   }
 
@@ -56,10 +57,10 @@ export function log(root, signal) {
     const sameLabels = answer && String(labelsIn(answer)) === String(labelsIn(latest));
     answer = latest;
     listPanel.hidden = false;
-    csv.href = apiUrl("api/segments", { ...asked(), format: "csv" });
+    csv.href = apiUrl("api/segments", { ...requestParams(), format: "csv" });
     if (!sameLabels) {
-      const options = [["", "All labels"], ["music", "All music"], ...labelsIn(answer).map((label) => [label, wordFor(label)])];
-      put(labels, select("Label", options, query().get("label") ?? "", (label) => filter({ label })));
+      const options = [["", "All labels"], ["music", "All music"], ...labelsIn(answer).map((label) => [label, labelText(label)])];
+      setChildren(labelFilter, select("Label", options, query().get("label") ?? "", (label) => filter({ label })));
     }
     drawTimeline();
     drawList();
@@ -68,18 +69,18 @@ export function log(root, signal) {
   function drawTimeline() {
     const picked = answer.segments.find((segment) => segment.id && segment.id === query().get("at"));
     const onPick = (item) => {
-      remember({ at: item?.id });
+      replaceQuery({ at: item?.id });
       pickedOutage = item?.reason ? item : null;
       drawTimeline();
     };
     const bands = answer.days.map(([date, since, until]) => [
-      week && h("a", { class: "day", href: changed({ day: date, week: null, at: null }) }, dateWords(date, { weekday: "short", month: undefined })),
-      h("div", {}, band({ ...answer, since, until, picked: picked?.id, onPick }),
+      week && h("a", { class: "day", href: currentUrlWith({ day: date, week: null, at: null }) }, formatDate(date, { weekday: "short", month: undefined })),
+      h("div", {}, timelineBand({ ...answer, since, until, picked: picked?.id, onPick }),
         (!week || until - since !== 86_400 || date === answer.days.at(-1)[0]) && hourAxis(answer.hours, since, until)),
     ]);
-    const names = inOrder([...new Set([...answer.segments.map(nameOf), ...answer.outages.map(() => "off air")])].sort());
-    const detail = picked ? line(picked, false) : pickedOutage && outageLine(pickedOutage, { withDay: week });
-    put(overview, keyFigures(answer),
+    const names = sortLabels([...new Set([...answer.segments.map(mostSpecificLabel), ...answer.outages.map(() => "off air")])].sort());
+    const detail = picked ? logLine(picked, false) : pickedOutage && outageLine(pickedOutage, { withDay: week });
+    setChildren(overview, keyFigures(answer),
       panel("Timeline", answer.timezone, h("div", { class: week ? "bands week" : "bands" }, bands),
         h("ol", { class: "lines detail" }, detail),
         legend([...names.map((label) => ({ label })), { label: "silence", words: "not monitored", colour: "var(--page)" }])));
@@ -89,40 +90,42 @@ export function log(root, signal) {
     const matches = answer.segments.filter((segment) => segment.match);
     const filtered = query().get("q") || query().get("label");
     const items = [...matches, ...(filtered ? [] : answer.outages)].sort((a, b) => a.from - b.from);
-    if (answer.now < answer.days.at(-1)[2]) items.reverse(); // what is on now comes first
+    if (answer.now < answer.days.at(-1)[2]) items.reverse(); // the period includes the present, so list the newest first
     const focused = document.activeElement.closest(".line");
-    const place = focused && [...focused.querySelectorAll("button, input")].indexOf(document.activeElement);
-    put(count, filtered ? `${matches.length} of ${answer.segments.length}` : String(matches.length));
-    put(list,
-      h("ol", { class: "lines" }, items.slice(0, shown).map((item) => (item.label ? line(item, true) : outageLine(item, { withDay: week })))),
-      !items.length && empty(filtered ? "Nothing matches" : "Nothing was recorded", filtered ? "Try fewer words, or all labels." : "genrestream was not listening to this station then."),
-      items.length > shown && button(`Show more (${items.length - shown} left)`, () => drawList((shown += 2 * PAGE)), { class: "more" }));
-    [...list.querySelectorAll(".line")].find((own) => focused && own.dataset.id === focused.dataset.id)
-      ?.querySelectorAll("button, input")[place]?.focus({ preventScroll: true });
-    drawTools(matches);
+    const focusIndex = focused && [...focused.querySelectorAll("button, input")].indexOf(document.activeElement);
+    setChildren(count, filtered ? `${matches.length} of ${answer.segments.length}` : String(matches.length));
+    setChildren(list,
+      h("ol", { class: "lines" }, items.slice(0, shownCount).map((item) => (item.label ? logLine(item, true) : outageLine(item, { withDay: week })))),
+      !items.length && emptyState(filtered ? "Nothing matches" : "Nothing was recorded", filtered ? "Search for fewer words, or choose All labels." : "genrestream was not listening to this station during this period."),
+      items.length > shownCount && button(`Show more (${items.length - shownCount} left)`, () => drawList((shownCount += 2 * PAGE_SIZE)), { class: "more" }));
+    [...list.querySelectorAll(".line")].find((row) => focused && row.dataset.id === focused.dataset.id)
+      ?.querySelectorAll("button, input")[focusIndex]?.focus({ preventScroll: true });
+    drawBulkTools(matches);
   }
 
-  function drawTools(matches) {
-    const choose = (ids) => {
-      chosen.clear();
-      ids.filter(Boolean).forEach((id) => chosen.add(id));
+  function drawBulkTools(matches) {
+    const selectOnly = (ids) => {
+      selectedIds.clear();
+      ids.filter(Boolean).forEach((id) => selectedIds.add(id));
       drawList();
     };
-    put(tools, chosen.size
-      ? [h("b", {}, `${chosen.size} chosen`), button("Confirm", () => apply([...chosen], {})),
-        button("Change…", () => change([...chosen]), { class: "primary" }), button("Clear", () => choose([]))]
-      : matches.length > 0 && button("Choose all", () => choose(matches.map((segment) => segment.id))));
+    setChildren(bulkTools, selectedIds.size
+      ? [h("b", {}, `${selectedIds.size} selected`), button("Confirm", () => apply([...selectedIds], {})),
+        button("Change…", () => change([...selectedIds]), { class: "primary" }), button("Clear", () => selectOnly([]))]
+      : matches.length > 0 && button("Select all", () => selectOnly(matches.map((segment) => segment.id))));
   }
 
-  function line(segment, listed) {
+  // Return a segment's row with the owner's buttons. Only a row that is `listed` in the list of segments gets a
+  // checkbox.
+  function logLine(segment, listed) {
     const { id } = segment;
     const onchange = ({ target }) => {
-      chosen[target.checked ? "add" : "delete"](id);
-      drawTools(answer.segments.filter((own) => own.match));
+      selectedIds[target.checked ? "add" : "delete"](id);
+      drawBulkTools(answer.segments.filter((other) => other.match));
     };
     return segmentLine(segment, {
       withDay: week,
-      before: id && listed && h("input", { type: "checkbox", "aria-label": "Choose", checked: chosen.has(id), onchange }),
+      before: id && listed && h("input", { type: "checkbox", "aria-label": "Select", checked: selectedIds.has(id), onchange }),
       after: id && [
         segment.corrected === "owner"
           ? button("Undo", () => undo(segment.change, id).then(reload))
@@ -133,18 +136,19 @@ export function log(root, signal) {
   }
 
   async function change(ids) {
-    const label = await chooseLabel(ids.length === 1 ? "What is it?" : `What are these ${ids.length} segments?`);
+    const label = await chooseLabel(ids.length === 1 ? "Choose the correct label" : `Choose the label for ${ids.length} segments`);
     if (label) apply(ids, label);
   }
 
   function apply(ids, label) {
-    ids.forEach((id) => chosen.delete(id));
-    correct(ids, label, reload);
+    ids.forEach((id) => selectedIds.delete(id));
+    correctSegments(ids, label, reload);
   }
 }
 
+// Return the labels that the label filter offers for a reply from the daemon.
 const labelsIn = ({ shares, styles }) =>
-  [...new Set([...inOrder([...Object.keys(shares), ...Object.keys(styles)].sort()), "corrected", query().get("label")])]
+  [...new Set([...sortLabels([...Object.keys(shares), ...Object.keys(styles)].sort()), "corrected", query().get("label")])]
     .filter((label) => label && label !== "off air" && label !== "music");
 
 function hourAxis(hours, since, until) {
@@ -155,14 +159,14 @@ function hourAxis(hours, since, until) {
 }
 
 function toolbar(source, day, week, until) {
-  const to = (values) => changed({ at: null, ...values });
+  const urlWith = (values) => currentUrlWith({ at: null, ...values });
   const step = week ? 7 : 1;
   return h("div", { class: "toolbar" },
-    select("Station", [...new Set([...daemon.recorded, source])].map((name) => [name, name]), source, (name) => go(to({ source: name, day: day === today() ? null : day }))),
-    switcher("Length", [["Day", to({ week: null }), !week], ["Week", to({ week: "1" }), week]]),
+    select("Station", [...new Set([...daemon.recordedSources, source])].map((name) => [name, name]), source, (name) => goTo(urlWith({ source: name, day: day === today() ? null : day }))),
+    switcher("Length", [["Day", urlWith({ week: null }), !week], ["Week", urlWith({ week: "1" }), week]]),
     h("span", { class: "dates" },
-      h("a", { class: "button", href: to({ day: addDays(day, -step) }), "aria-label": "Earlier" }, "‹"),
-      dateField("Day", day, (date) => go(to({ day: date }))),
-      h("a", { class: "button", href: until <= today() && to({ day: [addDays(day, step), today()].sort()[0] }), "aria-label": "Later" }, "›"),
-      h("a", { class: "button", href: day !== today() && to({ day: today() }) }, "Today")));
+      h("a", { class: "button", href: urlWith({ day: addDays(day, -step) }), "aria-label": "Earlier" }, "‹"),
+      dateField("Day", day, (date) => goTo(urlWith({ day: date }))),
+      h("a", { class: "button", href: until <= today() && urlWith({ day: [addDays(day, step), today()].sort()[0] }), "aria-label": "Later" }, "›"),
+      h("a", { class: "button", href: day !== today() && urlWith({ day: today() }) }, "Today")));
 }

@@ -1,81 +1,86 @@
-import { address, Feed } from "./connection.js";
-import { camelot, look, paintMark, percent, setText } from "./genres.js";
+// The overlay for OBS. A saved overlay file joins this module and its imports into one script, so the imported
+// modules must import nothing themselves, and their top-level names must differ from the names here.
 
-const LEAST_MS = 5000; // that anything stays, once it is fully there
+import { address, Feed } from "./connection.js";
+import { camelot, genreAppearance, paintMark, percent, setText } from "./genres.js";
+
+const MIN_VISIBLE_MS = 5000; // how long a text stays at least, after it has faded in
 const TICK_MS = 100;
-const PREVIEW_AFTER_MS = 400; // by when a real prediction has come
-const USUAL_FIELDS = "genre,confidence,bpm,title";
-const SAMPLE = {
+const PREVIEW_AFTER_MS = 400; // the preview waits this long for a real prediction before it shows the example
+const DEFAULT_FIELDS = "genre,confidence,bpm,title";
+const EXAMPLE_PREDICTION = {
   state: "music", genre: "electronic", sure: true, style: "house", style_sure: true, confidence: 0.92,
   bpm: 124, key: "A minor", title: "An Artist - A Title",
 };
 
-const part = (id) => document.getElementById(id);
-const card = part("card");
+const byId = (id) => document.getElementById(id);
+const card = byId("card");
 const options = JSON.parse(document.body.dataset.options);
-const fields = (options.fields ?? USUAL_FIELDS).split(",");
+const fields = (options.fields ?? DEFAULT_FIELDS).split(",");
 const isPreview = address().searchParams.has("preview");
 const fadeMs = () => 1000 * parseFloat(getComputedStyle(card).transitionDuration);
 
-// One field. Words fade out before they change, and figures change in place.
+// One field of the overlay, such as the genre or the BPM. `read` returns the field's text for a prediction. A text
+// fades out before it changes, but a number changes without fading.
 class Slot {
   value = "";
   changesAt = 0;
-  leaving = false;
+  fadingOut = false;
 
-  constructor(name, read, { figure = false } = {}) {
-    Object.assign(this, { name, read, figure, text: part(name), box: card.querySelector(`[data-field="${name}"]`) });
+  constructor(name, read, { isNumber = false } = {}) {
+    Object.assign(this, { name, read, isNumber, text: byId(name), box: card.querySelector(`[data-field="${name}"]`) });
   }
 
-  textFor(now) {
-    return (now && fields.includes(this.name) && this.read(now)) || "";
+  textFor(prediction) {
+    return (prediction && fields.includes(this.name) && this.read(prediction)) || "";
   }
 
-  follow(now, time) {
-    this.wanted = this.textFor(now);
-    if (time < this.changesAt || (this.wanted === this.value && !this.leaving)) return;
-    if (this.value && !this.leaving && !(this.figure && this.wanted)) {
-      Object.assign(this, { leaving: true, changesAt: time + fadeMs() });
+  update(prediction, time) {
+    this.wanted = this.textFor(prediction);
+    if (time < this.changesAt || (this.wanted === this.value && !this.fadingOut)) return;
+    if (this.value && !this.fadingOut && !(this.isNumber && this.wanted)) {
+      Object.assign(this, { fadingOut: true, changesAt: time + fadeMs() });
     } else {
-      const rest = this.wanted ? fadeMs() + LEAST_MS : 0;
-      Object.assign(this, { value: this.wanted, leaving: false, changesAt: time + rest });
-      this.write(now);
+      const holdMs = this.wanted ? fadeMs() + MIN_VISIBLE_MS : 0;
+      Object.assign(this, { value: this.wanted, fadingOut: false, changesAt: time + holdMs });
+      this.write(prediction);
     }
-    this.box.classList.toggle("shown", Boolean(this.value) && !this.leaving);
+    this.box.classList.toggle("shown", Boolean(this.value) && !this.fadingOut);
   }
 
-  write(now) {
+  write(prediction) {
     setText(this.text, this.value);
     this.box.hidden = !this.value;
     if (this.name === "genre" && this.value) {
-      paintMark(part("mark"), look(now.genre));
-      card.style.setProperty("--genre-colour", look(now.genre).colour);
+      paintMark(byId("mark"), genreAppearance(prediction.genre));
+      card.style.setProperty("--genre-colour", genreAppearance(prediction.genre).colour);
     }
-    this.box.getBoundingClientRect(); // or it would appear without a fade
+    this.box.getBoundingClientRect(); // force a layout, or the field would appear without a fade
   }
 
-  get stays() {
-    return Boolean(this.value) && (!this.leaving || Boolean(this.wanted));
+  get staysVisible() {
+    return Boolean(this.value) && (!this.fadingOut || Boolean(this.wanted));
   }
 }
 
-const word = (now) => now.sure && (now.style_sure ? now.style : now.genre);
-const genre = new Slot("genre", word);
-const isOwnGenre = (now) => word(now) && (!fields.includes("genre") || word(now) === genre.value);
-const confidence = new Slot("confidence", (now) => isOwnGenre(now) && percent(now.confidence), { figure: true });
+const genreOrStyle = (prediction) => prediction.sure && (prediction.style_sure ? prediction.style : prediction.genre);
+const genre = new Slot("genre", genreOrStyle);
+const matchesShownGenre = (prediction) =>
+  genreOrStyle(prediction) && (!fields.includes("genre") || genreOrStyle(prediction) === genre.value);
+const confidence = new Slot("confidence", (prediction) => matchesShownGenre(prediction) && percent(prediction.confidence), { isNumber: true });
 const slots = [
   genre,
   confidence,
-  new Slot("bpm", (now) => now.bpm && `${Math.round(now.bpm)} BPM`, { figure: true }),
-  new Slot("key", (now) => now.key && `${camelot(now.key)} · ${now.key}`),
-  new Slot("title", (now) => now.title),
+  new Slot("bpm", (prediction) => prediction.bpm && `${Math.round(prediction.bpm)} BPM`, { isNumber: true }),
+  new Slot("key", (prediction) => prediction.key && `${camelot(prediction.key)} · ${prediction.key}`),
+  new Slot("title", (prediction) => prediction.title),
 ];
 
 card.dataset.layout = options.layout ?? "card";
 document.body.dataset.position = options.position ?? "bottom-left";
 if (options.size) card.style.setProperty("--size", `${options.size}px`);
 for (const name of ["text", "accent", "background"]) {
-  if (options[name]) card.style.setProperty(`--own-${name}`, `#${options[name]}`);
+  if (options[name]) card.style.setProperty(`--option-${name}`, `#${options[name]}`);
 }
 
 let shown = null;
@@ -83,24 +88,25 @@ const feed = new Feed({ source: address().searchParams.get("source"), onEvent: r
 setInterval(render, TICK_MS);
 
 function render() {
-  const [heard, time] = [feed.current(feed.sources.keys().next().value), performance.now()];
-  const now = heard?.state === "music" && !heard.advert ? heard : isPreview && time > PREVIEW_AFTER_MS ? SAMPLE : null;
-  // The overlay does not vanish within a track: if nothing is left to show, what it showed last stays.
-  const isSameTrack = Number.isFinite(now?.track_start) && now.track_start === shown?.track_start;
-  if (!isSameTrack || slots.some((slot) => slot.textFor(now))) shown = now;
-  for (const slot of slots) slot.follow(shown, time);
-  card.classList.toggle("shown", slots.some((slot) => slot.stays));
-  card.style.setProperty("--confidence", confidence.stays ? parseInt(confidence.value) / 100 : 0);
-  fit();
+  const [latest, time] = [feed.current(feed.sources.keys().next().value), performance.now()];
+  const prediction = latest?.state === "music" && !latest.advert ? latest : isPreview && time > PREVIEW_AFTER_MS ? EXAMPLE_PREDICTION : null;
+  // Keep the overlay visible within a track: if the new prediction has nothing to show, keep the previous prediction.
+  const isSameTrack = Number.isFinite(prediction?.track_start) && prediction.track_start === shown?.track_start;
+  if (!isSameTrack || slots.some((slot) => slot.textFor(prediction))) shown = prediction;
+  for (const slot of slots) slot.update(shown, time);
+  card.classList.toggle("shown", slots.some((slot) => slot.staysVisible));
+  card.style.setProperty("--confidence", confidence.staysVisible ? parseInt(confidence.value) / 100 : 0);
+  fitCard();
 }
 
-// The user's CSS and the window may change at any time.
-function fit() {
+// Shrink the genre's name to fit the card, and choose an outline colour that contrasts with the text. This runs on
+// every tick, because the user's CSS and the window's size can change at any time.
+function fitCard() {
   const { color, font, margin } = getComputedStyle(card);
-  if (fit.state === (fit.state = [genre.value, innerWidth, color, font, margin, card.offsetWidth].join())) return;
+  if (fitCard.state === (fitCard.state = [genre.value, innerWidth, color, font, margin, card.offsetWidth].join())) return;
   const [red, green, blue] = color.match(/[\d.]+/g).map(Number);
   card.style.setProperty("--halo", 0.3 * red + 0.59 * green + 0.11 * blue < 110 ? "#fff" : "#000");
-  const name = part("name");
+  const name = byId("name");
   name.style.fontSize = "";
   if (name.scrollWidth > name.clientWidth) name.style.fontSize = `${(99 * name.clientWidth) / name.scrollWidth}%`;
 }

@@ -1,94 +1,96 @@
-// The most doubtful music first, to confirm or change by keyboard.
+// The Review view: lists the music with the lowest confidence first, for the owner to confirm or change by keyboard.
 
 import { get, keepLoaded } from "./api.js";
-import { chooseLabel, correct } from "./correcting.js";
-import { periodPicker, settlePeriod, stationPicker, withoutHistory } from "./filters.js";
+import { chooseLabel, correctSegments } from "./corrections.js";
+import { button, emptyState, h, panel, readOnlyHint, setChildren } from "./dom.js";
+import { noHistoryMessage, periodFromUrl, periodPicker, stationPicker } from "./filters.js";
 import { percent } from "./genres.js";
-import { described, mark } from "./labels.js";
+import { describeLabel, mark } from "./labels.js";
 import { isOwner } from "./owner.js";
-import { button, empty, h, panel, put, readOnlyHint } from "./parts.js";
 import { linkTo } from "./route.js";
 import { isPlaying, playButton, toggleClip } from "./segments.js";
 import { teaching } from "./teaching.js";
-import { dateWords, length, timeOfDay } from "./times.js";
+import { formatDate, formatLength, timeOfDay } from "./times.js";
 
+// Fill `root` with the Review view. `signal` aborts when the user leaves the view.
 export function review(root, signal) {
-  if (withoutHistory()) return put(root, withoutHistory());
-  const asked = settlePeriod();
-  const [complaint, body] = [h("div", {}, h("p", { class: "empty" }, "Looking for doubts…")), h("div", { class: "review" })];
-  const undos = []; // each with the id of its segment
-  let queue = [], at = 0, wanted = null, listening = false, turn = Promise.resolve();
+  if (noHistoryMessage()) return setChildren(root, noHistoryMessage());
+  const requestParams = periodFromUrl();
+  const [errorBox, body] = [h("div", {}, h("p", { class: "empty" }, "Looking for music to review…")), h("div", { class: "review" })];
+  const undos = []; // pairs of a segment's id and the function that undoes its correction
+  let queue = [], position = 0, returnToId = null, autoPlay = false, lastAction = Promise.resolve();
 
-  put(root, h("div", { class: "toolbar" }, stationPicker(asked.source), periodPicker(asked)), complaint, body, teaching(signal));
+  setChildren(root, h("div", { class: "toolbar" }, stationPicker(requestParams.source), periodPicker(requestParams)), errorBox, body, teaching(signal));
   const reload = keepLoaded({
-    fetch: (signal) => get("api/review", asked, signal),
-    complaint, signal,
+    fetch: (signal) => get("api/review", requestParams, signal),
+    errorBox, signal,
     draw({ segments }) {
       queue = segments;
-      const back = queue.findIndex(({ id }) => id === wanted);
-      wanted = null;
-      show(back < 0 ? at : back);
+      const returnIndex = queue.findIndex(({ id }) => id === returnToId);
+      returnToId = null;
+      show(returnIndex < 0 ? position : returnIndex);
     },
   });
 
-  async function decide(label) {
-    if (!label || !queue[at]) return;
-    const { id } = queue[at];
-    listening ||= isPlaying();
-    const takeBack = await correct([id], label, reload);
-    if (takeBack) undos.push([id, takeBack]);
+  async function applyLabel(label) {
+    if (!label || !queue[position]) return;
+    const { id } = queue[position];
+    autoPlay ||= isPlaying();
+    const undo = await correctSegments([id], label, reload);
+    if (undo) undos.push([id, undo]);
   }
 
-  // [keys, their name, words, whether it takes the owner, what it does]
+  // Each action is [keys, the key's name on the button, the button's text, whether only the owner may use it,
+  // function].
   const actions = [
     [[" "], "Space", "Play", false, () => {
-      listening = !isPlaying();
-      if (queue[at]?.clip) toggleClip(queue[at].id);
+      autoPlay = !isPlaying();
+      if (queue[position]?.clip) toggleClip(queue[position].id);
     }],
-    [["Enter"], "Enter", "Confirm", true, () => decide({})],
-    [["c"], "C", "Change…", true, async () => queue[at] && decide(await chooseLabel("What is it?"))],
-    [["t"], "T", "It is talk", true, () => decide({ state: "speech" })],
-    [["ArrowUp", "k"], "↑", "Back", false, () => show(at - 1)],
-    [["ArrowDown", "j"], "↓", "Skip", false, () => show(at + 1)],
+    [["Enter"], "Enter", "Confirm", true, () => applyLabel({})],
+    [["c"], "C", "Change…", true, async () => queue[position] && applyLabel(await chooseLabel("Choose the correct label"))],
+    [["t"], "T", "Mark as talk", true, () => applyLabel({ state: "speech" })],
+    [["ArrowUp", "k"], "↑", "Back", false, () => show(position - 1)],
+    [["ArrowDown", "j"], "↓", "Skip", false, () => show(position + 1)],
     [["u"], "U", "Undo", true, () => {
-      const [id, takeBack] = undos.pop() ?? [];
-      wanted = id;
-      return takeBack?.();
+      const [id, undo] = undos.pop() ?? [];
+      returnToId = id;
+      return undo?.();
     }],
   ];
-  // A key that comes while the last is being stored is meant for the next segment.
-  const run = (action) => (turn = turn.then(action));
+  // Run actions one after another, so that a key pressed while a correction is being saved applies to the next segment.
+  const enqueue = (action) => (lastAction = lastAction.then(action));
 
   signal.addEventListener("abort", () => toggleClip(null));
   addEventListener("keydown", (event) => {
-    const busy = event.target.closest("input, select, dialog") || (["Enter", " "].includes(event.key) && event.target.closest("a, summary, button:not(.keyed)"));
-    const [, , , owners, action] = actions.find(([keys]) => keys.includes(event.key)) ?? [];
-    if (busy || !action || event.ctrlKey || event.metaKey || event.altKey || (owners && (event.repeat || !isOwner()))) return;
+    const keyBelongsToControl = event.target.closest("input, select, dialog") || (["Enter", " "].includes(event.key) && event.target.closest("a, summary, button:not(.keyed)"));
+    const [, , , ownerOnly, action] = actions.find(([keys]) => keys.includes(event.key)) ?? [];
+    if (keyBelongsToControl || !action || event.ctrlKey || event.metaKey || event.altKey || (ownerOnly && (event.repeat || !isOwner()))) return;
     event.preventDefault();
-    run(action);
+    enqueue(action);
   }, { signal });
 
   function show(index) {
-    at = Math.max(Math.min(index, queue.length - 1), 0);
-    const segment = queue[at];
+    position = Math.max(Math.min(index, queue.length - 1), 0);
+    const segment = queue[position];
     toggleClip(null);
-    if (!segment) return put(body, empty("Nothing to review", "No music in this period is left unconfirmed."));
-    const place = (own) => `${own.source} · ${dateWords(own.started)} ${timeOfDay(own.started)}`;
-    const inLog = linkTo({ view: "log", source: segment.source, day: segment.started.slice(0, 10), at: segment.id });
-    put(body,
-      h("section", { class: "panel doubt", "data-id": segment.id },
+    if (!segment) return setChildren(body, emptyState("Nothing to review", "There is no unconfirmed music in this period."));
+    const stationAndTime = (item) => `${item.source} · ${formatDate(item.started)} ${timeOfDay(item.started)}`;
+    const logUrl = linkTo({ view: "log", source: segment.source, day: segment.started.slice(0, 10), at: segment.id });
+    setChildren(body,
+      h("section", { class: "panel review-card", "data-id": segment.id },
         h("h2", {}, "Is this right?"),
-        h("div", { class: "headline" }, mark(segment.genre), h("span", {}, segment.style_sure ? described(segment) : segment.genre), h("small", {}, percent(segment.confidence))),
+        h("div", { class: "headline" }, mark(segment.genre), h("span", {}, segment.style_sure ? describeLabel(segment) : segment.genre), h("small", {}, percent(segment.confidence))),
         h("p", { class: "song", dir: "auto" }, playButton(segment), segment.title ?? "No title"),
-        h("p", { class: "hint" }, h("a", { href: inLog }, place(segment)), ` · ${length(segment.seconds)}`, !segment.clip && " · no clip is kept"),
-        h("div", { class: "keys" }, actions.map(([, key, words, owners, action]) =>
-          button([words, h("kbd", {}, key)], () => run(action), { class: `keyed${owners ? " owner" : ""}${key === "Enter" ? " primary" : ""}`, disabled: key === "Space" && !segment.clip }))),
+        h("p", { class: "hint" }, h("a", { href: logUrl }, stationAndTime(segment)), ` · ${formatLength(segment.seconds)}`, !segment.clip && " · no audio clip"),
+        h("div", { class: "keys" }, actions.map(([, key, words, ownerOnly, action]) =>
+          button([words, h("kbd", {}, key)], () => enqueue(action), { class: `keyed${ownerOnly ? " owner" : ""}${key === "Enter" ? " primary" : ""}`, disabled: key === "Space" && !segment.clip }))),
         readOnlyHint("confirm or change a label")),
-      panel("Most doubtful first", "", h("ol", { class: "queue" }, queue.map((own, index) =>
-        h("li", { "aria-current": index === at && "true", onclick: () => show(index) },
-          h("span", { class: "label" }, mark(own.genre), own.genre), h("span", { class: "song", dir: "auto" }, own.title ?? "", h("small", {}, place(own))), h("b", {}, percent(own.confidence)))))));
+      panel("Lowest confidence first", "", h("ol", { class: "queue" }, queue.map((item, index) =>
+        h("li", { "aria-current": index === position && "true", onclick: () => show(index) },
+          h("span", { class: "label" }, mark(item.genre), item.genre), h("span", { class: "song", dir: "auto" }, item.title ?? "", h("small", {}, stationAndTime(item))), h("b", {}, percent(item.confidence)))))));
     const current = body.querySelector(".queue [aria-current]");
     current.parentElement.scrollTop = current.offsetTop - current.parentElement.clientHeight / 2;
-    if (listening && segment.clip) toggleClip(segment.id);
+    if (autoPlay && segment.clip) toggleClip(segment.id);
   }
 }

@@ -1,11 +1,11 @@
-// All that a view shows is in its address, so that any view can be sent to a colleague.
+// Navigation. A view keeps its whole state in the URL, so that any view can be shared as a link.
 
 export const query = () => new URLSearchParams(location.search);
 
 let navigate;
 
-// A list gives its key once for each item; null and "" leave it out.
-export function withValues(url, values) {
+// Set the query parameters `values` on `url`, and return `url`. An array repeats the parameter; null or "" removes it.
+export function withParams(url, values) {
   for (const [key, value] of Object.entries(values)) {
     url.searchParams.delete(key);
     for (const item of [value].flat()) if (item) url.searchParams.append(key, item);
@@ -13,18 +13,21 @@ export function withValues(url, values) {
   return url;
 }
 
-export const linkTo = (values) => withValues(new URL(location.pathname, location), { token: query().get("token"), ...values });
+// Return a URL of this page that has only the read token and the parameters `values`.
+export const linkTo = (values) => withParams(new URL(location.pathname, location), { token: query().get("token"), ...values });
 
-export const changed = (values) => withValues(new URL(location.pathname + location.search, location), values);
+// Return the current URL, with the parameters `values` changed.
+export const currentUrlWith = (values) => withParams(new URL(location.pathname + location.search, location), values);
 
-export function go(url) {
+export function goTo(url) {
   history.pushState(null, "", url);
   navigate();
 }
 
-// For a view that has already drawn the change itself.
-export const remember = (values) => history.replaceState(null, "", changed(values));
+// Change parameters in the address bar without navigating. Use this when the view draws the change itself.
+export const replaceQuery = (values) => history.replaceState(null, "", currentUrlWith(values));
 
+// Call `handler` after each navigation. Links within the page then work without a reload.
 export function onNavigation(handler) {
   navigate = handler;
   addEventListener("popstate", handler);
@@ -32,6 +35,6 @@ export function onNavigation(handler) {
     const link = event.target.closest("a[href]");
     if (link?.pathname !== location.pathname || event.metaKey || event.ctrlKey || event.shiftKey) return;
     event.preventDefault();
-    go(link.href);
+    goTo(link.href);
   });
 }

@@ -1,99 +1,101 @@
-// Sends a microphone, a line input, a tab or the system's sound to a `push` source.
+// The page that sends sound to a `push` source: from a microphone, a line input, a browser tab or the whole system.
 
+import { byId, h, setBarFill, setChildren, showPill } from "./dom.js";
 import { setText } from "./genres.js";
-import { fill, h, part, put, showPill } from "./parts.js";
 
 const RETRY_MS = 1500;
-const MOST_WAITING_BYTES = 400_000; // about 2 s: beyond that, the network is stuck and sound is dropped
+const MAX_BUFFERED_BYTES = 400_000; // about 2 s of sound; a longer backlog means that the network is stuck, so the sound is dropped
 const [FLOOR_DB, SILENT_DB] = [60, -70];
 const [CLIPPING_MS, SILENT_MS] = [2000, 3000];
-const CHOSEN = "genrestream-input";
-// Browsers clean up speech unless told not to, and that ruins music.
+const INPUT_STORAGE_KEY = "genrestream-input";
+// By default, browsers filter captured sound as if it were speech, which ruins music.
 const UNPROCESSED = { echoCancellation: false, noiseSuppression: false, autoGainControl: false, voiceIsolation: false, channelCount: { ideal: 2 } };
-const REFUSALS = {
-  NotFoundError: "That input is not there.",
-  OverconstrainedError: "That input is not there.",
-  NotAllowedError: "The browser was not allowed to capture it. Allow that beside the address bar, and try again.",
-  NotReadableError: "That input is held by another program.",
+const CAPTURE_ERRORS = {
+  NotFoundError: "The audio input was not found.",
+  OverconstrainedError: "The audio input was not found.",
+  NotAllowedError: "This page has no permission to capture sound. Give permission with the icon beside the address bar, and try again.",
+  NotReadableError: "Another program is using this audio input.",
 };
 
 const source = new URLSearchParams(location.search).get("source") ?? "";
-const say = (words, tone) => showPill(part("status"), [words, tone]);
+const showStatus = (words, tone) => showPill(byId("status"), [words, tone]);
 const token = () => new URLSearchParams(location.hash.slice(1)).get("token") ?? "";
-let sending = null; // aborts to stop
+let controller = null; // aborting this controller stops the sending
 
-// `capture` gives a stream. An input that is unplugged is waited for, and never replaced by another.
-async function start(capture, { waits }) {
+// Send the MediaStream that `capture` resolves to, until `stop` is called. With `waitForDevice`, wait for an unplugged
+// input to come back; never switch to a different input.
+async function start(capture, { waitForDevice }) {
   stop();
-  const { signal } = (sending = new AbortController());
+  const { signal } = (controller = new AbortController());
   const context = new AudioContext({ latencyHint: "playback" });
   signal.addEventListener("abort", () => context.close());
-  part("stop").hidden = false;
-  let heard = false;
+  byId("stop").hidden = false;
+  let hasCaptured = false;
   while (!signal.aborted) {
     try {
       const stream = await capture();
-      heard = true;
+      hasCaptured = true;
       await send(stream, context, signal);
-      if (!waits && !signal.aborted) return stop("The sharing has ended.", "idle");
+      if (!waitForDevice && !signal.aborted) return stop("The browser has stopped sharing the sound.", "idle");
     } catch (error) {
       if (signal.aborted) return;
-      if (!(waits && heard)) return stop(REFUSALS[error.name] ?? error.message, "bad");
+      if (!(waitForDevice && hasCaptured)) return stop(CAPTURE_ERRORS[error.name] ?? error.message, "bad");
     }
-    if (!signal.aborted) say("The input is gone. Waiting for it to come back…", "bad");
+    if (!signal.aborted) showStatus("The audio input was disconnected. Waiting for it to be connected again…", "bad");
     await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
   }
 }
 
 function stop(words = "Not sending", tone = "idle") {
-  sending?.abort();
-  sessionStorage.removeItem(CHOSEN);
-  part("stop").hidden = true;
-  fill(part("level-bar"), 0);
-  setText(part("warning"), "");
-  say(words, tone);
+  controller?.abort();
+  sessionStorage.removeItem(INPUT_STORAGE_KEY);
+  byId("stop").hidden = true;
+  setBarFill(byId("level-bar"), 0);
+  setText(byId("warning"), "");
+  showStatus(words, tone);
 }
 
-// Until the stream ends, or `signal` aborts.
+// Send the sound of `stream` until the stream ends or `signal` aborts.
 async function send(stream, context, signal) {
   const [track] = stream.getAudioTracks();
   const ended = new Promise((resolve) => {
     track?.addEventListener("ended", resolve);
     signal.addEventListener("abort", resolve);
   });
-  const link = new Link(context.sampleRate);
+  const connection = new PushConnection(context.sampleRate);
   try {
-    if (!track) throw new Error("That has no sound: tick the box that shares its audio.");
+    if (!track) throw new Error("No sound was shared. Try again, and tick the box to share audio.");
     context.resume(); // after a reload, only a page that is capturing may start without a click
-    say("Starting… If this stays, press the button again.", "idle");
+    showStatus("Starting… If nothing happens, click the button again.", "idle");
     await context.audioWorklet.addModule("web/sampler.js");
     const [input, sampler] = [context.createMediaStreamSource(stream), new AudioWorkletNode(context, "sampler", { numberOfOutputs: 0 })];
     input.connect(sampler);
     sampler.port.onmessage = ({ data }) => {
       showLevel(data);
-      link.send(data);
+      connection.send(data);
     };
     await ended;
     sampler.port.onmessage = null;
     input.disconnect();
   } finally {
-    link.close();
-    stream.getTracks().forEach((own) => own.stop());
+    connection.close();
+    stream.getTracks().forEach((streamTrack) => streamTrack.stop());
   }
 }
 
-// It reconnects as sound comes, since a hidden tab's timers may wait a minute.
-class Link {
-  opensAt = 0;
+// A WebSocket that carries samples to the daemon. The next block of sound triggers a reconnection, because a timer in a
+// hidden tab can be delayed by a minute.
+class PushConnection {
+  reconnectAt = 0;
 
   constructor(rate) {
     this.rate = rate;
   }
 
-  send(piece) {
-    if (!this.socket && performance.now() >= this.opensAt) this.open();
-    if (this.ready && this.socket.bufferedAmount < MOST_WAITING_BYTES) this.socket.send(piece);
-    else if (this.ready) this.lose("The network is too slow. Trying again…");
+  send(block) {
+    if (!this.socket && performance.now() >= this.reconnectAt) this.open();
+    if (this.ready && this.socket.bufferedAmount < MAX_BUFFERED_BYTES) this.socket.send(block);
+    else if (this.ready) this.disconnect("The network is too slow. Trying again…");
   }
 
   open() {
@@ -102,16 +104,16 @@ class Link {
     this.socket = new WebSocket(url);
     this.socket.onmessage = ({ data }) => {
       this.ready = true;
-      say(`Sending to ${JSON.parse(data).source}`, "good");
+      showStatus(`Sending to ${JSON.parse(data).source}`, "good");
     };
     this.socket.onclose = ({ code, reason }) =>
-      this.lose(code >= 4000 ? `Turned away: ${reason.replaceAll("`", "")}.` : "genrestream cannot be reached. Trying again…");
+      this.disconnect(code >= 4000 ? `genrestream refused the sound: ${reason.replaceAll("`", "")}.` : "Cannot connect to genrestream. Trying again…");
   }
 
-  lose(words) {
+  disconnect(words) {
     this.close();
-    this.opensAt = performance.now() + RETRY_MS;
-    say(words, "bad");
+    this.reconnectAt = performance.now() + RETRY_MS;
+    showStatus(words, "bad");
   }
 
   close() {
@@ -122,46 +124,46 @@ class Link {
 
 let [clippedAt, soundAt] = [-Infinity, 0];
 
-function showLevel(piece) {
+function showLevel(block) {
   const time = performance.now();
-  const levelDb = 10 * Math.log10(piece.reduce((sum, sample) => sum + sample ** 2, 1) / piece.length / 32767 ** 2);
-  if (piece.some((sample) => Math.abs(sample) === 32767)) clippedAt = time;
+  const levelDb = 10 * Math.log10(block.reduce((sum, sample) => sum + sample ** 2, 1) / block.length / 32767 ** 2);
+  if (block.some((sample) => Math.abs(sample) === 32767)) clippedAt = time;
   if (levelDb > SILENT_DB) soundAt = time;
   const warning = time - soundAt > SILENT_MS ? "No signal" : time - clippedAt < CLIPPING_MS ? "Clipping" : "";
-  setText(part("warning"), warning);
-  part("warning").closest(".level").toggleAttribute("data-alarm", Boolean(warning));
-  fill(part("level-bar"), 1 + levelDb / FLOOR_DB);
+  setText(byId("warning"), warning);
+  byId("warning").closest(".level").toggleAttribute("data-alarm", Boolean(warning));
+  setBarFill(byId("level-bar"), 1 + levelDb / FLOOR_DB);
 }
 
 function sendInput(id) {
   start(async () => {
     const stream = await navigator.mediaDevices.getUserMedia({ audio: { ...UNPROCESSED, ...(id && { deviceId: { exact: id } }) } });
     id ||= stream.getAudioTracks()[0].getSettings().deviceId;
-    sessionStorage.setItem(CHOSEN, id); // so that a reload goes on
+    sessionStorage.setItem(INPUT_STORAGE_KEY, id); // so that sending continues after a reload
     listInputs(id);
     return stream;
-  }, { waits: true });
+  }, { waitForDevice: true });
 }
 
-// They have names only once capture has been allowed.
-async function listInputs(chosen = part("inputs").value) {
+// Fill the list of audio inputs. The browser reveals their names only after the user has allowed capture.
+async function listInputs(chosen = byId("inputs").value) {
   const inputs = (await navigator.mediaDevices.enumerateDevices()).filter(({ kind, label }) => kind === "audioinput" && label);
-  if (inputs.length) put(part("inputs"), inputs.map(({ deviceId, label }) => h("option", { value: deviceId, selected: deviceId === chosen }, label)));
+  if (inputs.length) setChildren(byId("inputs"), inputs.map(({ deviceId, label }) => h("option", { value: deviceId, selected: deviceId === chosen }, label)));
 }
 
-const interrupted = sessionStorage.getItem(CHOSEN);
-setText(part("source"), source && `to ${source}`);
+const inputBeforeReload = sessionStorage.getItem(INPUT_STORAGE_KEY);
+setText(byId("source"), source && `to ${source}`);
 stop();
 if (isSecureContext) {
-  part("input").onclick = () => sendInput(part("inputs").value);
-  part("inputs").onchange = () => !part("stop").hidden && part("input").click();
-  part("screen").onclick = () => start(() => navigator.mediaDevices.getDisplayMedia({ audio: UNPROCESSED, systemAudio: "include" }), { waits: false });
-  part("screen").hidden = !navigator.mediaDevices.getDisplayMedia;
-  part("stop").onclick = () => stop();
+  byId("input").onclick = () => sendInput(byId("inputs").value);
+  byId("inputs").onchange = () => !byId("stop").hidden && byId("input").click();
+  byId("screen").onclick = () => start(() => navigator.mediaDevices.getDisplayMedia({ audio: UNPROCESSED, systemAudio: "include" }), { waitForDevice: false });
+  byId("screen").hidden = !navigator.mediaDevices.getDisplayMedia;
+  byId("stop").onclick = () => stop();
   navigator.mediaDevices.ondevicechange = () => listInputs();
   listInputs();
-  if (interrupted) sendInput(interrupted);
+  if (inputBeforeReload) sendInput(inputBeforeReload);
 } else {
-  say("Browsers capture sound only on the computer that runs genrestream (127.0.0.1), or over https. Open this page there, or through a proxy with TLS.", "bad");
+  showStatus("The browser does not allow this address to capture sound. Open this page at 127.0.0.1 on the computer that runs genrestream, or open it over https through a proxy.", "bad");
   for (const control of document.querySelectorAll("button, select")) control.disabled = true;
 }

@@ -1,83 +1,86 @@
-// A station's URL, which is tried as soon as it is pasted, and its settings.
+// The forms for a station: its URL, the search in the station directory, and its settings.
 
 import { daemon, send } from "./api.js";
-import { button, h, modal, put } from "./parts.js";
+import { button, h, modal, setChildren } from "./dom.js";
 
-const TYPING_MS = 700;
+const TYPING_DELAY_MS = 700;
 
-// `onVerdict` hears whether it plays, or null while that is unknown.
-export function urlField(attributes, onVerdict = () => {}) {
-  const verdict = h("p", { class: "pill trial", role: "status", hidden: true });
+// Return a URL input that tests each URL that the user enters, with the element that shows the test's result.
+// `onResult` is called with true if the stream plays, false if it does not, and null while that is unknown.
+export function urlField(attributes, onResult = () => {}) {
+  const result = h("p", { class: "pill message", role: "status", hidden: true });
   const field = h("input", { name: "input", type: "url", placeholder: "Paste the URL of a stream or a playlist", "aria-label": "URL", autocomplete: "off", ...attributes });
-  let timer, said = 0;
+  let timer, statusCount = 0;
 
-  function say(tone, words, plays = null) {
+  function showStatus(tone, words, plays = null) {
     clearTimeout(timer);
-    said++;
-    Object.assign(verdict, { hidden: !words }).dataset.tone = tone;
-    put(verdict, words);
-    onVerdict(plays);
+    statusCount++;
+    Object.assign(result, { hidden: !words }).dataset.tone = tone;
+    setChildren(result, words);
+    onResult(plays);
   }
 
-  async function tryOut() {
+  async function testUrl() {
     const input = field.value.trim();
     if (!input) return;
-    say("idle", "Trying it…");
-    const own = said;
+    showStatus("idle", "Testing the stream…");
+    const countAtStart = statusCount;
     const answer = await send("POST", "api/trials", { input }).catch((error) => ({ problem: error.message }));
-    if (own !== said) return;
-    if (answer.problem) say("bad", answer.problem);
-    else if (answer.plays) say("good", answer.title ? `It plays. On now: ${answer.title}` : "It plays.", true);
-    else say("bad", `It does not play: ${answer.reason}`, false);
+    if (countAtStart !== statusCount) return;
+    if (answer.problem) showStatus("bad", answer.problem);
+    else if (answer.plays) showStatus("good", answer.title ? `The stream works. Now playing: ${answer.title}` : "The stream works.", true);
+    else showStatus("bad", `The stream does not work: ${answer.reason}`, false);
   }
 
   field.addEventListener("input", ({ inputType }) => {
-    say();
-    timer = setTimeout(tryOut, inputType === "insertFromPaste" ? 0 : TYPING_MS);
+    showStatus();
+    timer = setTimeout(testUrl, inputType === "insertFromPaste" ? 0 : TYPING_DELAY_MS);
   });
-  return { field, verdict, say, tryOut };
+  return { field, result, showStatus, testUrl };
 }
 
-// Nothing is sent to the directory until it is asked. `onChoice` is given a station.
+// Return a form that searches Radio Browser, and calls `onChoice` with the station that the user chooses. Nothing is
+// sent to Radio Browser until the user submits the form.
 export function directorySearch(onChoice) {
-  const words = h("input", { type: "search", placeholder: "Or find one by genre or name", "aria-label": "Genre or name", required: true, maxlength: 200 });
+  const searchField = h("input", { type: "search", placeholder: "Or search by genre or name", "aria-label": "Genre or name", required: true, maxlength: 200 });
   const results = h("div", { class: "found", role: "status" });
   const line = (station) => h("li", {},
     h("span", { class: "reason", dir: "auto" }, h("b", {}, station.name), " ",
       [station.country, station.codec, station.bitrate && `${station.bitrate} kbit/s`, station.tags.slice(0, 5).join(", ")].filter(Boolean).join(" · ")),
-    button("Choose", () => put(results) ?? onChoice(station)));
-  let asked = 0;
+    button("Choose", () => setChildren(results) ?? onChoice(station)));
+  let searchCount = 0;
   async function onsubmit(event) {
     event.preventDefault();
-    const own = ++asked;
-    put(results, h("p", { class: "hint" }, "Searching…"));
-    const { stations, problem } = await send("POST", "api/searches", { words: words.value }).catch((error) => ({ problem: error.message }));
-    if (own !== asked) return;
-    put(results, problem ? h("p", { class: "pill trial", "data-tone": "bad" }, problem)
-      : stations.length ? h("ol", { class: "lines" }, stations.map(line)) : h("p", { class: "hint" }, "No working station has those words. Try fewer."));
+    const searchNumber = ++searchCount;
+    setChildren(results, h("p", { class: "hint" }, "Searching…"));
+    const { stations, problem } = await send("POST", "api/searches", { words: searchField.value }).catch((error) => ({ problem: error.message }));
+    if (searchNumber !== searchCount) return;
+    setChildren(results, problem ? h("p", { class: "pill message", "data-tone": "bad" }, problem)
+      : stations.length ? h("ol", { class: "lines" }, stations.map(line)) : h("p", { class: "hint" }, "No working station was found. Search for fewer words."));
   }
-  return h("form", { class: "directory", onsubmit }, h("div", { class: "toolbar" }, words, h("button", {}, "Search Radio Browser")), results);
+  return h("form", { class: "directory", onsubmit }, h("div", { class: "toolbar" }, searchField, h("button", {}, "Search Radio Browser")), results);
 }
 
-// Only what was changed is saved, so that the rest keeps following the configuration's defaults.
+// Open a dialog that edits a station's settings. Only the changed settings are passed to `save`, so that the other
+// settings keep following the defaults in the configuration.
 export function editStation({ name, settings }, save) {
-  const url = urlField({ placeholder: "Unchanged, and never shown" });
+  const url = urlField({ placeholder: "Leave empty to keep the saved URL" });
   const input = (name, value, attributes) => h("input", { name, value, ...attributes });
   const labelled = (words, ...fields) => h("label", { class: "field" }, h("span", {}, words), fields);
   const genres = Object.entries(daemon.overview.genres);
-  const expectable = new Set([...genres.map(([genre]) => genre), ...genres.flatMap(([, styles]) => styles), "speech", ...settings.expect]);
+  const formatChoices = new Set([...genres.map(([genre]) => genre), ...genres.flatMap(([, styles]) => styles), "speech", ...settings.expect]);
   const dayparts = Object.entries(settings.dayparts ?? {}).map((pair) => pair.join(" ")).join(", ");
-  const problem = h("p", { class: "pill trial", "data-tone": "bad", role: "alert", hidden: true });
+  const problem = h("p", { class: "pill message", "data-tone": "bad", role: "alert", hidden: true });
   const form = h("form", { onsubmit },
     h("h2", {}, name),
-    labelled("URL", url.field), url.verdict,
-    labelled("Time zone", input("timezone", settings.timezone, { list: "zones", placeholder: "The machine's" }),
+    labelled("URL", url.field), url.result,
+    labelled("Time zone", input("timezone", settings.timezone, { list: "zones", placeholder: "The server's time zone" }),
       h("datalist", { id: "zones" }, Intl.supportedValuesOf("timeZone").map((value) => h("option", { value })))),
-    labelled("Dayparts, each with its start", input("dayparts", dayparts, { placeholder: "Such as day 6:00, night 19:00" })),
-    h("fieldset", {}, h("legend", {}, "Its format: alert me when it plays too little of these"),
-      h("div", { class: "choices" }, [...expectable].map((value) =>
+    labelled("Dayparts: a name and a start time for each", input("dayparts", dayparts, { placeholder: "Example: day 6:00, night 19:00" })),
+    h("fieldset", {}, h("legend", {}, "Format: alert me if the station plays too little of these"),
+      h("div", { class: "choices" }, [...formatChoices].map((value) =>
         h("label", {}, input("expect", value, { type: "checkbox", checked: settings.expect.includes(value) }), value === "speech" ? "talk" : value))),
-      h("p", { class: "sentence" }, "Under", input("expect_share", Math.round(100 * settings.expect_share), { type: "number", min: 1, max: 100, required: true, "aria-label": "Share" }),
+      h("p", { class: "sentence" }, "Below", input("expect_share", Math.round(100 * settings.expect_share), { type: "number", min: 1, max: 100, required: true, "aria-label": "Share" }),
         "% in", input("expect_minutes", settings.expect_minutes, { type: "number", min: 0.25, max: 1440, step: "any", required: true, "aria-label": "Minutes" }), "minutes")),
     h("label", {}, input("clips", "yes", { type: "checkbox", checked: settings.clips !== false }), "Keep a short clip of each segment"),
     problem,
@@ -93,7 +96,7 @@ export function editStation({ name, settings }, save) {
       dialog.close();
     } catch (error) {
       problem.hidden = false;
-      put(problem, error.message);
+      setChildren(problem, error.message);
     }
   }
 }
