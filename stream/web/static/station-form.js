@@ -64,7 +64,7 @@ export function directorySearch(onChoice) {
 // Open a dialog that edits a station's settings. Only the changed settings are passed to `save`, so that the other
 // settings keep following the defaults in the configuration.
 export function editStation({ name, settings }, save) {
-  const url = urlField({ placeholder: "Leave empty to keep the saved URL" });
+  const url = urlField({ placeholder: "Leave empty to keep the URL" });
   const input = (name, value, attributes) => h("input", { name, value, ...attributes });
   const labelled = (words, ...fields) => h("label", { class: "field" }, h("span", {}, words), fields);
   const genres = Object.entries(daemon.overview.genres);

@@ -18,11 +18,11 @@ export function stations(root, signal) {
   setChildren(root, addStationForm(reload), readOnlyHint("add or change stations"), errorBox, body);
 
   function draw({ sources }) {
-    const formerStations = daemon.recordedSources.filter((name) => !sources.some((source) => source.name === name));
-    if (drawnJson === (drawnJson = JSON.stringify([sources, formerStations]))) return; // redrawing would lose the keyboard focus
+    const historyOnly = daemon.recordedSources.filter((name) => !sources.some((source) => source.name === name));
+    if (drawnJson === (drawnJson = JSON.stringify([sources, historyOnly]))) return; // redrawing would lose the keyboard focus
     setChildren(body,
       panel("Current stations", String(sources.length), sources.length ? h("ol", { class: "lines" }, sources.map(stationLine)) : emptyState("No stations yet", "Paste a stream's URL to add a station.")),
-      formerStations.length > 0 && panel("Earlier stations in the history", "", h("div", { class: "choices" }, formerStations.map((source) => h("a", { class: "button", href: linkTo({ view: "log", source }) }, source)))));
+      historyOnly.length > 0 && panel("Stations that are only in the history", "", h("div", { class: "choices" }, historyOnly.map((source) => h("a", { class: "button", href: linkTo({ view: "log", source }) }, source)))));
   }
 
   function stationLine(source) {
