@@ -55,7 +55,7 @@ function comparisonText({ comparison: { corrections, present_right, new_right, a
   const share = (right) => h("b", {}, `${right} (${percent(right / corrections)})`);
   return [
     h("p", { class: "hint" },
-      corrections ? [`In a test on ${countOf(corrections, "correction")} not used for learning, this version got `, share(new_right), " right. The previous model got ", share(present_right), " right. "]
+      corrections ? [`In a test on ${countOf(corrections, "correction")}, each hidden from the model in turn, this version got `, share(new_right), " right. The previous model got ", share(present_right), " right. "]
         : "No test was possible, because the previous model had already learned all these corrections. ",
       `On other music, the two models agree ${percent(agreement)} of the time.`),
     left_out.map((reason) => h("p", { class: "hint" }, `Left out: ${reason.replaceAll("`", "")}.`)),
