@@ -1,168 +1,97 @@
-"""Shares a logger's recordings out among the cores, and stores what comes back in order."""
+"""Stores the audio files of a logger in the history, as if a daemon had heard them live.
 
-import sys
+A logger is a program that records a station's broadcast to files. `Backfill` runs the stages:
+
+1. `stamps` finds the date and time in each file's path.
+2. `file_times` turns these into Unix times, using the time zone and the other files' names.
+3. `plan` compares the files with those that earlier runs have stored.
+4. `chunks` divides the files among the CPU cores, and tags their audio.
+"""
+
 import time
-from bisect import bisect_left, bisect_right
-from contextlib import closing
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, cast
 
-import typer
-from msgspec.structs import replace
-
-from ..cli.batch import files_in
-from ..cli.console import announce_compilation, progress, report
-from ..cli.models import prepare
 from ..common.calendars import Calendar
-from ..common.parallel import cores, in_order
-from ..common.text import clock
-from ..errors import GenrestreamError
-from ..model.catalogue import model_content
-from ..model.genre_model import Model
-from ..service.config import NAME, load_history_settings, load_source_settings
-from ..service.models import model_name
+from ..common.parallel import count_cores, parallel_map
 from ..sources.source import SourceSettings
 from ..store.backfilled import BackfilledSource, LoggedFile
 from ..store.history import History, HistorySettings
 from ..store.records import ModelName
-from ..tagging import Tagger
 from . import plan
-from .chunks import LONGEST_OVERRUN_S, Recording, Shift, Tagged
+from .chunks import ChunkResult, split_into_chunks, tag_chunk
 from .stamps import Order
-
-LONGEST_SHIFT_S = 2 * 3600  # at most this much of each core's work is lost to Ctrl-C
-
-
-class Turn(NamedTuple):
-    own: list[Recording]
-    following: list[Recording]
-
-    def __str__(self) -> str:
-        return str(self.own[0].path)
-
-
-def run(
-    name: str,
-    paths: list[Path],
-    overrides: dict[str, Any],
-    order: str | None,
-    config: Path | None,
-    file: Path | None,
-    *,
-    no_fetch: bool,
-) -> None:
-    if not NAME.fullmatch(name):
-        raise GenrestreamError(
-            "give the source's name first: up to 64 letters, digits, spaces, dots and dashes"
-        )
-    settings = load_source_settings(config, name, overrides)
-    history = load_history_settings(config) if config else HistorySettings()
-    history = replace(history, path=str(file)) if file else history
-    problems: list[str] = []
-    files = [found for path in paths for found in files_in(path, problems.append)]
-    announce_compilation()
-    prepare([settings.model], no_fetch)
-    model = model_name(settings.model, model_content(settings.model))
-    Model.load(settings.model)
-    with closing(History.writer(history.file.resolve())) as store:
-        job = Backfill(store, name, settings, history, model)
-        recordings = job.find(files, cast(Order | None, order), problems)
-        for problem in problems:
-            report(problem)
-        if not job.store_all(recordings) or problems:
-            raise typer.Exit(1)
 
 
 class Backfill:
+    """One run that stores a logger's files under one source. Call `prepare`, `run` and `finish`.
+
+    `files` holds every file with a clear start, in order of time, and `pending` holds those that
+    still have to be analysed. `stored_s` counts the seconds that this run has added. `calendar`
+    has the time zone in which the files' names are read.
+    """
+
     def __init__(
         self,
-        store: History,
+        history: History,
+        storage: HistorySettings,
         name: str,
         settings: SourceSettings,
-        history: HistorySettings,
         model: ModelName,
     ) -> None:
-        self._source, self._clips = BackfilledSource(store, name), store.clips
-        self._name, self._settings, self._history, self._model = name, settings, history, model
-        self._files: dict[Recording, LoggedFile] = {}
-        self._known, self._last_calendar = self._source.known, self._source.last_calendar
-        timezone = settings.timezone or self._known.timezone or self._last_calendar.timezone
-        self._calendar = Calendar(timezone)
+        """Claim the source. Raises GenrestreamError if another backfill of it is running."""
+        self._source = source = BackfilledSource(history, name)
+        self._clips, self._storage = history.clips, storage
+        self.name, self._settings, self._model = name, settings, model
+        timezone = settings.timezone or source.known.timezone or source.last_calendar.timezone
+        self.calendar = Calendar(timezone)
+        self.files: list[LoggedFile] = []
+        self.pending: list[LoggedFile] = []
+        self.stored_s = 0.0
 
-    def find(self, paths: list[Path], order: Order | None, problems: list[str]) -> list[Recording]:
-        """Return the files in order of time. Raises if any is in the history at another time."""
-        files = plan.timed_files(paths, self._calendar, order, self._known, problems.append)
-        elsewhere = plan.stored_elsewhere(
-            files, self._known, self._calendar, self._last_calendar, order
+    def prepare(
+        self, paths: list[Path], order: Order | None, on_problem: Callable[[str], None]
+    ) -> None:
+        """Find each file's start time, and decide which files still have to be analysed.
+
+        A file without a clear start is passed to `on_problem` as a message, and skipped. Raises
+        GenrestreamError if a file is already in the history at a different time.
+        """
+        source, calendar = self._source, self.calendar
+        self.files = files = plan.timed_files(paths, calendar, order, source.known, on_problem)
+        moved = plan.stored_at_other_times(
+            files, source.known, calendar, source.last_calendar, order
         )
-        plan.refuse_second_copies(self._name, elsewhere, self._calendar)
-        self._source.drop_files(known for _, known in elsewhere)
-        self._files = {Recording(file.path, file.started): file for file in files}
-        return list(self._files)
+        plan.refuse_second_copies(self.name, moved, calendar)
+        source.drop_files(record for _, record in moved)
+        if files:
+            for_reports = self._settings.calendar._replace(timezone=calendar.timezone)
+            source.keep_calendar(for_reports, has_dayparts=bool(self._settings.dayparts))
+        complete = source.complete_files(files)
+        self.pending = [file for file in files if file not in complete]
 
-    def store_all(self, recordings: list[Recording]) -> bool:
-        """Returns whether every file could be read, and had its time to itself."""
-        if recordings:
-            calendar = self._settings.calendar._replace(timezone=self._calendar.timezone)
-            self._source.keep_calendar(calendar, has_dayparts=bool(self._settings.dayparts))
-        complete = self._source.complete_files(self._files.values())
-        due = [recording for recording in recordings if self._files[recording] not in complete]
-        if recordings:  # a wrong zone shows here, while there is still time for Ctrl-C
-            first, last = (self._calendar.local(recordings[at].started) for at in (0, -1))
-            print(
-                f"{self._name}: files from {first:%Y-%m-%d %H:%M %Z} to {last:%Y-%m-%d %H:%M %Z}",
-                flush=True,
-            )
-        turns, stored_s, failures = _turns(due), 0.0, 0
-        oldest_clip = time.time() - self._history.clips_s
-        clips = self._settings.clips is not False and self._history.clips_mb > 0
-        work = partial(_tag, self._name, self._settings, oldest_clip if clips else None)
-        with progress(shown=bool(due) and sys.stderr.isatty()) as bars:
-            bar = bars.add_task("Files", total=len(due))
-            for turn, tagged in zip(turns, in_order(work, turns, spread=True), strict=True):
-                stored_s, failures = stored_s + self._save(tagged), failures + len(tagged.problems)
-                for problem in tagged.problems:
-                    report(problem)
-                bars.advance(bar, len(turn.own))
-        known = self._source.finish()
-        for conflict in (
-            conflicts := plan.conflicts([*self._files.values()], known, self._calendar)
-        ):
-            report(conflict)
-        print(
-            f"{self._name}: stored {clock(stored_s)} from {len(due) - failures:,} files; "
-            f"{len(recordings) - len(due):,} were in the history already"
-        )
-        return not (failures or conflicts)
+    def run(self) -> Iterator[tuple[int, list[str]]]:
+        """Analyse the pending files on all cores, and store their segments in order of time.
 
-    def _save(self, tagged: Tagged) -> float:
-        """Returns the seconds that were new."""
-        heard = {self._files[recording]: span for recording, span in tagged.heard.items()}
-        stored = self._source.save(tagged.segments, self._model, heard, self._settings.timezone)
+        After each chunk, yield its number of files and a message for each unreadable file.
+        """
+        keeps_clips = self._settings.clips is not False and self._storage.clips_mb > 0
+        clips_since = time.time() - self._storage.clips_s if keeps_clips else None
+        chunks = split_into_chunks(self.pending, count_cores())
+        results = parallel_map(partial(tag_chunk, self.name, self._settings, clips_since), chunks)
+        for chunk, result in zip(chunks, results, strict=True):
+            self._save(result)
+            yield len(chunk.files), result.problems
+
+    def finish(self) -> list[str]:
+        """Update the data for reports, and return a message for each pair of overlapping files."""
+        return plan.describe_overlaps(self.files, self._source.finish(), self.calendar)
+
+    def _save(self, result: ChunkResult) -> None:
+        timezone = self._settings.timezone
+        stored = self._source.save(result.segments, self._model, result.spans, timezone)
         ids = {id for id, _ in stored}
-        if clips := [clip for clip in tagged.clips if clip.id in ids]:
-            self._clips.add(clips, self._history.clips_bytes)
-        return sum(end - start for _, (start, end) in stored)
-
-
-def _turns(recordings: list[Recording]) -> list[Turn]:
-    most, starts = -(-len(recordings) // cores()), [own.started for own in recordings]
-    turns, first = [], 0
-    while first < len(recordings):
-        last = min(first + most, bisect_left(starts, starts[first] + LONGEST_SHIFT_S))
-        reach = bisect_right(starts, starts[min(last, len(starts) - 1)] + LONGEST_OVERRUN_S)
-        turns.append(Turn(recordings[first:last], recordings[last:reach]))
-        first = last
-    return turns
-
-
-def _tag(name: str, settings: SourceSettings, oldest_clip: float | None, turn: Turn) -> Tagged:
-    tagger = Tagger(
-        Model.load(settings.model),
-        source=name,
-        silence_db=settings.silence_db,
-        bpm_range=settings.bpm_range,
-    )
-    clips = oldest_clip is not None and turn.own[-1].started >= oldest_clip
-    return Shift(tagger, clips=clips).run(*turn)
+        if clips := [clip for clip in result.clips if clip.id in ids]:
+            self._clips.add(clips, self._storage.clips_bytes)
+        self.stored_s += sum(end - start for _, (start, end) in stored)

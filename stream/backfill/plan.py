@@ -1,11 +1,11 @@
-"""Decides at which time each of a logger's files belongs, and checks that against the history."""
+"""Decides when each of a logger's files starts, and compares that with earlier backfills."""
 
 import math
 import os
 import shlex
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from ..audio import SAMPLE_RATE_HZ
@@ -25,7 +25,11 @@ def timed_files(
     known: KnownFiles,
     on_problem: Callable[[str], None],
 ) -> list[LoggedFile]:
-    """Return the files that have a clear start in order of time, and the larger of two first."""
+    """Return the files that have a clear start time, in order of time.
+
+    Of two files with the same start, the larger comes first. For each other path, `on_problem` is
+    called with a message.
+    """
     times = {}
     for path, found in file_times(paths, calendar.zone, time.time(), order).items():
         if not os.path.isfile(path):
@@ -35,7 +39,7 @@ def timed_files(
         else:
             on_problem(str(found))
     files = []
-    for path, found in place_parts(times, cache(lambda *part: _seconds(known, *part))).items():
+    for path, found in place_parts(times, cache(partial(_part_seconds, known))).items():
         if not isinstance(found, FileTime):
             on_problem(str(found))
             continue
@@ -48,35 +52,43 @@ def timed_files(
     return sorted(files, key=lambda file: (file.started, -file.size))
 
 
-def _seconds(known: KnownFiles, path: Path, name: str) -> float | None:
-    """Return the length of a part. The history has it if the part is gone, or was measured."""
-    notes = known.named(name)
-    if os.path.isfile(path) and not (notes and known.is_continued(notes[-1])):
+def _part_seconds(known: KnownFiles, path: Path, name: str) -> float | None:
+    """Return the length of one part of a split recording, or None if the part does not exist.
+
+    The length comes from the history if the file is gone, or if an earlier run has already placed
+    the next part. Otherwise the file is decoded. Raises GenrestreamError if it is truncated.
+    """
+    records = known.named(name)
+    if os.path.isfile(path) and not (records and known.is_continued(records[-1])):
         shares: list[float] = []
         samples = sum(len(block) for block in decode_file(path, shares.append))
         if notice := truncation_notice(path, shares[0]):
             raise GenrestreamError(notice)
-    elif notes:
-        samples = round((notes[-1].ended - notes[-1].started) * SAMPLE_RATE_HZ)
+    elif records:
+        samples = round((records[-1].ended - records[-1].started) * SAMPLE_RATE_HZ)
     else:
         return None
     return samples / SAMPLE_RATE_HZ
 
 
-def stored_elsewhere(
+def stored_at_other_times(
     files: list[LoggedFile],
     known: KnownFiles,
     calendar: Calendar,
     last_calendar: Calendar,
     order: Order | None,
 ) -> list[tuple[LoggedFile, Known]]:
-    """Pair each file with the notes of it at another time, as after a run in another zone."""
+    """Return each file that the history has at a different time, paired with that stored record.
+
+    This happens when an earlier run used another time zone or date order. `last_calendar` has the
+    time zone that the source had before this run.
+    """
     pairs = [(file, other) for file in files for other in known.at_other_times(file)]
     if not known.named(None) or calendar.timezone == last_calendar.timezone:
         return pairs
-    # Release 0.2.0 noted only a start and a size, so look where the source's zone puts each file.
+    # Release 0.2.0 stored no file names, so look for each file at its time in the previous zone.
     paths, now = [file.path for file in files], time.time()
-    before, after = (start_times(paths, own.zone, now, order) for own in (last_calendar, calendar))
+    before, after = (start_times(paths, c.zone, now, order) for c in (last_calendar, calendar))
     shifted = [
         (file, other)
         for file in files
@@ -85,14 +97,17 @@ def stored_elsewhere(
         and (other := known.find(file._replace(started=started)))
         and not other.name
     ]
-    # A logger's hours may share one size, and then match each other's notes in the right zone too.
+    # Hourly files of equal size match each other's records, even when the zone was always right.
     return pairs if all(known.find(file) for file, _ in shifted) else pairs + shifted
 
 
 def refuse_second_copies(
     source: str, pairs: list[tuple[LoggedFile, Known]], calendar: Calendar
 ) -> None:
-    """Raise GenrestreamError if any of those files gave segments at its other time."""
+    """Raise GenrestreamError if any of these files already has segments at a different time.
+
+    `pairs` is the result of `stored_at_other_times`. The message says how to delete the segments.
+    """
     if not (stored := [(file, other, other.filled) for file, other in pairs if other.filled]):
         return
     file, other, _ = stored[0]
@@ -106,16 +121,16 @@ def refuse_second_copies(
     )
 
 
-def conflicts(files: list[LoggedFile], known: KnownFiles, calendar: Calendar) -> list[str]:
-    """Describe each file that claims the time of another, and each such pair only once."""
+def describe_overlaps(files: list[LoggedFile], known: KnownFiles, calendar: Calendar) -> list[str]:
+    """Return one message for each pair of files that cover much of the same time."""
     problems, reported = [], set()
     for file in files:
-        own, rival = known.find(file), next(known.rivals(file), None)
-        if own and rival and (rival, own) not in reported:
-            reported.add((own, rival))
+        record, rival = known.find(file), next(known.rivals(file), None)
+        if record and rival and (rival, record) not in reported:
+            reported.add((record, rival))
             problems.append(
                 f"{file.path} and {rival.name or 'a file of an earlier run'} claim the same time, "
-                f"from {calendar.iso(max(own.started, rival.started))}, and only one of them is "
+                f"from {calendar.iso(max(record.started, rival.started))}, and only one of them is "
                 f"stored there: correct a name, or store one under another source"
             )
     return problems

@@ -1,4 +1,9 @@
-"""Finds the date and time of day in the path of one recording."""
+"""Finds the *stamp* in the path of a logger's file: the date and time of day when it starts.
+
+A *full* date has a four-digit year, and a *short* date has a two-digit year. Digits can often be
+read in several ways. This module refuses such a path, because a wrong guess would corrupt the
+history.
+"""
 
 import os
 import re
@@ -14,7 +19,7 @@ from typing import Literal, NamedTuple
 from ..errors import GenrestreamError
 
 Order = Literal["ymd", "dmy", "mdy"]
-Dates = dict[Order | None, date]  # the key None stands for a spelling that has only one order
+Dates = dict[Order | None, date]  # the key is None if the spelling allows only one order
 
 MONTHS = "january february march april may june july august september october november december"
 MOST_FOLDERS = 6  # as in 2026/03/28/jazz/14/15/00.mp3
@@ -55,32 +60,43 @@ _TIME = re.compile(
 )
 _UNIX_TIME = re.compile(r"(?<!\d)(1\d{9})(?:\d{3})?(?!\d)")
 _UNTIL = "to|until|till|bis|end|ends|ended"
+_UNTIL_BEFORE_TIME = re.compile(rf"(?<![a-z])(?:{_UNTIL}){_GAP}+$")
+_UNTIL_BEFORE_DATE = re.compile(rf"\d{_GAP}*(?:{_UNTIL}){_GAP}*$")
 _OTHER_TIME = re.compile(r"\d\d[-.:h]?\d\d")
 _STATION_NUMBER = re.compile(r"(?<=[a-z])\d(?!\d)|(?<!\d)(?:1?\d\d\.\d|[1-9]\d\d)(?!\d)")
 
 
 class Stamp(NamedTuple):
-    """A date and a time of day as a path spells them. Which zone they are in is still open."""
+    """The date and time of day in one path, without a time zone.
+
+    `dates` has each date that the digits can mean. A doubtful stamp is accepted only if another
+    file has a stamp of the same shape that is not doubtful.
+    """
 
     dates: Dates
     time: time
     name: str  # the end of the path, from the folder in which the date begins
     before: str  # the text of the file's name before the stamp, in lower case
-    after: str  # the same after the stamp, without the extension
-    shape: str = ""  # its text with # for each number, which the files of one logger share
-    mark: str | None = None  # between the hour and the minute
+    after: str  # the text after the stamp, without the extension
+    shape: str = ""  # the stamp with # for each number; one logger's files share a shape
+    mark: str | None = None  # the separator between the hour and the minute
     has_seconds: bool = False
     is_iso: bool = False  # a T stands before the time
     is_unix: bool = False
-    is_doubtful: bool = False  # it counts only beside a stamp of its shape that is not doubtful
-    repeats_hour: bool = False  # its name begins with the hour of its folder, as in 14/1415.mp3
+    is_doubtful: bool = False  # the same digits often mean something else
+    repeats_hour: bool = False  # the name begins with its folder's hour, as in 14/1415.mp3
 
 
 class HourMismatchError(GenrestreamError):
-    """A file in an hour's folder has a time of another hour, or else minutes and seconds."""
+    """The error for a file whose name gives a different hour than its folder, as in 14/0930.mp3.
+
+    Such a name may really give minutes and seconds.
+    """
 
 
 class _Date(NamedTuple):
+    """Text in a path that looks like a date, and each date that the text can mean."""
+
     match: re.Match[str]
     dates: Dates
 
@@ -89,7 +105,7 @@ class _Date(NamedTuple):
         return 4 in (len(self.match["a"]), len(self.match["c"]))
 
     def clock(self, limit: int = sys.maxsize) -> re.Match[str] | None:
-        """Match the time that follows the date, up to a position in the text."""
+        """Match a time of day directly after the date, in the text before the index `limit`."""
         return _TIME.match(self.match.string, self.match.end(), limit)
 
     def overlaps(self, other: "_Date") -> bool:
@@ -97,6 +113,8 @@ class _Date(NamedTuple):
 
 
 class _Candidate(NamedTuple):
+    """A possible stamp: a date in a path, and the valid time of day that follows it."""
+
     date: _Date
     clock: re.Match[str]
     time: time
@@ -106,13 +124,13 @@ class _Candidate(NamedTuple):
 
 
 def find_stamp(file: Path, now: float) -> Stamp:
-    """Return the start that the path names. Raises GenrestreamError if it names none, or two.
+    """Return the stamp in a file's path. Raises GenrestreamError if it is missing or ambiguous.
 
     Six digits can be a date or a time, and ten can be a Unix time or a serial number. They are
     read as a date only if no date with a four-digit year contradicts that.
     """
-    path = _Path(file)
-    full, short = _sorted_out(list(_dates(path.text)), path.name_start)
+    path = _PathText(file)
+    full, short = _full_and_short_dates(list(_find_dates(path.text)), path.name_start)
     if in_name := path.in_name(full):
         stamp = path.stamp(in_name) or path.unix_stamp(now)
     else:
@@ -126,8 +144,11 @@ def find_stamp(file: Path, now: float) -> Stamp:
     return stamp
 
 
-def _sorted_out(dates: list[_Date], name_start: int) -> tuple[list[_Date], list[_Date]]:
-    """Return the dates with four-digit years and those with two, less any that borrow digits."""
+def _full_and_short_dates(dates: list[_Date], name_start: int) -> tuple[list[_Date], list[_Date]]:
+    """Return the full dates and the short dates, without those that are probably accidents.
+
+    A date is dropped if its digits belong to a more likely date, to a time, or to a folder's name.
+    """
     short = [_in_stated_year(found) for found in dates if not found.has_century]
     full = [found for found in dates if found.has_century]
     # In 2026/03/26-03-28_1400, the folders give only the month of the date in the name.
@@ -152,9 +173,13 @@ def _sorted_out(dates: list[_Date], name_start: int) -> tuple[list[_Date], list[
 
 
 def _reconcile(
-    in_name: Stamp | None, path: "_Path", in_folders: list[_Date], short: list[_Date]
+    in_name: Stamp | None, path: "_PathText", in_folders: list[_Date], short: list[_Date]
 ) -> Stamp | None:
-    """Choose between a short date in the name and a full date in the folders."""
+    """Return the stamp of a path that has a full date only in its folders, or None.
+
+    `in_name` is the stamp in the file's name alone. Raises GenrestreamError if the name and the
+    folders each give a clear stamp, with different dates.
+    """
     days = {day for found in in_folders for day in found.dates.values()}
     if not in_name:
         repeats_the_date = any(days & {*found.dates.values()} for found in path.in_name(short))
@@ -170,12 +195,12 @@ def _reconcile(
     return across_folders or in_name
 
 
-class _Path:
-    """The last folders and the name of a file as one text, in lower case."""
+class _PathText:
+    """A path to search for a stamp: its last folders and its name, as one lower-case text."""
 
     def __init__(self, file: Path) -> None:
         self._parts = Path(os.path.normpath(file.absolute())).parts[1:][-MOST_FOLDERS - 1 :]
-        plain = [_plain(part) for part in (*self._parts[:-1], file.stem)]
+        plain = [_normalise(part) for part in (*self._parts[:-1], file.stem)]
         self.text = "/".join(plain)
         self.name_start = len(self.text) - len(plain[-1])
 
@@ -183,6 +208,7 @@ class _Path:
         return [found for found in dates if found.match.start() >= self.name_start]
 
     def unix_stamp(self, now: float) -> Stamp | None:
+        """Return the stamp of a past Unix time in the file's name, if there is one."""
         found = _UNIX_TIME.search(name := self.text[self.name_start :])
         if not found or int(found[1]) > now:
             return None
@@ -190,29 +216,33 @@ class _Path:
         return Stamp({None: utc.date()}, utc.time(), self._parts[-1], *around, is_unix=True)
 
     def stamp(self, dates: list[_Date]) -> Stamp | None:
-        """Return the stamp that begins with the first of these dates that a time follows."""
-        candidates = [own for found in dates if (own := self._candidate(found, dates))]
+        """Return the stamp of the first of these dates that is followed by a time, or None.
+
+        Raises GenrestreamError if the path is ambiguous, or gives only the recording's end.
+        """
+        candidates = [candidate for found in dates if (candidate := self._candidate(found, dates))]
         if not candidates:
             return None
-        first = _without_rivals(candidates)
-        later = [own for own in candidates if own.date.match.start() >= first.clock.end()]
+        first = _best_candidate(candidates)
+        later = [other for other in candidates if other.date.match.start() >= first.clock.end()]
         after = self.text[max(first.clock.end(), self.name_start) :]
         if later:
             after = self.text[first.clock.end() : later[0].date.match.start()]
             _check_range(first, later[0], after)
-        if re.search(
-            rf"(?<![a-z])(?:{_UNTIL}){_GAP}+$", self.text[: first.clock.start("hour")]
-        ) or (re.search(rf"\d{_GAP}*(?:{_UNTIL}){_GAP}*$", self.text[: first.date.match.start()])):
+        before_time = self.text[: first.clock.start("hour")]
+        before_date = self.text[: first.date.match.start()]
+        if _UNTIL_BEFORE_TIME.search(before_time) or _UNTIL_BEFORE_DATE.search(before_date):
             raise GenrestreamError(f"its name gives the end, but no clear start: {RENAME}")
         if first.clock.end() < self.name_start:
             return self._below_hour_folder(first)
-        if _may_be_no_time(first, self.text[self.name_start : first.date.match.start()], after):
+        if _may_not_be_a_time(first, self.text[self.name_start : first.date.match.start()], after):
             return None
-        if later:  # a part's number follows the end
+        if later:  # a part's number may follow the end time; ~ stands for that time
             return self._as_stamp(first, after + "~" + self.text[later[0].clock.end() :])
         return self._as_stamp(first, after)
 
     def _candidate(self, found: _Date, dates: list[_Date]) -> _Candidate | None:
+        """Return the date `found` with the time that follows it, or None if no time follows."""
         # The time stops where the date of an end begins, as in 28.03.2026_14_00_28.03.2026_15_00.
         ends = [
             other.match.start()
@@ -229,7 +259,7 @@ class _Path:
         clock = found.clock(min(ends, default=sys.maxsize))
         if not clock or not found.dates or not (time_of_day := _time_of_day(clock)):
             return None
-        if clock.end() <= self.name_start:  # any folder's name may hold the time of a copy
+        if clock.end() <= self.name_start:  # a folder may be named for when it was copied
             rest = self.text[clock.end() :]
             has_own_folder = clock["gap"] == "/" and rest.startswith("/")
             is_repeated = not clock["minute"] and re.match(rf"/{clock['hour']}\D?\d\d", rest)
@@ -242,7 +272,11 @@ class _Path:
         return _Candidate(found, clock, time_of_day)
 
     def _below_hour_folder(self, found: _Candidate) -> Stamp | None:
-        """Read a file whose folders give the time, unless its name may give a later one."""
+        """Return the stamp of a file whose folders give the hour, with any minutes from its name.
+
+        Return None if the name has digits of unclear meaning. Raises HourMismatchError if the name
+        gives a different hour.
+        """
         rest = self.text[found.clock.end() :]
         if not re.search(r"\d", _STATION_NUMBER.sub("", re.sub(r"part.?\d+$", "", rest))):
             return self._as_stamp(found, self.text[self.name_start :])
@@ -271,14 +305,14 @@ class _Path:
         )
 
 
-def _plain(text: str) -> str:
-    """Replace the spaces and dashes of typography, such as macOS puts before PM."""
+def _normalise(text: str) -> str:
+    """Return lower-case text with plain spaces and dashes. macOS puts a narrow space before PM."""
     text = unicodedata.normalize("NFKC", text).lower().replace("/", " ")
     return re.sub("[\u2010-\u2015\u2212]", "-", text)
 
 
-def _dates(text: str) -> Iterator[_Date]:
-    """Yield every date that is in the calendar from left to right, also those that overlap."""
+def _find_dates(text: str) -> Iterator[_Date]:
+    """Yield every valid date in the text, from left to right, including overlapping dates."""
     names = [name[:3] for name in MONTHS.split()]
     for position in range(len(text)):
         for pattern, orders in _DATES:
@@ -298,7 +332,7 @@ def _dates(text: str) -> Iterator[_Date]:
 
 
 def _in_stated_year(found: _Date) -> _Date:
-    """Keep the readings of a short date that agree with a year before it, or in a folder's name."""
+    """Keep only the meanings of a short date that agree with any year earlier in the path."""
     before = found.match.string[: found.match.start()]
     years = re.findall(rf"(?<![^/]){_YEAR}(?=/|-\d\d/)|(?<!\d){_YEAR}(?={_SEP}$)", before)
     dates = {o: day for o, day in found.dates.items() if not years or str(day.year) in years}
@@ -314,27 +348,33 @@ def _time_of_day(clock: re.Match[str]) -> time | None:
     return None
 
 
-def _without_rivals(candidates: list[_Candidate]) -> _Candidate:
-    """Return the first candidate, unless another reads its year as part of a different date."""
+def _best_candidate(candidates: list[_Candidate]) -> _Candidate:
+    """Return the first candidate, or the more likely one among those that share its digits.
+
+    Raises GenrestreamError if the same digits can be read as two different full dates.
+    """
     first = candidates[0]
-    rivals = [own for own in candidates if own.date.overlaps(first.date) and own.date.has_century]
-    rivals = [own for own in rivals if own.clock["minute"]] or rivals
+    rivals = [c for c in candidates if c.date.overlaps(first.date) and c.date.has_century]
+    rivals = [rival for rival in rivals if rival.clock["minute"]] or rivals
     if len(rivals) > 1:
         raise GenrestreamError(f"its numbers can be read as two different dates: {RENAME}")
     return rivals[0] if rivals else first
 
 
 def _check_range(start: _Candidate, end: _Candidate, between: str) -> None:
-    """Raise GenrestreamError unless the second time in a name is the end of the first."""
+    """Raise GenrestreamError unless a name's second time repeats the start or gives the end."""
     lengths = [later - earlier for earlier in start.readings() for later in end.readings()]
     is_linked = not re.search("[a-z]", re.sub(f"{_UNTIL}|utc|gmt|z", "", between))
-    is_range = is_linked and any(timedelta(0) < own <= LONGEST_RECORDING for own in lengths)
+    is_range = is_linked and any(timedelta(0) < span <= LONGEST_RECORDING for span in lengths)
     if not (is_range or timedelta(0) in lengths):
         raise GenrestreamError(f"its name holds two times, and either may be its start: {RENAME}")
 
 
-def _may_be_no_time(found: _Candidate, before: str, after: str) -> bool:
-    """Whether the digits may be a count, a station or a bit rate, or only a piece of the time."""
+def _may_not_be_a_time(found: _Candidate, before: str, after: str) -> bool:
+    """Return whether the digits that were read as a time may mean something else.
+
+    They may be a count, a station's number, a bit rate, or only a piece of the real time.
+    """
     clock = found.clock
     if clock["half"]:
         return False
@@ -355,7 +395,7 @@ def _may_be_no_time(found: _Candidate, before: str, after: str) -> bool:
 
 
 def _is_doubtful(found: _Candidate) -> bool:
-    """Whether the same digits commonly mean something else."""
+    """Return whether the candidate needs confirmation from other files' names to be trusted."""
     clock, spelling = found.clock, found.date.match
     is_a_count = len(clock["hour"]) == 1 and clock[0][-1].isdigit() and not clock["minute"]
     is_a_year = (  # Best of 2025

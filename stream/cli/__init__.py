@@ -1,6 +1,8 @@
-"""The `genrestream` command: one thin module for each subcommand.
+"""The `genrestream` program, with one thin module for each command.
 
-A subcommand imports what is slow to load (numba, FFmpeg) inside its function.
+`--help` imports every command's module. A command therefore imports anything slow to load (numpy,
+numba, FFmpeg, asyncio, the store) inside its functions. The docstring of a command's function is
+its help text. There, a line that holds only `\\b` stops the next paragraph from being wrapped.
 """
 
 import os
@@ -11,7 +13,6 @@ import typer
 from typer.core import TyperGroup
 
 from .. import __version__
-from ..common.urls import without_secrets
 from ..errors import GenrestreamError
 from .backfill import backfill
 from .backup import backup, restore
@@ -32,19 +33,22 @@ from .timeline import timeline
 from .train import train
 
 
-class Commands(TyperGroup):
+class _RedactingGroup(TyperGroup):
+    """A group of commands that hides secrets in usage errors, which quote the wrong argument."""
+
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)
         except Exception as error:
-            if hasattr(error, "message"):  # a mistake of usage quotes the argument
+            if hasattr(error, "message"):
+                from ..common.urls import without_secrets
+
                 error.message = without_secrets(error.message)
             raise
 
 
 app = typer.Typer(
-    cls=Commands,
-    help="Name the genre of live or recorded audio.",
+    cls=_RedactingGroup,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -64,7 +68,15 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    pass
+    """Name the genre of live or recorded audio.
+
+    \b
+    Examples:
+      genrestream demo --open        # see how it works, without any audio
+      genrestream listen --open      # listen to the microphone
+      genrestream classify song.mp3  # name the genre of a file
+      genrestream listen --help      # read the help of one command
+    """
 
 
 for command in (
@@ -93,7 +105,8 @@ app.add_typer(models, name="models")
 
 
 def run() -> None:
-    # A pipe on Windows would get a code page, which has question marks for most scripts.
+    """Run the command in `sys.argv`, and report an expected error in one line."""
+    # On Windows, a pipe would get a legacy code page, which cannot write most alphabets.
     encoding = "utf-8" if sys.platform == "win32" else None
     # A title that the terminal cannot show is no reason to stop.
     for stream, errors in ((sys.stdout, "replace"), (sys.stderr, "backslashreplace")):
@@ -109,5 +122,5 @@ def run() -> None:
     except OSError as error:
         if not is_closed_pipe(error):
             report(f"cannot use {error.filename or 'standard output'}: {error.strerror}")
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try again as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python's last flush would fail too
         sys.exit(1)

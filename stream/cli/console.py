@@ -1,55 +1,47 @@
-"""How commands speak to people, and to programs.
-
-The daemon's log, on standard error.
-
-What `timeline` and `history` share for printing a set's tracks.
-"""
+"""Prints the commands' output: results on standard output, and messages on standard error."""
 
 import errno
 import json
-import logging
-import os
-import queue
 import sys
-import threading
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 from itertools import chain
-from typing import TYPE_CHECKING, Annotated
-
-from rich.cells import cell_len, set_cell_size
-from typer import Option
+from typing import TYPE_CHECKING
 
 from .. import events, tracklists
 from ..common.text import printable, write_csv
-from ..common.urls import without_secrets
 from ..errors import GenrestreamError
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+TRACKLIST_FORMATS = ("chapters", "cue")
 
-def report(problem: Exception | str) -> None:
-    """Tell the user of a problem, in one line on standard error."""
-    print(f"genrestream: {without_secrets(printable(problem))}", file=sys.stderr)
+
+def report(message: Exception | str) -> None:
+    """Print a problem or a notice as one line on standard error, with secrets in URLs hidden."""
+    from ..common.urls import without_secrets
+
+    print(f"genrestream: {without_secrets(printable(message))}", file=sys.stderr)
 
 
 def is_closed_pipe(error: OSError) -> bool:
-    """As after `| head`."""
+    """Return whether a write failed because the reader has exited, as with `| head`."""
     on_windows = sys.platform == "win32" and error.errno == errno.EINVAL and not error.filename
     return on_windows or isinstance(error, BrokenPipeError)
 
 
 @cache
 def announce_compilation() -> None:
+    """Arrange for a notice to be printed if the kernels have to be compiled, which is slow."""
     from ..common.jit import on_first_compilation
 
     on_first_compilation(report)
 
 
-def progress(*, shown: bool = True) -> "Progress":
-    """Bars on standard error. What is printed to the same terminal appears above them."""
+def progress_bars(*, shown: bool = True) -> "Progress":
+    """Return progress bars for standard error. Other output to the terminal appears above them."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
@@ -62,25 +54,16 @@ def progress(*, shown: bool = True) -> "Progress":
     )
 
 
-@contextmanager
-def waiting(words: str) -> Iterator[None]:
-    """A spinner, for work whose end cannot be foretold."""
+def spinner(text: str) -> AbstractContextManager[object]:
+    """Return a context that shows a spinner and this text, for work of unknown length."""
     from rich.console import Console
 
-    with Console(stderr=True).status(words):
-        yield
+    return Console(stderr=True).status(text)
 
 
-def guess(answer: events.Labelled) -> str:
+def printable_label(answer: events.Labelled) -> str:
+    """Return the label of a segment or an answer for a table, with an unsure genre marked."""
     return printable(events.guess(answer))
-
-
-def one_format(**flags: bool) -> str:
-    """Which of --json, --csv and the like was given; `table` if none."""
-    chosen = [name for name, given in flags.items() if given]
-    if len(chosen) > 1:
-        raise GenrestreamError(f"--{chosen[0]} and --{chosen[1]} exclude each other: give one")
-    return chosen[0] if chosen else "table"
 
 
 def print_json(content: object) -> None:
@@ -93,52 +76,13 @@ def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Plain aligned columns, which are never cut or wrapped to fit a terminal."""
+    """Print plain aligned columns, which are never cut or wrapped to fit the terminal."""
+    from rich.cells import cell_len, set_cell_size
+
     lines = [["" if cell is None else printable(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(map(set_cell_size, line, widths)).rstrip())
-
-
-MOST_WAITING = 2_000  # lines; beyond this, new ones are dropped
-PATIENCE_S = 1.0  # at the end, with a reader that takes nothing
-SYSLOG_PRIORITIES = {logging.WARNING: 4, logging.INFO: 6}
-
-
-class LogHandler(logging.Handler):
-    """One line a record, written from a thread: a log that nobody reads must hold nothing up."""
-
-    def __init__(self, *, journal: bool) -> None:
-        """journald adds the time itself, and reads a priority before each line."""
-        super().__init__()
-        self._journal = journal
-        self.formatter = logging.Formatter("%(asctime)s " * (not journal) + "%(message)s", "%F %T")
-        self._waiting = queue.SimpleQueue[str]()
-        self._writer = threading.Thread(target=self._write, name="log", daemon=True)
-        self._writer.start()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        prefix = f"<{SYSLOG_PRIORITIES.get(record.levelno, 3)}>" if self._journal else ""
-        if self._waiting.qsize() < MOST_WAITING:
-            self._waiting.put(f"{prefix}{self.format(record)}\n")
-
-    def close(self) -> None:
-        self._waiting.put("")
-        self._writer.join(PATIENCE_S)
-        super().close()
-
-    def _write(self) -> None:
-        while line := self._waiting.get():
-            with suppress(OSError):
-                if sys.stderr is sys.__stderr__:  # its buffer's lock would hang the exit
-                    os.write(2, line.encode(errors="replace"))
-                else:  # the live view has taken it over
-                    sys.stderr.write(line)
-
-
-Chapters = Annotated[bool, Option("--chapters", help="Print YouTube chapters.")]
-Cue = Annotated[bool, Option("--cue", help="Print a cue sheet.")]
-FORMS = ("chapters", "cue")
 
 
 def print_tracklist(
@@ -147,11 +91,17 @@ def print_tracklist(
     title: str,
     file: str,
 ) -> None:
+    """Print segments as YouTube chapters, or as a cue sheet with this title and audio file.
+
+    Each segment comes after its start and its end, in seconds. `form` is `chapters` or `cue`.
+    Raises GenrestreamError if no track is long enough to be listed.
+    """
     if not (entries := tracklists.entries_of(segments)):
         raise GenrestreamError(f"there is no track of over {tracklists.LEAST_S} s to list")
-    cue = form == "cue"
     text, notice = (
-        tracklists.cue_sheet(entries, title, file) if cue else tracklists.chapters(entries)
+        tracklists.cue_sheet(entries, title, file)
+        if form == "cue"
+        else tracklists.chapters(entries)
     )
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     print(text, end="")

@@ -1,9 +1,5 @@
-"""`genrestream reload` and `genrestream health`, which ask a daemon on this machine.
+"""The commands `genrestream reload` and `genrestream health`, which call a running daemon."""
 
-Where a running `listen` is.
-"""
-
-import asyncio
 import json
 import os
 from pathlib import Path
@@ -13,16 +9,57 @@ import typer
 from typer import Option
 
 from .. import defaults
-from ..common.urls import split_url
 from ..errors import GenrestreamError
 from .console import print_json, report
 
-Host = Annotated[str, Option(help="Where `listen` runs.")]
-Port = Annotated[int | None, Option(min=1, max=65535, help=f"[default: {defaults.PORT}]")]
+LONGEST_ANSWER_BYTES = 1_000_000
+RELOAD_TIMEOUT_S, HEALTH_TIMEOUT_S = 300, 10  # a reload may have to download weights
+WRONG_SERVER = "the server at that address is not genrestream: check --port"
+
+_PORT_HELP = f"Connect to the daemon on this port. Default: {defaults.PORT}."
+Host = Annotated[str, Option(help="Connect to the daemon at this host name or address.")]
+Port = Annotated[int | None, Option(min=1, max=65535, help=_PORT_HELP)]
+
+
+def reload(host: Host = defaults.HOST, port: Port = None) -> None:
+    """Make a running daemon read its configuration file again.
+
+    The daemon is a running `genrestream listen --config FILE`. Run this command as the same user.
+    """
+    from ..service.tokens import owner_token_path
+
+    answer = _call(
+        "POST", daemon_url(host, port), "/api/reload", owner_token_path(), RELOAD_TIMEOUT_S
+    )
+    if "needs_restart" not in answer:
+        raise GenrestreamError(answer.get("detail", WRONG_SERVER))
+    print(f"Reloaded. Sources: {answer['sources']}.")
+    if answer["needs_restart"]:
+        report("[server] has changed, which takes a restart")
+
+
+def health(
+    host: Host = defaults.HOST,
+    port: Port = None,
+    alive: Annotated[bool, Option("--alive", help="Fail only if there is no answer.")] = False,
+) -> None:
+    """Check that a running daemon receives audio.
+
+    This prints the daemon's health as JSON. The exit status is 1 if the daemon does not answer, or
+    if none of its sources delivers audio.
+    """
+    from ..service.tokens import token_path
+
+    answer = _call("GET", daemon_url(host, port), "/healthz", token_path(), HEALTH_TIMEOUT_S)
+    if "not_flowing" not in answer:
+        raise GenrestreamError(WRONG_SERVER)
+    print_json(answer)
+    raise typer.Exit(int(answer["status"] == "failing" and not alive))
 
 
 def daemon_url(host: str, port: int | None) -> str:
-    """From a name, a name with its port, or the monitor's address."""
+    """Return the daemon's base URL. `host` may be a name, a name and a port, or a whole URL."""
+    from ..common.urls import split_url
     from ..web.access import reachable
 
     host = host.strip()
@@ -39,39 +76,13 @@ def daemon_url(host: str, port: int | None) -> str:
     return f"{url.scheme}://{reachable(url.hostname or '')}:{port}"
 
 
-LONGEST_ANSWER_BYTES = 1_000_000
-RELOAD_S, HEALTH_S = 300, 10  # a reload may have the network's weights to fetch
-STRANGER = "that is no genrestream: check --port"
+def _call(method: str, daemon: str, path: str, token: Path, seconds: int) -> dict[str, Any]:
+    """Send one request with the token in the file `token`, and return the answer's JSON.
 
+    Raises GenrestreamError if the daemon refuses the token, or does not answer within `seconds`.
+    """
+    import asyncio
 
-def reload(host: Host = defaults.HOST, port: Port = None) -> None:
-    """Have a running daemon read its configuration file again."""
-    from ..service.tokens import owner_token_path
-
-    answer = _ask("POST", daemon_url(host, port), "/api/reload", owner_token_path(), RELOAD_S)
-    if "needs_restart" not in answer:
-        raise GenrestreamError(answer.get("detail", STRANGER))
-    print(f"Reloaded. Sources: {answer['sources']}.")
-    if answer["needs_restart"]:
-        report("[server] has changed, which takes a restart")
-
-
-def health(
-    host: Host = defaults.HOST,
-    port: Port = None,
-    alive: Annotated[bool, typer.Option("--alive", help="Fail only without an answer.")] = False,
-) -> None:
-    """Print a running daemon's health, and fail if no source flows."""
-    from ..service.tokens import token_path
-
-    answer = _ask("GET", daemon_url(host, port), "/healthz", token_path(), HEALTH_S)
-    if "not_flowing" not in answer:
-        raise GenrestreamError(STRANGER)
-    print_json(answer)
-    raise typer.Exit(int(answer["status"] == "failing" and not alive))
-
-
-def _ask(method: str, daemon: str, path: str, token: Path, seconds: int) -> dict[str, Any]:
     from ..common.http_client import HttpClient
     from ..service.tokens import stored_token
 
@@ -94,7 +105,7 @@ def _ask(method: str, daemon: str, path: str, token: Path, seconds: int) -> dict
         port = daemon.rpartition(":")[2]
         raise GenrestreamError(f"{error}; is `listen` running on port {port}?") from error
     except (ValueError, TypeError) as error:
-        raise GenrestreamError(STRANGER) from error
+        raise GenrestreamError(WRONG_SERVER) from error
     raise GenrestreamError(
         f"the daemon's tokens are not in {token.parent}: run this as its user, with its "
         f"GENRESTREAM_DATA"

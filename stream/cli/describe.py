@@ -1,53 +1,46 @@
-"""`genrestream describe`."""
+"""The command `genrestream describe`."""
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from typer import Argument, Option
 
-from ..audio import Floats
 from ..errors import GenrestreamError
 from . import options
 from .batch import FileBatch
-from .console import one_format, print_csv, print_json, print_table
-from .models import prepare
+from .console import print_csv, print_json, print_table
 
+if TYPE_CHECKING:
+    from ..audio import Floats
 
-class Describing(NamedTuple):
-    name: str
-
-    def check(self) -> None:
-        from ..descriptors import SETS
-
-        for family in SETS[self.name]:
-            family()  # it may lack its weights
-
-    def work(self, path: Path, blocks: Iterator[Floats]) -> dict[str, float]:
-        from ..descriptors import SETS
-        from ..training.extraction import describe_file
-
-        return describe_file(path, blocks, SETS[self.name])
+_SET_HELP = "Print this set of descriptors: gain-ratio, paper, light, neural or deep."
 
 
 def describe(
-    paths: Annotated[list[Path], Argument(metavar="FILE...", help="Files, or folders of them.")],
-    name: Annotated[
-        str, Option("--set", metavar="SET", help="gain-ratio, paper, light, neural or deep.")
-    ] = "gain-ratio",
+    paths: Annotated[list[Path], Argument(metavar="FILE...", help="Give audio files or folders.")],
+    name: Annotated[str, Option("--set", metavar="SET", help=_SET_HELP)] = "gain-ratio",
     json: options.Json = False,
     csv: options.Csv = False,
     no_fetch: options.NoFetch = False,
 ) -> None:
-    """Print the descriptors of files."""
-    from ..descriptors import SETS
+    """Print the descriptors of audio files.
 
-    form = one_format(json=json, csv=csv)
-    name = "light" if name == "default" else name  # its columns must not vary by machine
+    Descriptors are the measurements from which a model decides the genre.
+
+    \b
+    Example:
+      genrestream describe song.mp3 --set paper --csv
+    """
+    from ..descriptors import SETS
+    from .downloads import prepare_weights
+
+    form = options.output_format(json=json, csv=csv)
+    name = "light" if name == "default" else name  # the columns must not vary by machine
     if name not in SETS:
         raise GenrestreamError(f"there is no set {name!r}: choose from {', '.join(SETS)}")
-    prepare([name], no_fetch)
-    batch = FileBatch(paths, Describing(name))
+    prepare_weights([name], no_fetch)
+    batch = FileBatch(paths, _DescribeJob(name))
     rows = ({"file": str(path), **values} for path, values, _ in batch)
     if form == "json":
         for row in rows:
@@ -55,7 +48,25 @@ def describe(
     elif table := list(rows):
         if form == "csv":
             print_csv(list(table[0]), (list(row.values()) for row in table))
-        else:  # a column for each file: there are more descriptors than a terminal is wide
+        else:  # one column for each file, since the descriptors do not fit across a terminal
             header, *body = ([key, *(row[key] for row in table)] for key in table[0])
             print_table(list(map(str, header)), body)
     batch.exit_if_any_failed()
+
+
+class _DescribeJob(NamedTuple):
+    """The FileJob that computes the named set of descriptors for a whole file."""
+
+    set_name: str
+
+    def check(self) -> None:
+        from ..descriptors import SETS
+
+        for family in SETS[self.set_name]:
+            family()  # raises if the family's weights are missing
+
+    def analyse(self, path: Path, blocks: Iterator["Floats"]) -> dict[str, float]:
+        from ..descriptors import SETS
+        from ..training.extraction import describe_file
+
+        return describe_file(path, blocks, SETS[self.set_name])

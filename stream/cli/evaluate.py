@@ -1,21 +1,31 @@
-"""`genrestream evaluate`."""
+"""The command `genrestream evaluate`."""
 
 from dataclasses import asdict
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
+from ..common.files import replacing
+from ..common.text import percent, printable
 from ..errors import GenrestreamError
 from . import options
-from .console import print_json, progress
-from .models import prepare
-from .options import report_destination
+from .console import print_json, print_table, progress_bars, report
+from .destinations import check_report_path
+
+if TYPE_CHECKING:
+    from ..model.genre_model import Model
+    from ..training.evaluation import Evaluation
+
+SHOWN_SUSPECTS = 15  # tracks that may be mislabelled
 
 
 def evaluate(
-    corpora: options.Corpora,
-    recipe: options.Recipe = None,
-    model: Annotated[str | None, Option(metavar="M", help="Score this model instead.")] = None,
+    corpora: Annotated[list[Path], Argument(metavar="CORPUS...", help=options.CORPUS_HELP)],
+    recipe_name: options.Recipe = None,
+    model_name: Annotated[
+        str | None, Option("--model", metavar="MODEL", help="Test this model, and train none.")
+    ] = None,
     extend: options.Extend = None,
     from_scratch: options.FromScratch = False,
     labels: options.Labels = None,
@@ -26,38 +36,71 @@ def evaluate(
     page: options.Report = None,
     no_fetch: options.NoFetch = False,
 ) -> None:
-    """Measure a recipe on unheard artists, or score a model."""
+    """Measure how accurate a model of your music is.
+
+    This trains on part of your music, and tests on the artists that were left out. It repeats that
+    until every track has been tested. It also lists tracks that may have the wrong genre.
+
+    \b
+    Examples:
+      genrestream evaluate crates --report report.html
+      genrestream evaluate new-crates --model club.npz
+    """
     from ..model.genre_model import Model
     from ..training.evaluation import cross_validate, score
     from ..training.grouping import FOLDS
     from ..training.recipes import names_in
     from . import libraries
-    from .libraries import choose_recipe, print_evaluation, read_tracks, write_report
+    from .downloads import prepare_weights
 
-    if model and (recipe or select or extend or from_scratch):
+    if model_name and (recipe_name or select or extend or from_scratch):
         raise GenrestreamError("--model is scored as it is: leave out the options of a recipe")
     if page:
-        report_destination(page)
-    if model:
-        prepare([model], no_fetch)
-        shown = Model.load(model)
-        corpus = libraries.read(corpora, labels, renames, folder, names_in(shown))
-        libraries.keep_known(corpus, shown.genres)
-        data, problems = read_tracks(corpus, shown.families, ())
-        result = score(shown, data)
+        check_report_path(page)
+    if model_name:
+        prepare_weights([model_name], no_fetch)
+        model = Model.load(model_name)
+        corpus = libraries.read_corpus(corpora, labels, renames, folder, names_in(model))
+        libraries.keep_known_genres(corpus, model.genres)
+        data, problems = libraries.analyse_tracks(corpus, model.families, ())
+        result = score(model, data)
     else:
-        chosen = choose_recipe(recipe, extend, from_scratch, no_fetch)
-        corpus = libraries.read(corpora, labels, renames, folder, chosen.known)
-        libraries.keep_learnable(corpus, chosen)
-        libraries.announce(corpus, chosen.known)
-        data, problems = read_tracks(corpus, chosen.families, chosen.conditions)
-        data = libraries.learnable(data, chosen)
-        with progress() as bars:
+        recipe = libraries.choose_recipe(recipe_name, extend, from_scratch, no_fetch)
+        corpus = libraries.read_corpus(corpora, labels, renames, folder, recipe.known)
+        libraries.keep_learnable_genres(corpus, recipe)
+        libraries.report_summary(corpus, recipe.known)
+        data, problems = libraries.analyse_tracks(corpus, recipe.families, recipe.conditions)
+        data = libraries.without_small_genres(data, recipe)
+        with progress_bars() as bars:
             task = bars.add_task("Folds", total=FOLDS)
-            result = cross_validate(chosen, data, select, lambda: bars.advance(task))
+            result = cross_validate(recipe, data, select, lambda: bars.advance(task))
     if json:
         print_json(asdict(result) | asdict(problems))
     else:
-        print_evaluation(result)
+        _print_evaluation(result)
     if page:
-        write_report(page, result, shown if model else chosen.train(data, select))
+        write_report(page, result, model if model_name else recipe.train(data, select))
+
+
+def write_report(path: Path, result: "Evaluation", model: "Model") -> None:
+    """Write the HTML page for --report. Raises GenrestreamError if the path cannot be used."""
+    from ..training.report import report_page
+
+    check_report_path(path)
+    with replacing(path) as file:
+        file.write(report_page(result, model).encode(errors="replace"))
+    report(f"wrote {path}")
+
+
+def _print_evaluation(result: "Evaluation") -> None:
+    print(*map(printable, result.summary()), "", sep="\n")
+    rows = (
+        (name, genre.tracks, percent(genre.recall), percent(genre.precision))
+        for name, genre in (result.genres | result.styles).items()
+        if genre.tracks or genre.precision is not None
+    )
+    print_table(("genre", "tracks", "recall", "precision"), rows)
+    if shown := result.suspects[:SHOWN_SUSPECTS]:
+        print(f"\nThese may be mislabelled ({len(result.suspects)} in all):")
+        suspects = ((s.label, s.sounds_like, f"{s.confidence:.0%}", s.file) for s in shown)
+        print_table(("label", "sounds like", "confidence", "file"), suspects)

@@ -1,4 +1,4 @@
-"""`genrestream forget`."""
+"""The command `genrestream forget`."""
 
 import sys
 import time
@@ -10,31 +10,39 @@ from typer import Argument, Option
 from ..common.calendars import Calendar, moment
 from ..common.text import printable
 from ..errors import GenrestreamError
-from ..store import deleting, rows
-from ..store.history import History
-from ..store.model_versions import ModelVersions
-from ..store.restore import folders_set_aside
-from ..store.schema import FOR_EVER
 from . import options
+
+_SOURCES_HELP = "Delete from these sources. If you give only a period, all sources are affected."
+_DAY_HELP = "Delete this day: today, yesterday, or a date such as 2026-03-29."
 
 
 def forget(
-    sources: Annotated[
-        list[str] | None, Argument(metavar="SOURCE", help="Names; with a period, all by default.")
-    ] = None,
-    day: Annotated[str | None, Option(help="today, yesterday, or a date.")] = None,
+    sources: Annotated[list[str] | None, Argument(metavar="SOURCE", help=_SOURCES_HELP)] = None,
+    day: Annotated[str | None, Option(help=_DAY_HELP)] = None,
     since: options.Since = None,
     until: options.Until = None,
     timezone: options.Zone = None,
-    yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
+    yes: Annotated[bool, Option("--yes", help="Do not ask for confirmation.")] = False,
     config: options.Config = None,
     file: options.File = None,
 ) -> None:
-    """Delete a source, or a period, from the history."""
+    """Delete a source, or a period, from the history.
+
+    This shows how many segments will be deleted, and asks you first.
+
+    \b
+    Examples:
+      genrestream forget jazz --day 2026-03-29
+      genrestream forget --until 2025-01-01
+    """
+    from ..store import deleting, rows
+    from ..store.history import History
+    from ..store.restore import folders_set_aside
+
     if sources is None and day is None and since is None and until is None:
         raise GenrestreamError("say what to delete: a source, --day, --since or --until")
     path = options.history_path(file, config).resolve()
-    _period(day, since, until, timezone)  # a mistake comes first, also in an empty history
+    _period(day, since, until, timezone)  # refuse a wrong period even if the history is empty
     with History.reading(path) as history:
         calendars = rows.stored_calendars(history)
         known = sorted({*rows.sources(history), *calendars, *history.clips.sources()})
@@ -53,7 +61,13 @@ def forget(
     what = f"{sum(counts.values()):,} segments" + f": {listed}" * bool(listed)
     if not (yes or sys.stdin.isatty()):
         raise GenrestreamError(f"this would delete {what}; add --yes to do it")
-    _mention_taught_models(history.model_versions, corrections)
+    versions = history.model_versions
+    if corrections and (taught := versions.count_taught_by(corrections)):
+        print(
+            f"{taught} of the taught models learned from corrections that this deletes, and will "
+            f"keep what they learned. To remove that too, stop the daemon, delete {versions.path}, "
+            f"and teach the model again."
+        )
     if not yes:
         typer.confirm(f"Delete {what}?", abort=True)
     remaining = deleting.forget(path, spans)
@@ -64,19 +78,16 @@ def forget(
         raise GenrestreamError(f"{remaining}, and run this again to erase every trace")
 
 
-def _mention_taught_models(versions: ModelVersions, corrections: set[int]) -> None:
-    if count := versions.count_taught_by(corrections) if corrections else 0:
-        print(
-            f"{count} of the taught models learned from corrections that this deletes, and will "
-            f"keep what they learned. To be rid of that, stop the daemon, delete {versions.path}, "
-            f"and teach the model again."
-        )
-
-
 def _period(
     day: str | None, since: str | None, until: str | None, timezone: str | None
 ) -> tuple[float, float]:
-    """An empty option, as from a variable that is not set, is a mistake and not all of time."""
+    """Return the start and the end of the period to delete, in Unix time.
+
+    A missing --since or --until means no limit. An empty one, as from a shell variable that is not
+    set, raises GenrestreamError, so that it cannot delete everything.
+    """
+    from ..store.schema import FOR_EVER
+
     zone, now = Calendar(timezone).zone, time.time()
     if day is not None:
         if since or until:

@@ -1,11 +1,10 @@
-"""`genrestream history`."""
+"""The command `genrestream history`."""
 
 import time
 from collections import Counter
 from collections.abc import Iterator
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
@@ -13,72 +12,70 @@ from ..common.calendars import By, Calendar, When, divide
 from ..common.text import clock, printable
 from ..errors import GenrestreamError
 from ..events import with_camelot
-from ..store import reports, rows
-from ..store.history import History
-from ..store.records import Row
-from ..store.reports import NOT_MONITORED, OFF_AIR, Sheet, most_played, tally
 from . import console, options
-from .console import guess, one_format, print_csv, print_json, print_table, report
+from .console import print_csv, print_json, print_table, printable_label, report
 
-TITLES = 10_000
-SHOWN_GENRES = 4  # in a period's line
-SAME_NIGHT_S = 6 * 3600  # tracks this long before the latest set are worth a notice
+if TYPE_CHECKING:
+    from ..store.records import Row
+
+MOST_TITLES = 10_000
+SHOWN_GENRES = 4  # in each line of --by
+SAME_NIGHT_S = 6 * 3600  # a notice mentions tracks that played within this time before a set
+
+_SOURCES_HELP = "Show only these sources. Default: all sources."
+_DAY_HELP = (
+    "Show this day: today, yesterday, or a date such as 2026-03-29. Default: today, or the latest "
+    "set for --chapters and --cue."
+)
 
 
-class ByOption(StrEnum):
-    hour = "hour"
-    hour_of_day = "hour-of-day"
-    daypart = "daypart"
-    weekday = "weekday"
-    day = "day"
-
-
-class SourceHistory(NamedTuple):
-    """One source."""
+class _SourceHistory(NamedTuple):
+    """What one source played: a JSON report for each period, and the segments if they are shown."""
 
     source: str
     calendar: Calendar
-    sheet: Sheet
-    segments: list[Row] | None
-
-    def reports(self) -> list[dict[str, Any]]:
-        return [reports.report_object(self.source, *own, self.calendar) for own in self.sheet]
+    span: tuple[float, float]
+    reports: list[dict[str, Any]]
+    segments: "list[Row] | None"
 
     def segment_objects(self) -> list[dict[str, Any]]:
-        return [reports.segment_object(row, self.calendar) for row in self.segments or ()]
+        from ..store.reports import segment_object
+
+        return [segment_object(row, self.calendar) for row in self.segments or ()]
 
 
 def history(
-    sources: Annotated[
-        list[str] | None, Argument(metavar="SOURCE", help="Names; all, if none is given.")
-    ] = None,
-    day: Annotated[
-        str | None,
-        Option(
-            help="today, yesterday, or a date such as 2026-03-29.  "
-            "[default: today; for --chapters and --cue, the latest set]"
-        ),
-    ] = None,
+    sources: Annotated[list[str] | None, Argument(metavar="SOURCE", help=_SOURCES_HELP)] = None,
+    day: Annotated[str | None, Option(help=_DAY_HELP)] = None,
     since: options.Since = None,
     until: options.Until = None,
     timezone: options.Zone = None,
-    shares: Annotated[
-        bool, Option("--shares", help="Only each label's share of the time.")
-    ] = False,
-    by: Annotated[ByOption | None, Option(help="The shares of each such period.")] = None,
-    titles: Annotated[bool, Option("--titles", help="Only the most played songs.")] = False,
+    shares: Annotated[bool, Option("--shares", help="Show only each genre's share.")] = False,
+    by: Annotated[By | None, Option(help="Show the shares for each period of this kind.")] = None,
+    titles: Annotated[bool, Option("--titles", help="Show only the most played songs.")] = False,
     json: options.Json = False,
     csv: options.Csv = False,
-    chapters: console.Chapters = False,
-    cue: console.Cue = False,
+    chapters: options.Chapters = False,
+    cue: options.Cue = False,
     recording: Annotated[
-        str | None, Option(metavar="FILE", help="The audio that a cue sheet names.")
+        str | None, Option(metavar="FILE", help="Name this audio file in the cue sheet.")
     ] = None,
     config: options.Config = None,
     file: options.File = None,
 ) -> None:
-    """Show what the sources played, and each genre's share."""
-    form = one_format(json=json, csv=csv, chapters=chapters, cue=cue)
+    """Show what has played, and each genre's share of the time.
+
+    \b
+    Examples:
+      genrestream history
+      genrestream history jazz --since 7d --by daypart
+      genrestream history --since 2026-03-01 --csv > march.csv
+      genrestream history booth --chapters
+    """
+    from ..store import reports, rows
+    from ..store.history import History
+
+    form = options.output_format(json=json, csv=csv, chapters=chapters, cue=cue)
     when = When(day, since, until, time.time())
     if titles and (shares or by):
         raise GenrestreamError("--titles excludes --shares and --by: give one")
@@ -87,27 +84,28 @@ def history(
     when.check([*calendars.values()])
     plays = Counter[str]() if titles else None
 
-    def read() -> Iterator[SourceHistory]:
+    def read() -> Iterator[_SourceHistory]:
         for source, calendar in calendars.items():
-            span = when.past(calendar)
-            with History.reading(path) as store:  # not while a pager holds up the printing
-                sheet = tally(store, source, divide(calendar, *span, cast(By | None, by)), plays)
-                listed = (
-                    None if shares or by or titles else [*rows.rows_between(store, source, *span)]
-                )
-            yield SourceHistory(
-                source, calendar, sheet, listed and [row.within(*span) for row in listed]
-            )
+            span, segments = when.past(calendar), None
+            with History.reading(path) as store:  # closed before printing, which a pager can block
+                sheet = reports.tally(store, source, divide(calendar, *span, by), plays)
+                if not (shares or by or titles):
+                    segments = [
+                        row.within(*span) for row in rows.rows_between(store, source, *span)
+                    ]
+            objects = [reports.report_object(source, *period, calendar) for period in sheet]
+            shown_span = (sheet.periods[0].since, sheet.periods[-1].until)
+            yield _SourceHistory(source, calendar, shown_span, objects, segments)
 
-    if form in console.FORMS:
+    if form in console.TRACKLIST_FORMATS:
         if len(calendars) != 1 or titles or shares or by:
             raise GenrestreamError(f"--{form} takes one source's name, and lists its segments")
         _print_tracklist(path, *calendars.popitem(), when, form, recording)
         return
     if plays is not None:
-        list(read())
+        list(read())  # this counts the plays
         with History.reading(path) as store:
-            songs = most_played(store, plays, TITLES)
+            songs = reports.most_played(store, plays, MOST_TITLES)
         _print_titles(songs, form)
     elif form == "csv":
         _print_csv(read(), by_period=bool(by), shares=shares)
@@ -121,7 +119,11 @@ def history(
 def _calendars(
     path: Path, sources: list[str], config: Path | None, timezone: str | None
 ) -> dict[str, Calendar]:
-    Calendar.of(timezone, None)
+    """Return the calendar of each source to show, after applying --config and --timezone."""
+    from ..store import rows
+    from ..store.history import History
+
+    Calendar.of(timezone, None)  # raises for an unknown time zone
     with History.reading(path) as store:
         known, calendars = rows.sources(store), rows.stored_calendars(store)
     options.check_sources(sources, known)
@@ -129,14 +131,17 @@ def _calendars(
         from ..service.config import load_calendars
 
         calendars |= load_calendars(config)
-    own = {name: calendars.get(name, Calendar()) for name in sources or known}
-    return {name: c._replace(timezone=timezone or c.timezone) for name, c in own.items()}
+    chosen = {name: calendars.get(name, Calendar()) for name in sources or known}
+    return {name: c._replace(timezone=timezone or c.timezone) for name, c in chosen.items()}
 
 
 def _print_tracklist(
     path: Path, source: str, calendar: Calendar, when: When, form: str, recording: str | None
 ) -> None:
-    """List the period that was asked for, or else the latest set."""
+    """Print the tracks of the requested period, or of the latest set if none was requested."""
+    from ..store import rows
+    from ..store.history import History
+
     has_period, has_time = bool(when.day or when.since), ":" in (when.since or "")
     with History.reading(path) as store:
         latest = None if has_period else rows.latest_set(store, source, when.now)
@@ -144,7 +149,7 @@ def _print_tracklist(
         segments = [r.within(since, until) for r in rows.rows_between(store, source, since, until)]
         start = segments[0].started if segments and not has_time else since
         end = max((row.ended for row in segments), default=until)
-        # A longer break may have been part of the same night, which only the user can know.
+        # Only the user knows whether tracks beyond a long break belong to the same set.
         margin_s = rows.BREAK_S if has_period else SAME_NIGHT_S
         cut_before = not has_time and rows.has_tracks(store, source, start - margin_s, since)
         cut_after = bool(when.day) and rows.has_tracks(store, source, until, end + margin_s)
@@ -160,34 +165,40 @@ def _print_tracklist(
 
 
 def _print_titles(titles: list[tuple[str, int]], form: str) -> None:
+    from ..store.reports import TITLE_COLUMNS
+
     if form == "json":
         for title in titles:
-            print_json(dict(zip(reports.TITLE_COLUMNS, title, strict=True)))
+            print_json(dict(zip(TITLE_COLUMNS, title, strict=True)))
     elif form == "csv":
-        print_csv(reports.TITLE_COLUMNS, titles)
+        print_csv(TITLE_COLUMNS, titles)
     else:
-        print_table(reports.TITLE_COLUMNS[::-1], (title[::-1] for title in titles))
+        print_table(TITLE_COLUMNS[::-1], (title[::-1] for title in titles))
 
 
-def _print_csv(played: Iterator[SourceHistory], *, by_period: bool, shares: bool) -> None:
+def _print_csv(played: Iterator[_SourceHistory], *, by_period: bool, shares: bool) -> None:
+    from ..store import reports
+
     if by_period or shares:
         lines = reports.period_rows if by_period else reports.share_rows
         print_csv(
             reports.PERIOD_COLUMNS if by_period else reports.SHARE_COLUMNS,
-            (line for own in played for answer in own.reports() for line in lines(answer)),
+            (line for source in played for answer in source.reports for line in lines(answer)),
         )
     else:
-        segments = (segment for own in played for segment in own.segment_objects())
+        segments = (segment for source in played for segment in source.segment_objects())
         print_csv(reports.SEGMENT_COLUMNS, ([*segment.values()] for segment in segments))
 
 
-def _print_json(played: SourceHistory) -> None:
+def _print_json(played: _SourceHistory) -> None:
     listed = {} if played.segments is None else {"segments": played.segment_objects()}
-    for answer in played.reports():
+    for answer in played.reports:
         print_json(answer | listed)
 
 
-def _print_tables(played: SourceHistory) -> None:
+def _print_tables(played: _SourceHistory) -> None:
+    from ..store.reports import NOT_MONITORED
+
     _print_heading(played)
     if played.segments:
         print_table(
@@ -196,7 +207,7 @@ def _print_tables(played: SourceHistory) -> None:
                 (
                     f"{played.calendar.local(r.started):%m-%d %H:%M:%S}",
                     clock(r.seconds),
-                    guess(r),
+                    printable_label(r),
                     "corrected" if r.corrected else f"{r.confidence:.0%}",
                     r.bpm and round(r.bpm),
                     with_camelot(r.key),
@@ -206,7 +217,7 @@ def _print_tables(played: SourceHistory) -> None:
             ),
         )
         print()
-    (answer,) = played.reports()
+    (answer,) = played.reports
     lines = [(n, clock(s["seconds"]), f"{s['share']:.1%}") for n, s in answer["shares"].items()]
     if answer["not_monitored_seconds"] >= 0.5:
         lines.append((NOT_MONITORED, clock(answer["not_monitored_seconds"]), ""))
@@ -214,9 +225,11 @@ def _print_tables(played: SourceHistory) -> None:
     print()
 
 
-def _print_periods(played: SourceHistory) -> None:
+def _print_periods(played: _SourceHistory) -> None:
+    from ..store.reports import OFF_AIR
+
     def line(answer: dict[str, Any]) -> list[str]:
-        shares = {name: own["share"] for name, own in answer["shares"].items()}
+        shares = {name: entry["share"] for name, entry in answer["shares"].items()}
         parts = (answer["music"]["share"], answer["talk"]["share"], shares.pop(OFF_AIR, 0))
         mix = [f"{name} {share:.0%}" for name, share in shares.items() if name != "speech"]
         known = [*(f"{part:.1%}" for part in parts), ", ".join(mix[:SHOWN_GENRES])]
@@ -228,11 +241,10 @@ def _print_periods(played: SourceHistory) -> None:
 
     _print_heading(played)
     header = ("period", "monitored", "music", "talk", OFF_AIR, "mostly")
-    print_table(header, (line(answer) for answer in played.reports() if "period" in answer))
+    print_table(header, (line(answer) for answer in played.reports if "period" in answer))
     print()
 
 
-def _print_heading(played: SourceHistory) -> None:
-    all_periods = played.sheet.periods
-    since, until = map(played.calendar.local, (all_periods[0].since, all_periods[-1].until))
+def _print_heading(played: _SourceHistory) -> None:
+    since, until = map(played.calendar.local, played.span)
     print(f"{printable(played.source)}, {since:%Y-%m-%d %H:%M} to {until:%Y-%m-%d %H:%M %Z}\n")

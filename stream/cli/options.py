@@ -1,110 +1,102 @@
-"""Options that several commands share.
+"""The options that several commands share, and the functions that interpret their values."""
 
-The options that name a history and a period of it.
-
-Where commands may write: nowhere that holds anything but an earlier result of the same kind.
-
-Each function returns the file to write, or raises GenrestreamError.
-"""
-
-import filecmp
-import os
 import re
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Option
 
 from .. import defaults
-from ..common.files import check_replaceable
 from ..errors import GenrestreamError
-from ..store.history import default_path
 
-MODEL_HELP = "A bundled model's name (see `models`), or a model file."
-SILENCE_HELP = (
-    f"Anything quieter is silence, in dB from full scale.  [default: {defaults.SILENCE_DB:g}]"
+_MODEL_HELP = "Use this model file, or a model that `genrestream models` lists."
+_SILENCE_HELP = f"Treat audio below this level (dBFS) as silence. Default: {defaults.SILENCE_DB:g}."
+_BPM_HELP = "Double or halve the tempo so that it fits this range, such as 90-180."
+_NO_FETCH_HELP = "Do not download the weights of the neural networks."
+_SINCE_HELP = "Start at this time: a date, 2026-03-29T18:00, or 7d for seven days ago."
+_ZONE_HELP = (
+    "Use this time zone, such as Europe/Berlin. Default: the source's, or else this computer's."
 )
-
-Model = Annotated[str, Option(metavar="M", help=MODEL_HELP)]
-SilenceDb = Annotated[float | None, Option(metavar="DB", help=SILENCE_HELP)]
-BpmRange = Annotated[
-    str | None,
-    Option(metavar="LOW-HIGH", help="Double or halve the tempo to fit a range, such as 90-180."),
-]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
-NoFetch = Annotated[
-    bool,
-    Option(
-        "--no-fetch", envvar="GENRESTREAM_NO_FETCH", help="Do not download the network's weights."
-    ),
-]
-Csv = Annotated[bool, Option("--csv", help="Print CSV.")]
-Config = Annotated[Path | None, Option(metavar="FILE", help="A TOML file of sources and outputs.")]
+_LABELS_HELP = "Take the genres from here. Default: one folder for each genre, or else tags."
+_RENAME_HELP = (
+    "Rename or merge genres, as in '*house=House'. 'Acid=techno: acid' makes a style, and "
+    "'Intros=' leaves a genre out. You can repeat this option."
+)
+_RECIPE_HELP = "Train with this method: default, deep, neural, light, paper or gain-ratio."
+_EXTEND_HELP = "Keep the genres of this model, such as `default`, and add yours."
+_REPORT_HELP = "Write an HTML report with a confusion matrix and a map of the tracks."
 CORPUS_HELP = (
-    "A folder of genres' folders or of tagged files, a CSV list, an M3U playlist, or a library "
-    "of rekordbox, Traktor, Mixxx or Apple Music."
+    "Your music: a folder with one subfolder for each genre, a folder of tagged files, a CSV "
+    "list, an M3U playlist, or a library of rekordbox, Traktor, Mixxx or Apple Music."
 )
-Corpora = Annotated[list[Path], Argument(metavar="CORPUS...", help=CORPUS_HELP)]
-Labels = Annotated[
-    Literal["tags", "playlists", "folders"] | None,
-    Option(help="What names the genres.  [default: genres' folders, or else tags]"),
-]
-Renames = Annotated[
-    list[str] | None,
-    Option(
-        "--rename",
-        metavar="OLD=NEW",
-        help="Such as '*house=House', 'Acid=techno: acid' for a style, or 'Intros=' to leave out.",
-    ),
-]
+
+# Analysis. Without the explicit name, typer would take the metavar's spelling: --MODEL.
+Model = Annotated[str, Option("--model", metavar="MODEL", help=_MODEL_HELP)]
+OptionalModel = Annotated[str | None, Option("--model", metavar="MODEL", help=_MODEL_HELP)]
+SilenceDb = Annotated[float | None, Option(metavar="DB", help=_SILENCE_HELP)]
+BpmRange = Annotated[str | None, Option(metavar="LOW-HIGH", help=_BPM_HELP)]
+NoFetch = Annotated[bool, Option("--no-fetch", envvar="GENRESTREAM_NO_FETCH", help=_NO_FETCH_HELP)]
+
+# Output formats
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Csv = Annotated[bool, Option("--csv", help="Print CSV.")]
+Chapters = Annotated[bool, Option("--chapters", help="Print the tracks as YouTube chapters.")]
+Cue = Annotated[bool, Option("--cue", help="Print the tracks as a cue sheet.")]
+
+# The history, and a period of it
+Config = Annotated[Path | None, Option(metavar="FILE", help="Read this TOML configuration file.")]
+File = Annotated[Path | None, Option(help="Use this history file instead of the usual one.")]
+Since = Annotated[str | None, Option(metavar="WHEN", help=_SINCE_HELP)]
+Until = Annotated[str | None, Option(metavar="WHEN", help="End just before this date or time.")]
+Zone = Annotated[str | None, Option(metavar="ZONE", help=_ZONE_HELP)]
+
+# Training
+Labels = Annotated[Literal["tags", "playlists", "folders"] | None, Option(help=_LABELS_HELP)]
+Renames = Annotated[list[str] | None, Option("--rename", metavar="OLD=NEW", help=_RENAME_HELP)]
 Folder = Annotated[
-    Path | None, Option(metavar="DIR", help="Where to look for a library's missing files.")
+    Path | None, Option(metavar="DIR", help="Look in this folder for files that have moved.")
 ]
-Recipe = Annotated[
-    str | None, Option(metavar="R", help="default, deep, neural, light, paper or gain-ratio.")
-]
-Extend = Annotated[
-    str | None, Option(metavar="M", help="Add to this model's genres, such as `default`.")
-]
+Recipe = Annotated[str | None, Option(metavar="NAME", help=_RECIPE_HELP)]
+Extend = Annotated[str | None, Option(metavar="MODEL", help=_EXTEND_HELP)]
 FromScratch = Annotated[
-    bool, Option("--from-scratch", help="Borrow nothing from the bundled model.")
+    bool, Option("--from-scratch", help="Do not use the training statistics of the bundled model.")
 ]
-Report = Annotated[
-    Path | None,
-    Option("--report", metavar="FILE", help="Write an HTML page: confusion matrix and map."),
-]
+Report = Annotated[Path | None, Option("--report", metavar="FILE", help=_REPORT_HELP)]
 Select = Annotated[
     int | None,
     Option(min=1, metavar="N", help="Use only the N descriptors with the highest gain ratio."),
 ]
 
 
-def hearing(silence_db: float | None, bpm_range: str | None) -> dict[str, Any]:
-    """Those of these two options that were given, as keyword arguments."""
-    if not bpm_range:
-        return given(silence_db=silence_db)
-    if not (limits := re.fullmatch(r"\s*(\d+\.?\d*)\s*[-–:,]\s*(\d+\.?\d*)\s*", bpm_range)):
-        raise GenrestreamError("--bpm-range takes two numbers, such as 90-180")
-    return given(silence_db=silence_db, bpm_range=(float(limits[1]), float(limits[2])))
-
-
-def given(**options: Any) -> dict[str, Any]:
+def without_none(**options: Any) -> dict[str, Any]:
+    """Return the keyword arguments that are not None, which are the options that were given."""
     return {name: value for name, value in options.items() if value is not None}
 
 
-Since = Annotated[str | None, Option(metavar="WHEN", help="A day, 7d or 2026-03-29T18:00.")]
-Until = Annotated[str | None, Option(metavar="WHEN", help="The same; it is left out.")]
-Zone = Annotated[
-    str | None,
-    Option(
-        metavar="ZONE", help="Such as Europe/Berlin.  [default: the source's, or this machine's]"
-    ),
-]
-File = Annotated[Path | None, Option(help="The history, if it is not the usual one.")]
+def analysis_settings(silence_db: float | None, bpm_range: str | None) -> dict[str, Any]:
+    """Return --silence-db and --bpm-range, if they were given, as keyword arguments of a Tagger."""
+    if not bpm_range:
+        return without_none(silence_db=silence_db)
+    if not (limits := re.fullmatch(r"\s*(\d+\.?\d*)\s*[-–:,]\s*(\d+\.?\d*)\s*", bpm_range)):
+        raise GenrestreamError("--bpm-range takes two numbers, such as 90-180")
+    return without_none(silence_db=silence_db, bpm_range=(float(limits[1]), float(limits[2])))
+
+
+def output_format(**flags: bool) -> str:
+    """Return the name of the flag that is set, such as `json`, or else `table`.
+
+    Raises GenrestreamError if more than one flag is set.
+    """
+    chosen = [name for name, is_set in flags.items() if is_set]
+    if len(chosen) > 1:
+        raise GenrestreamError(f"--{chosen[0]} and --{chosen[1]} exclude each other: give one")
+    return chosen[0] if chosen else "table"
 
 
 def history_path(file: Path | None, config: Path | None) -> Path:
+    """Return the history file: --file, or else the one that --config names, or else the default."""
+    from ..store.history import default_path
+
     if file or not config:
         return file or default_path()
     from ..service.config import load_history_settings
@@ -113,57 +105,9 @@ def history_path(file: Path | None, config: Path | None) -> Path:
 
 
 def check_sources(named: list[str], known: list[str]) -> None:
+    """Raise GenrestreamError if the user has named a source that the history does not know."""
     if unknown := [name for name in named if name not in known]:
         raise GenrestreamError(
             f"the history has no source {unknown[0]!r}: "
             f"it has {', '.join(known[:20]) or 'none yet'}"
         )
-
-
-def model_destination(path: Path, genres: Iterable[str]) -> Path:
-    from ..model.catalogue import bundled_path
-    from ..model.genre_model import Model
-
-    file = _destination(path, "a model", b"header.npy")
-    if _is_vacant(file):
-        return file
-    shipped = bundled_path("gate").parent.glob("*.npz")
-    if any(filecmp.cmp(file, other, shallow=False) for other in shipped):
-        raise GenrestreamError(f"{path} is a model that genrestream ships: choose another name")
-    try:
-        stored = Model.load(file).genres
-    except GenrestreamError as error:
-        raise GenrestreamError(
-            f"{path} exists and is not a model that opens here: choose another name, or delete it"
-        ) from error
-    if set(map(str.casefold, stored)) != set(map(str.casefold, genres)):
-        raise GenrestreamError(
-            f"{path} is a model of other genres ({', '.join(stored)}): "
-            f"choose another name, or delete it"
-        )
-    return file
-
-
-def report_destination(path: Path) -> Path:
-    return _destination(path, "a report", b"<title>genrestream evaluation</title><style>")
-
-
-def overlay_destination(path: Path) -> Path:
-    file = _destination(path, "an overlay", b"<title>genrestream overlay</title>")
-    # The page that `listen` serves has that title too, as has one that somebody has made from it.
-    if not _is_vacant(file) and b"<body data-address=" not in file.read_bytes():
-        raise GenrestreamError(
-            f"{path} is not an overlay that `overlay` wrote: choose another name"
-        )
-    return file
-
-
-def _destination(path: Path, kind: str, signature: bytes) -> Path:
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise GenrestreamError(f"{path} is a folder, a pipe or a device: name a file")
-    check_replaceable(path, kind, signature)  # it refuses links that run in a circle
-    return path
-
-
-def _is_vacant(file: Path) -> bool:
-    return not file.exists() or not file.stat().st_size

@@ -1,4 +1,4 @@
-"""`genrestream overlay`."""
+"""The command `genrestream overlay`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -10,34 +10,46 @@ from .. import defaults
 from ..common.files import replacing
 from ..web.pages import FIELDS, LAYOUTS, overlay_file
 from .daemon_control import Host, Port, daemon_url
-from .options import given, overlay_destination
+from .destinations import check_overlay_path
+from .options import without_none
 
-Colour = Annotated[str | None, Option(metavar="HEX", help="A colour, such as ffcc00 or 00000099.")]
+_POSITION_HELP = "Show the overlay here, such as top-right. Default: bottom-left."
+_FIELDS_HELP = f"Show only these fields. Choose from {','.join(FIELDS)}."
+Colour = Annotated[str | None, Option(metavar="HEX", help="Set this colour, such as ffcc00.")]
 
 
 def overlay(
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The HTML to write.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="Write the page here.")],
     host: Host = defaults.HOST,
     port: Port = None,
-    source: Annotated[str | None, Option(help="Its name.  [default: the first]")] = None,
-    layout: Annotated[str | None, Option(help=f"One of {', '.join(LAYOUTS)}.")] = None,
-    position: Annotated[
-        str | None, Option(help="Such as top-right.  [default: bottom-left]")
+    source: Annotated[str | None, Option(help="Show this source. Default: the first.")] = None,
+    layout: Annotated[str | None, Option(help=f"Choose from {', '.join(LAYOUTS)}.")] = None,
+    position: Annotated[str | None, Option(help=_POSITION_HELP)] = None,
+    size: Annotated[
+        str | None, Option(metavar="PX", help="Set the genre's size in pixels.")
     ] = None,
-    size: Annotated[str | None, Option(metavar="PX", help="Of the genre, in pixels.")] = None,
-    fields: Annotated[str | None, Option(help=f"Any of {','.join(FIELDS)}.")] = None,
+    fields: Annotated[str | None, Option(help=_FIELDS_HELP)] = None,
     text: Colour = None,
     accent: Colour = None,
     background: Colour = None,
 ) -> None:
-    """Write the overlay as one file, for OBS. It connects whenever `listen` runs."""
+    """Write an HTML file that shows the genre in OBS.
+
+    Add the file to OBS as a browser source. It shows the genre whenever `genrestream listen` is
+    running. A colour can have two more digits for its opacity, such as 00000099.
+
+    \b
+    Example:
+      genrestream overlay -o overlay.html --position top-right
+    """
     from ..service.tokens import stored_token, token_path
 
-    destination, daemon = overlay_destination(output), daemon_url(host, port)
-    options = given(layout=layout, position=position, size=size, fields=fields)
-    options |= given(text=text, accent=accent, background=background)
-    query = urlencode(given(source=source, token=stored_token(token_path())))
+    check_overlay_path(output)
+    daemon = daemon_url(host, port)
+    options = without_none(layout=layout, position=position, size=size, fields=fields)
+    options |= without_none(text=text, accent=accent, background=background)
+    query = urlencode(without_none(source=source, token=stored_token(token_path())))
     page = overlay_file(f"{daemon}/overlay?{query}", options)
-    with replacing(destination, mode=0o600) as file:
+    with replacing(output, mode=0o600) as file:
         file.write(page.encode())
     print(f"Wrote {output}. Add it to OBS as a local file. Whoever has it can read the history.")

@@ -1,44 +1,47 @@
-"""`genrestream devices`.
+"""The commands `genrestream devices` and `genrestream stations`, which find audio sources."""
 
-`genrestream stations`.
-"""
-
-import asyncio
 from typing import Annotated
 
 from typer import Argument, Option
 
 from ..errors import GenrestreamError
-from ..sources.microphone import ask
 from . import options
 from .console import print_json, print_table
 
+SHOWN_TAGS = 4
+
 
 def devices(json: options.Json = False) -> None:
-    """List the sound inputs, for `listen mic:NAME`."""
+    """List this computer's microphones and sound cards.
+
+    To listen to one of them, run `genrestream listen mic:NAME`. A part of the name is enough.
+    """
+    from ..sources.microphone import ask
+
     found = ask("list")["devices"]
     if json:
         return print_json(found)
     if not found:
         raise GenrestreamError("there are no input devices: plug one in, or try `genrestream demo`")
-    return print_table(
-        ("name", "channels", "rate", "system", ""),
-        (
-            (d["name"], d["channels"], d["rate"], d["system"], "default" * d["default"])
-            for d in found
-        ),
+    rows = (
+        (d["name"], d["channels"], d["rate"], d["system"], "default" * d["default"]) for d in found
     )
-
-
-SHOWN_TAGS = 4
+    return print_table(("name", "channels", "rate", "system", ""), rows)
 
 
 def stations(
-    words: Annotated[list[str], Argument(metavar="WORDS", help="A genre, or part of a name.")],
-    limit: Annotated[int, Option(min=1, max=1_000, metavar="N", help="How many to show.")] = 20,
+    words: Annotated[list[str], Argument(metavar="WORDS", help="Give a genre, or part of a name.")],
+    limit: Annotated[int, Option(min=1, max=1_000, metavar="N", help="Show N stations.")] = 20,
     json: options.Json = False,
 ) -> None:
-    """Search the Radio Browser directory for stations."""
+    """Search for radio stations in the Radio Browser directory.
+
+    \b
+    Example:
+      genrestream stations smooth jazz
+    """
+    import asyncio
+
     from ..sources.directory import Directory
 
     found = asyncio.run(Directory().search(" ".join(words), limit))

@@ -1,4 +1,4 @@
-"""`genrestream timeline`."""
+"""The command `genrestream timeline`."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -12,61 +12,58 @@ from ..common.text import clock, printable
 from ..errors import GenrestreamError
 from ..events import Segment, label, long_label, with_camelot
 from . import console, options
-from .console import announce_compilation, guess, one_format, print_csv, report
-from .models import prepare
+from .console import announce_compilation, print_csv, printable_label, report
 
 if TYPE_CHECKING:
     from ..tagging import Tagger
 
-COLUMNS = (
-    "start",
-    "end",
-    "label",
-    "state",
-    "genre",
-    "confidence",
-    "sure",
-    "style",
-    "style_sure",
-    "bpm",
-    "key",
-    "title",
-)
+CSV_HEADER = "start,end,label,state,genre,confidence,sure,style,style_sure,bpm,key,title"
 
 
 def timeline(
-    file: Annotated[Path, Argument(metavar="FILE", help="A recorded show or mix.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="Give a recorded show or mix.")],
     model: options.Model = defaults.MODEL,
     json: options.Json = False,
     csv: options.Csv = False,
-    audacity: Annotated[bool, Option("--audacity", help="Print Audacity labels.")] = False,
-    chapters: console.Chapters = False,
-    cue: console.Cue = False,
+    audacity: Annotated[bool, Option("--audacity", help="Print labels for Audacity.")] = False,
+    chapters: options.Chapters = False,
+    cue: options.Cue = False,
     bpm_range: options.BpmRange = None,
     silence_db: options.SilenceDb = None,
     no_fetch: options.NoFetch = False,
 ) -> None:
-    """List the segments of a recording, at full speed."""
+    """List the tracks of a recorded mix or show, with their genres.
+
+    The recording is divided into segments. A segment is one track, or a period of speech, noise or
+    silence. This takes much less time than playing the recording.
+
+    \b
+    Examples:
+      genrestream timeline show.mp3
+      genrestream timeline set.flac --cue > set.cue
+    """
     from ..audio.files import is_pipe_or_device, tagged_title
     from ..model.genre_model import Model
     from ..tagging import Tagger
+    from .downloads import prepare_weights
 
-    form = one_format(json=json, csv=csv, audacity=audacity, chapters=chapters, cue=cue)
+    form = options.output_format(json=json, csv=csv, audacity=audacity, chapters=chapters, cue=cue)
     announce_compilation()
-    prepare([model], no_fetch)
-    hearing = options.hearing(silence_db, bpm_range)
-    tagger = Tagger(Model.load(model), source=printable(file.stem), **hearing)
+    prepare_weights([model], no_fetch)
+    settings = options.analysis_settings(silence_db, bpm_range)
+    tagger = Tagger(Model.load(model), source=printable(file.stem), **settings)
     title = None if is_pipe_or_device(file) else tagged_title(file)
     tagger.set_title(title)
-    segments = _segments(file, tagger)
-    if form in console.FORMS:
+    segments = _tag_file(file, tagger)
+    if form in console.TRACKLIST_FORMATS:
         timed = ((segment.start, segment.end, segment) for segment in segments)
         return console.print_tracklist(timed, form, title or file.stem, file.name)
-    first = next(segments)  # a file that cannot be read gets no header
-    return _print(chain([first], segments), form)
+    first = next(segments)  # if the file cannot be read, fail before printing the header
+    return _print_segments(chain([first], segments), form)
 
 
-def _segments(file: Path, tagger: "Tagger") -> Iterator[Segment]:
+def _tag_file(file: Path, tagger: "Tagger") -> Iterator[Segment]:
+    """Yield the file's segments. Raises GenrestreamError if it is unreadable or too short."""
     from ..audio.decoding import decode_file
     from ..audio.files import truncation_notice
 
@@ -78,7 +75,7 @@ def _segments(file: Path, tagger: "Tagger") -> Iterator[Segment]:
         for block in decode_file(file, report_truncation):
             yield from (event for event in tagger.feed(block) if isinstance(event, Segment))
     except GenrestreamError:
-        yield from tagger.flush()  # what did play is still worth having
+        yield from tagger.flush()  # keep the segments from before the damage
         raise
     last = tagger.flush()
     if not last or (last[0].start, last[0].state) == (0, "warming"):
@@ -86,10 +83,11 @@ def _segments(file: Path, tagger: "Tagger") -> Iterator[Segment]:
     yield from last
 
 
-def _print(segments: Iterable[Segment], form: str) -> None:
+def _print_segments(segments: Iterable[Segment], form: str) -> None:
     if form == "csv":
-        rows = ([(vars(s) | {"label": label(s)})[name] for name in COLUMNS] for s in segments)
-        return print_csv(COLUMNS, rows)
+        columns = CSV_HEADER.split(",")
+        rows = ([(vars(s) | {"label": label(s)})[name] for name in columns] for s in segments)
+        return print_csv(columns, rows)
     if form == "table":
         print(f"{'start':>8}  {'end':>8}  {'label':<26}  confidence  {'BPM':>5}  key")
     for s in segments:
@@ -99,6 +97,6 @@ def _print(segments: Iterable[Segment], form: str) -> None:
             print(f"{s.start:.3f}\t{s.end:.3f}\t{printable(long_label(s))}")
         else:
             times, bpm = f"{clock(s.start):>8}  {clock(s.end):>8}", f"{s.bpm:.1f}" if s.bpm else ""
-            facts = f"{guess(s):<26}  {s.confidence:<10.0%}  {bpm:>5}  {with_camelot(s.key)}"
-            print(f"{times}  {facts}".rstrip())
+            facts = f"{s.confidence:<10.0%}  {bpm:>5}  {with_camelot(s.key)}"
+            print(f"{times}  {printable_label(s):<26}  {facts}".rstrip())
     return None

@@ -1,4 +1,4 @@
-"""The owner's corrections as training data, and what they would teach."""
+"""Trains a model on the owner's genre corrections, and compares it with the model in use."""
 
 import os
 import time
@@ -26,29 +26,35 @@ from .grouping import FOLDS, joined_groups
 from .inheritance import required_stats
 from .recipes import Recipe, starting_from
 
-MOST_OTHER_MUSIC = 2_000  # examples that two models are compared on
+MOST_OTHER_MUSIC = 2_000  # of the base model's examples, for measuring how two models agree
 
 
 class Corrections(NamedTuple):
+    """The usable corrections as a dataset, and messages about those that were left out."""
+
     data: Dataset
-    numbers: list[int]  # of each track's correction
-    left_out: list[str]  # in words
+    numbers: list[int]  # the correction's number, for each track in `data`
+    left_out: list[str]
 
 
-def read_corrections(given: Sequence[Example], recipe: Recipe, *, alone: bool) -> Corrections:
-    """`alone`, no library has more tracks of their genres. Raises GenrestreamError for none."""
+def read_corrections(stored: Sequence[Example], recipe: Recipe, *, alone: bool) -> Corrections:
+    """Turn stored corrections into training data for a recipe.
+
+    `alone` means that no library adds tracks, so a new genre with too few corrections is left out.
+    Raises GenrestreamError if no correction can be used.
+    """
     known = recipe.genres(())
-    genres = usual_spellings((example.genre for example in given), known)
-    styles = usual_spellings((e.style or "" for e in given), (n.style for n in recipe.known))
+    genres = usual_spellings((example.genre for example in stored), known)
+    styles = usual_spellings((e.style or "" for e in stored), (n.style for n in recipe.known))
     tracks, left_out = {}, []
-    for number, genre, style, song, descriptors in given:
+    for number, genre, style, song, descriptors in stored:
         window = msgspec.msgpack.decode(descriptors, type=Window)
         if genres[genre] and holds(window, recipe.families):
             name, artist = f"correction {number}", artist_in(song)
             tracks[number] = LiveWindows(name, genres[genre], styles[style or ""], artist, [window])
-    if unfit := len(given) - len(tracks):
+    if unusable := len(stored) - len(tracks):
         left_out.append(
-            f"{unfit} were heard by a model that cannot teach `{recipe.name}`: extend that one"
+            f"{unusable} were heard by a model that cannot teach `{recipe.name}`: extend that one"
         )
     new = Counter(track.label for track in tracks.values() if track.label not in known)
     room = dict(new.most_common(max(MOST_GENRES - len(known), 0)))
@@ -64,43 +70,52 @@ def read_corrections(given: Sequence[Example], recipe: Recipe, *, alone: bool) -
 
 
 def carry_out(task: Task) -> Result:
-    """For a daemon. Raises GenrestreamError."""
+    """Train the new model version that a daemon has asked for, from all corrections in a history.
+
+    Raises GenrestreamError if no correction can be used.
+    """
     recipe = starting_from(Model.parse(task.base, "that is taught"), extends=True)
     with History.reading(Path(os.fsdecode(task.history))) as history:
         data, numbers, left_out = read_corrections(examples(history), recipe, alone=True)
     new, present = recipe.train(data), Model.parse(task.present, "in use")
-    comparison = compare(recipe, data, ~np.isin(numbers, task.learned), present, new)
+    comparison = compare_models(recipe, data, ~np.isin(numbers, task.learned), present, new)
     new.write(file := BytesIO())
     return Result(ModelVersion(time.time(), numbers, left_out, comparison), file.getvalue())
 
 
-def compare(
+def compare_models(
     recipe: Recipe, data: Dataset, judged: np.ndarray, present: Model, new: Model
 ) -> Comparison:
-    """On the `judged` tracks. For each, the recipe has learned from none by its artist."""
-    meant = np.array(data.genres)[data.labels]
+    """Count how often the present model and a retrained one are right on the `judged` tracks.
+
+    `judged` is a mask of the tracks in `data`. For a fair test, each track is classified by a model
+    that was trained without that track's artist. `new` is used only to measure the agreement.
+    """
+    true_genres = np.array(data.genres)[data.labels]
     groups = np.unique(joined_groups(data.artists, data.recordings), return_inverse=True)[1]
     folds, right = groups % FOLDS, np.zeros(2, int)
     for fold in np.unique(folds[judged]):
-        tried, others = judged & (folds == fold), data.subset(folds != fold)
+        tested, others = judged & (folds == fold), data.subset(folds != fold)
         taught = recipe.train(others.without_empty_genres()) if len(others.labels) else recipe.base
         assert taught
         for side, model in enumerate((present, taught)):
-            right[side] += np.sum(Answers.genres_of(model, data.subset(tried)) == meant[tried])
+            right[side] += np.sum(
+                Answers.genres_of(model, data.subset(tested)) == true_genres[tested]
+            )
     agreement = _agreement(recipe, present, new)
     return Comparison(int(judged.sum()), int(right[0]), int(right[1]), agreement)
 
 
 def _agreement(recipe: Recipe, *models: Model) -> float:
-    """The share of the base's own examples for which they name the same genre."""
+    """Return the share of the base model's examples for which the models name the same genre."""
     assert recipe.base
     known = required_stats(recipe.base).examples
     known = known[:: -(-len(known) // MOST_OTHER_MUSIC)]
-    places = {name: place for place, name in enumerate(recipe.base.descriptors)}
+    columns = {name: column for column, name in enumerate(recipe.base.descriptors)}
     answers = [
         [
             model.genres[model.judge(values, TEXTURE_STEPS).scores.argmax()]
-            for values in known.take([places[name] for name in model.descriptors], axis=1)
+            for values in known.take([columns[name] for name in model.descriptors], axis=1)
         ]
         for model in models
     ]

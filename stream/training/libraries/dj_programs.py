@@ -1,12 +1,7 @@
-"""Parses a library's XML, within limits.
+"""Reads the libraries of rekordbox, Traktor, Apple Music and Mixxx.
 
-What rekordbox's “Export Collection in xml format” writes.
-
-Traktor's `collection.nml`, or a playlist that it has exported.
-
-The property list that Apple Music and iTunes export.
-
-Mixxx's `mixxxdb.sqlite`.
+The first three are XML files, which `parse_xml` parses within limits on their size. Every reader
+raises GenrestreamError for a library that is damaged or too large.
 """
 
 import json
@@ -40,14 +35,21 @@ MOST_DEPTH = 100
 MOST_ELEMENTS = 5_000_000
 MOST_NAMES = 1_000  # of elements and attributes; a library uses about a hundred
 LONGEST_ELEMENT_BYTES = 1_000_000  # from one element's start to the next one's
-# A piece of the file, which does not end within a character or a reference to one.
+# A piece of the file to parse, which never ends inside a character or a character reference.
 PIECE = re.compile(rb"(?s).{1,%d}[#\w;\x80-\xbf]{0,20}" % LONGEST_ELEMENT_BYTES)
-# Programs copy these from tags into their exports, though XML forbids them. A long run of zeros
-# is not among them, since it is a part of the file that was never written.
+# XML forbids these characters, but programs copy them from tags into their exports. A long run of
+# zeros does not match, because it means that part of the file was never written.
 FORBIDDEN = re.compile(
     rb"[\x01-\x08\x0b\x0c\x0e-\x1f]+|\0(?<!\0\0)\0{0,7}(?!\0)|\xef\xbf[\xbe\xbf]"
 )
 REFERENCE = re.compile(rb"&#(?:(\d{1,10})|x([\da-fA-F]{1,8}));")
+
+PLAYLIST, BY_LOCATION = "1", "1"  # values of a rekordbox node's Type and KeyType
+REKORDBOX_ATTRIBUTES = {"Location", "Genre", "Artist", "TrackID", "Type", "KeyType", "Key", "Name"}
+TRAKTOR_ATTRIBUTES = {"VOLUME", "DIR", "FILE", "GENRE", "ARTIST", "TYPE", "KEY", "NAME"}
+TRAKTOR_BUILT_IN_PLAYLISTS = ("_LOOPS", "_RECORDINGS")
+APPLE_NOT_MUSIC = {"Podcast", "Movie", "TV Show", "Audiobook"}
+APPLE_BUILT_IN_PLAYLISTS = {"Master", "Distinguished Kind", "Folder"}  # keys that mark them
 
 
 def is_xml(data: bytes) -> bool:
@@ -55,8 +57,12 @@ def is_xml(data: bytes) -> bool:
 
 
 def parse_xml(path: Path, data: bytes, used_attributes: Set[str]) -> Element:
-    """Return the root. Other attributes are dropped, since they are most of a DJ's library."""
-    is_utf8 = json.detect_encoding(data).startswith("utf-8")  # or what its declaration names
+    """Parse an XML library and return its root element.
+
+    Only `used_attributes` are kept, which saves most of the memory. `path` is used in messages.
+    Raises GenrestreamError if the XML is damaged, or exceeds a limit.
+    """
+    is_utf8 = json.detect_encoding(data).startswith("utf-8")  # or declared in the file
     builder, parser = TreeBuilder(), expat.ParserCreate(None if is_utf8 else "utf-8")
     depth, count = 0, 0
 
@@ -95,19 +101,16 @@ def parse_xml(path: Path, data: bytes, used_attributes: Set[str]) -> Element:
 
 
 def _without_forbidden_characters(xml: bytes) -> bytes:
-    def if_allowed(reference: re.Match[bytes]) -> bytes:
+    def keep_if_allowed(reference: re.Match[bytes]) -> bytes:
         code = int(reference[1]) if reference[1] else int(reference[2], 16)
         allowed = 0x20 <= code < 0xD800 or 0xE000 <= code < 0xFFFE or 0x10000 <= code < 0x110000
         return reference[0] if allowed or code in (0x9, 0xA, 0xD) else b""
 
-    return REFERENCE.sub(if_allowed, FORBIDDEN.sub(b"", xml))
-
-
-PLAYLIST, BY_LOCATION = "1", "1"  # values of a node's Type and KeyType
-REKORDBOX_ATTRIBUTES = {"Location", "Genre", "Artist", "TrackID", "Type", "KeyType", "Key", "Name"}
+    return REFERENCE.sub(keep_if_allowed, FORBIDDEN.sub(b"", xml))
 
 
 def read_rekordbox(root: Element) -> Library:
+    """Read the file that rekordbox's “Export Collection in xml format” writes."""
     by_id, by_location = {}, {}
     for entry in root.iterfind("COLLECTION/TRACK[@Location]"):
         location, genre = entry.attrib["Location"], first_genre(entry.get("Genre", ""))
@@ -121,40 +124,40 @@ def read_rekordbox(root: Element) -> Library:
         for node in folder.iterfind(f"NODE[@Type='{PLAYLIST}']"):
             known = by_location if node.get("KeyType") == BY_LOCATION else by_id
             keys = (entry.get("Key", "") for entry in node.iterfind("TRACK"))
-            name, within = (tidy(own.get("Name", "")) for own in (node, folder))
+            name, within = (tidy(each.get("Name", "")) for each in (node, folder))
             playlists.append(Playlist(name, [known[k] for k in keys if k in known], within))
             check_count(len(playlists))
     return Library([*by_location.values()], playlists)
 
 
-TRAKTOR_BUILT_IN_PLAYLISTS = ("_LOOPS", "_RECORDINGS")
-TRAKTOR_ATTRIBUTES = {"VOLUME", "DIR", "FILE", "GENRE", "ARTIST", "TYPE", "KEY", "NAME"}
-
-
 def read_traktor(root: Element) -> Library:
+    """Read Traktor's `collection.nml`, or a playlist that Traktor has exported."""
     tracks = {}
     for entry in root.iterfind("COLLECTION/ENTRY"):
         if (location := entry.find("LOCATION")) is not None:
             volume, folder, file = (location.get(part, "") for part in ("VOLUME", "DIR", "FILE"))
             genre = next((info.get("GENRE", "") for info in entry.iterfind("INFO")), "")
-            path = _path(volume, folder.replace("/:", "/") + file)
-            tracks[volume + folder + file] = Track(
-                path, first_genre(genre), entry.get("ARTIST", "")
-            )
+            path = _traktor_path(volume, folder.replace("/:", "/") + file)
+            artist = entry.get("ARTIST", "")
+            tracks[volume + folder + file] = Track(path, first_genre(genre), artist)
             check_count(len(tracks))
     playlists = []
     for parent in root.iterfind("PLAYLISTS//NODE"):
         for node in parent.iterfind("SUBNODES/NODE[@TYPE='PLAYLIST']"):
             keys = (key.get("KEY", "") for key in node.iterfind("PLAYLIST/ENTRY/PRIMARYKEY"))
-            name, within = (tidy(own.get("NAME", "")) for own in (node, parent))
+            name, within = (tidy(each.get("NAME", "")) for each in (node, parent))
             if name not in TRAKTOR_BUILT_IN_PLAYLISTS:
                 playlists.append(Playlist(name, [tracks[k] for k in keys if k in tracks], within))
                 check_count(len(playlists))
     return Library([*tracks.values()], playlists)
 
 
-def _path(volume: str, rest: str) -> Path:
-    """A volume is a Windows drive, or the name of a Mac's disk, which may be its root."""
+def _traktor_path(volume: str, rest: str) -> Path:
+    """Return the path of a Traktor track from its volume and the rest of its location.
+
+    The volume is a Windows drive, or the name of a Mac's disk. A Mac's disk is mounted either under
+    /Volumes or as the root folder.
+    """
     check_path(volume + rest)
     if volume.endswith(":"):
         return Path(volume + rest)
@@ -162,35 +165,30 @@ def _path(volume: str, rest: str) -> Path:
     return Path(mounted if os.path.exists(mounted) else rest)
 
 
-NOT_MUSIC = {"Podcast", "Movie", "TV Show", "Audiobook"}
-APPLE_BUILT_IN_PLAYLISTS = {"Master", "Distinguished Kind", "Folder"}  # keys that mark one
-
-
 def read_apple(root: Element) -> Library:
-    library = next(map(_items, root), {})
+    """Read the XML property list that Apple Music and iTunes export."""
+    library = next(map(_plist_dict, root), {})
     tracks = {}
-    for id, entry in _items(library.get("Tracks", root)).items():
-        facts = _items(entry)
+    for id, entry in _plist_dict(library.get("Tracks", root)).items():
+        facts = _plist_dict(entry)
         location, genre, artist = (_text(facts, key) for key in ("Location", "Genre", "Artist"))
-        if location and not is_streamed(location) and not NOT_MUSIC & facts.keys():
+        if location and not is_streamed(location) and not APPLE_NOT_MUSIC & facts.keys():
             tracks[id] = Track(path_of(location), first_genre(genre), artist)
             check_count(len(tracks))
     check_count(len(library.get("Playlists", ())))
-    playlists, lists = [], [*map(_items, library.get("Playlists", ()))]
+    playlists, lists = [], [*map(_plist_dict, library.get("Playlists", ()))]
     names = {_text(facts, "Playlist Persistent ID"): _text(facts, "Name") for facts in lists}
     for facts in (facts for facts in lists if not APPLE_BUILT_IN_PLAYLISTS & facts.keys()):
-        ids = (_text(_items(item), "Track ID") for item in facts.get("Playlist Items", ()))
-        own, parent = (
-            [tracks[id] for id in ids if id in tracks],
-            _text(facts, "Parent Persistent ID"),
-        )
-        playlists.append(
-            Playlist(tidy(_text(facts, "Name")), own, tidy(parent and names.get(parent, "")))
-        )
+        ids = (_text(_plist_dict(item), "Track ID") for item in facts.get("Playlist Items", ()))
+        members = [tracks[id] for id in ids if id in tracks]
+        parent = _text(facts, "Parent Persistent ID")
+        within = tidy(parent and names.get(parent, ""))
+        playlists.append(Playlist(tidy(_text(facts, "Name")), members, within))
     return Library([*tracks.values()], playlists)
 
 
-def _items(dictionary: Element) -> dict[str, Element]:
+def _plist_dict(dictionary: Element) -> dict[str, Element]:
+    """Return a property list's `<dict>`, whose children alternate between key and value."""
     pairs = zip(dictionary[::2], dictionary[1::2], strict=False)
     return {key.text or "": value for key, value in pairs}
 
@@ -200,6 +198,7 @@ def _text(items: dict[str, Element], key: str) -> str:
 
 
 def is_database(path: Path) -> bool:
+    """Return whether the path is a readable SQLite file."""
     if os.path.isfile(path):
         with suppress(OSError), path.open("rb") as file:
             return file.read(16) == b"SQLite format 3\0"
@@ -207,6 +206,7 @@ def is_database(path: Path) -> bool:
 
 
 def read_mixxx(path: Path) -> Library:
+    """Read Mixxx's database, `mixxxdb.sqlite`."""
     rows, members = read_mixxx_rows(path, MOST_ENTRIES + 1, LARGEST_BYTES)
     check_count(max(len(rows), len(members)))
     tracks = {
@@ -216,4 +216,4 @@ def read_mixxx(path: Path) -> Library:
     playlists: dict[str, list[Track]] = {}
     for name, id in (member for member in members if member[1] in tracks):
         playlists.setdefault(tidy(str(name)), []).append(tracks[id])
-    return Library([*tracks.values()], [Playlist(name, own) for name, own in playlists.items()])
+    return Library([*tracks.values()], [Playlist(*pair) for pair in playlists.items()])

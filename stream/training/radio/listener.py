@@ -1,7 +1,4 @@
-"""Listens to the stations, and notes each track that is new.
-
-Takes the descriptors of each track that a station plays.
-"""
+"""Listens to the stations, and stores the descriptors of each new track in the notebook."""
 
 import asyncio
 import time
@@ -28,30 +25,38 @@ from ...worker.channel import Channel
 from ...worker.clips import SETTLED_S, window_of
 from ...worker.scheduler import Scheduler
 from ..dataset import holds, values_of
-from .fitting import SAME_TRACK, Likeness
+from .fitting import TrackSimilarity
 from .stations import TrainingStation
 
-EVERY_S = 4.0
-LONG_STEPS, SHORT_STEPS = 24, (6, 10)  # listening starts from nothing at each track
-LEAST_S = 25.0  # any less music is a jingle, an advert's, or a scrap of a track
-LONGEST_S = 300.0  # a mix without a break counts as a track for each such stretch
-MARGIN_S = 3.0  # at a track's ends, which may hold some of its neighbours
-MOST_LONG_WINDOWS = 8
+SAMPLE_EVERY_S = 4.0
+LONG_STEPS, SHORT_STEPS = 24, (6, 10)  # live analysis has only short windows as a track starts
+SHORTEST_TRACK_S = 25.0  # shorter music is a jingle, an advert, or a fragment of a track
+LONGEST_TRACK_S = 300.0  # a mix without breaks is divided into tracks of this length
+MARGIN_S = 3.0  # skipped at both ends of a track, where its neighbours may be audible
+MOST_LONG_WINDOWS = 8  # for each track
+SAME_TRACK = 0.7  # above this cosine similarity, a track is a repeat
+TICK_S, SAVE_EVERY_S = 0.5, 30.0
+MOST_TRACKS = 10_000  # from all stations together; fitting cannot take more windows
 
 
 class SampledPlay(NamedTuple):
+    """One play of a track, with sample texture windows. Music that is too short has no windows."""
+
     title: str | None
-    windows: list[Window]  # none for music that is too short
+    windows: list[Window]
 
 
 class Sampler(Tagger):
-    """Of 16 kHz mono audio."""
+    """A Tagger for 16 kHz mono audio that also samples texture windows from each track.
+
+    It calls `on_play` with the samples when a track has ended. Adverts are skipped.
+    """
 
     def __init__(self, model: Model, source: str, on_play: Callable[[SampledPlay], None]) -> None:
         super().__init__(model, source=source, defer_encoder=True)
         self._on_play = on_play
-        self._windows: deque[tuple[float, Window, Window]] = deque()  # an end, a long, a short
-        self._due = self._taken_until = 0.0
+        self._windows: deque[tuple[float, Window, Window]] = deque()  # end, long, short
+        self._next_sample = self._reported_until = 0.0
 
     def feed(
         self, samples: ArrayLike, *, time: datetime | None = None
@@ -78,20 +83,22 @@ class Sampler(Tagger):
         return segments
 
     def _sample(self, events: Iterable[Prediction | Segment]) -> None:
+        """Report the plays that these events have ended, and take new windows if they are due."""
         for segment in (event for event in events if isinstance(event, Segment)):
-            self._take(segment, segment.end)
-        if self.position < self._due:
+            self._end_play(segment, segment.end)
+        if self.position < self._next_sample:
             return
-        self._due, settled = self.position + EVERY_S, self.position - SETTLED_S
+        self._next_sample, settled = self.position + SAMPLE_EVERY_S, self.position - SETTLED_S
         if self.texture.heard >= LONG_STEPS:
-            short = SHORT_STEPS[int(self.position / EVERY_S) % len(SHORT_STEPS)]
+            short = SHORT_STEPS[int(self.position / SAMPLE_EVERY_S) % len(SHORT_STEPS)]
             windows = window_of(self.texture, LONG_STEPS), window_of(self.texture, short)
             self._windows.append((self.position, *windows))
-        if settled - self._taken_until >= LONGEST_S and (endless := self.open_segment):
-            self._take(endless, settled)
+        if settled - self._reported_until >= LONGEST_TRACK_S and (long_mix := self.open_segment):
+            self._end_play(long_mix, settled)
 
-    def _take(self, segment: Segment, end: float) -> None:
-        start, self._taken_until = max(segment.start, self._taken_until), end
+    def _end_play(self, segment: Segment, end: float) -> None:
+        """Pass the segment's windows up to `end` to `on_play`, if the segment is music."""
+        start, self._reported_until = max(segment.start, self._reported_until), end
         inside = []
         while self._windows and self._windows[0][0] <= end - MARGIN_S:
             position, *windows = self._windows.popleft()
@@ -99,37 +106,40 @@ class Sampler(Tagger):
                 inside.append(windows)
         if segment.state == "music" and not segment.advert:
             spread = inside[:: -(-len(inside) // MOST_LONG_WINDOWS) or 1]
-            kept = [window for pair in spread for window in pair] if end - start >= LEAST_S else []
-            self._on_play(SampledPlay(segment.title, kept))
-
-
-TICK_S, SAVING_S = 0.5, 30.0
-MOST_TRACKS = 10_000  # in all: their windows are as many as fitting takes
+            kept = [window for pair in spread for window in pair]
+            self._on_play(
+                SampledPlay(segment.title, kept if end - start >= SHORTEST_TRACK_S else [])
+            )
 
 
 class Listener:
+    """A session that listens to all the stations at once, and adds new tracks to the notebook."""
+
     def __init__(
         self, stations: Sequence[TrainingStation], model: Model, notebook: Notebook
     ) -> None:
         self.stations = {station.id: station for station in stations}
-        self._model, self._notebook = model, notebook
-        self._likeness = Likeness(model)
-        self._directions = np.zeros((MOST_TRACKS, self._likeness.size), np.float32)
+        self._model, self.notebook = model, notebook
+        self._similarity = TrackSimilarity(model)
+        self._directions = np.zeros((MOST_TRACKS, self._similarity.size), np.float32)
         self._count = 0
         self._failure: GenrestreamError | None = None
         for entry in self.entries():
-            self._remember(entry, self._direction(entry.windows))
+            self._count_track(entry, self._direction(entry.windows))
 
     def entries(self) -> list[NotedTrack]:
-        """Of these stations."""
-        own = (entry for entry in self._notebook.entries() if entry.station in self.stations)
-        return [entry for entry in own if holds(entry.windows[0], self._model.families)][
-            :MOST_TRACKS
-        ]
+        """Return the notebook's tracks that came from these stations and suit the model."""
+        ours = (entry for entry in self.notebook.entries() if entry.station in self.stations)
+        usable = [entry for entry in ours if holds(entry.windows[0], self._model.families)]
+        return usable[:MOST_TRACKS]
 
-    def waiting(self, seconds: float) -> list[TrainingStation]:
-        """Stations, until it has listened for so long in all, and recordings until they end."""
-        notes = self._notebook.notes
+    def unfinished_stations(self, seconds: float) -> list[TrainingStation]:
+        """Return the stations that still have to be heard.
+
+        A live station is finished when all runs together have lasted `seconds`. A recording is
+        finished when it has been played to its end.
+        """
+        notes = self.notebook.notes
         return [
             station
             for station in self.stations.values()
@@ -137,52 +147,56 @@ class Listener:
         ]
 
     async def run(self, seconds: float, on_tick: Callable[[], None]) -> None:
-        notes, scheduler = self._notebook.notes, Scheduler(lambda: asyncio.sleep(0))
+        """Listen until every station is finished, and call `on_tick` twice a second.
+
+        Raises GenrestreamError if the notebook cannot be written.
+        """
+        notes, scheduler = self.notebook.notes, Scheduler(lambda: asyncio.sleep(0))
         scheduling = asyncio.create_task(scheduler.run())
-        playing = {s: asyncio.create_task(self._play(s, scheduler)) for s in self.waiting(seconds)}
+        unfinished = self.unfinished_stations(seconds)
+        playing = {s: asyncio.create_task(self._play(s, scheduler)) for s in unfinished}
         ticked = saved = time.monotonic()
         try:
             while self._count < MOST_TRACKS and not self._failure:
-                if all(playing[station].done() for station in self.waiting(seconds)):
+                if all(playing[station].done() for station in self.unfinished_stations(seconds)):
                     break
                 await asyncio.sleep(TICK_S)
-                # A computer that has slept has not listened.
-                notes.seconds += min(-ticked + (ticked := time.monotonic()), SAVING_S)
-                if ticked - saved >= SAVING_S:
-                    self._notebook.save_notes()
+                # The limit keeps the time that a computer spent asleep from being counted.
+                notes.seconds += min(-ticked + (ticked := time.monotonic()), SAVE_EVERY_S)
+                if ticked - saved >= SAVE_EVERY_S:
+                    self.notebook.save_notes()
                     saved = ticked
                 on_tick()
         finally:
             for task in (*playing.values(), scheduling):
-                task.cancel()  # which ends each open track
+                task.cancel()  # this also ends each unfinished track
             await asyncio.wait([*playing.values(), scheduling])
-            self._notebook.save_notes()
+            self.notebook.save_notes()
         if self._failure:
             raise self._failure
 
     async def _play(self, station: TrainingStation, scheduler: Scheduler) -> None:
         order = messages.Start(station.id, station.settings, "")
-        sampler = Sampler(self._model, station.id, partial(self._note, station))
+        sampler = Sampler(self._model, station.id, partial(self._on_play, station))
         try:
-            await Channel(order, sampler, scheduler, self._take).run()
+            await Channel(order, sampler, scheduler, self._on_report).run()
             station.status = "ended"
-            self._notebook.notes.played.add(station.id)
+            self.notebook.notes.played.add(station.id)
         except GenrestreamError as error:
             station.status = str(error)
 
-    def _take(self, news: messages.News) -> None:
+    def _on_report(self, news: messages.News) -> None:
         match news:
             case messages.Changed(status):
-                words = status.status.replace("_", " ")
-                self.stations[status.source].status = ": ".join(
-                    filter(None, (words, status.reason))
-                )
+                parts = (status.status.replace("_", " "), status.reason)
+                self.stations[status.source].status = ": ".join(filter(None, parts))
             case messages.Finished(segment) if segment.state == "speech":
                 self.stations[segment.source].talk_s += segment.end - segment.start
 
-    def _note(self, station: TrainingStation, play: SampledPlay) -> None:
+    def _on_play(self, station: TrainingStation, play: SampledPlay) -> None:
+        """Store a finished play as a new track, or count it as a jingle or a repeat."""
         if not play.windows:
-            station.short += 1
+            station.jingles += 1
             return
         direction = self._direction(play.windows)
         if (self._directions[: self._count] @ direction > SAME_TRACK).any():
@@ -190,17 +204,18 @@ class Listener:
         elif self._count < MOST_TRACKS:
             entry = NotedTrack(station.id, artist_in(play.title), play.windows)
             try:
-                self._notebook.add(entry)
-                self._remember(entry, direction)
-            except GenrestreamError as error:  # it is not the station's fault
+                self.notebook.add(entry)
+                self._count_track(entry, direction)
+            except GenrestreamError as error:  # stop the whole run, and not just this station
                 self._failure = error
 
-    def _remember(self, entry: NotedTrack, direction: Floats) -> None:
+    def _count_track(self, entry: NotedTrack, direction: Floats) -> None:
         self._directions[self._count] = direction
         self._count += 1
         self.stations[entry.station].tracks += 1
 
     def _direction(self, windows: list[Window]) -> Floats:
+        """Return a track's similarity vector, computed from the mean of its long windows."""
         long = [values_of(w, self._model.families) for w in windows if w.steps == LONG_STEPS]
         columns = columns_of(self._model.descriptors, self._model.families)
-        return np.asarray(self._likeness.directions(np.mean(long, axis=0)[None, columns])[0])
+        return np.asarray(self._similarity.directions(np.mean(long, axis=0)[None, columns])[0])

@@ -1,37 +1,46 @@
-"""The stations to learn from: those that the user names, and those that a tag finds."""
+"""Chooses the stations to learn from: those that the user names, and those found by a tag."""
 
 import asyncio
 import hashlib
 import os
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ...common.urls import is_private_host, revealed, split_url
 from ...errors import GenrestreamError
+from ...events import distinct_names
 from ...sources.directory import Directory, Listing
 from ...sources.files import File
 from ...sources.kinds import make_source
 from ...sources.radio import Radio
 from ...sources.source import SourceSettings
+from ...store.notebook import Notebook
 from ...worker.channel import try_station
-from ..corpus import Name, gist
+from ..corpus import LEAST_TRACKS, Name, gist, names_of
 from ..libraries.library import exact_name
+from ..recipes import Recipe
 
-FOUND_PER_TAG = 3
-LOOKED_AT, TRIED = 40, 12  # of a tag's most voted stations
-RECORDING_SPEED = 100_000.0
+MOST_STATIONS = 100  # they all share one core
+MOST_LISTED, MOST_TRIED, MOST_USED = 40, 12, 3  # stations for each tag
+RECORDING_SPEED = 100_000.0  # play a file as fast as it can be analysed
 
 
 @dataclass(eq=False)
 class TrainingStation:
+    """A station, or a recording of one, with its genre and counts of what it has played.
+
+    `tracks` includes earlier runs. `repeats`, `jingles` and `talk_s` cover only this run.
+    """
+
     label: Name
     settings: SourceSettings
-    name: str  # holds no secret
+    name: str  # safe to show, unlike the URL
     status: str = "connecting"
     tracks: int = 0
-    repeats: int = 0  # since the start of this run, as are the next two
-    short: int = 0
+    repeats: int = 0
+    jingles: int = 0
     talk_s: float = 0.0
 
     @property
@@ -44,36 +53,84 @@ class TrainingStation:
 
 
 def named_station(argument: str, number: int = 1) -> TrainingStation:
-    """From LABEL=URL, at that place in the command. Raises GenrestreamError."""
+    """Parse a GENRE=URL argument. `number` tells stations on the same host apart in messages.
+
+    The URL may also be the path of a recording. Raises GenrestreamError for anything else.
+    """
     label, _, address = argument.partition("=")
     if not (label.strip() and address) or re.match(r"\w+://", label):
         raise GenrestreamError("expected GENRE=URL for each station, such as amapiano=https://…")
     source = make_source(SourceSettings(revealed(address)))
     if isinstance(source, Radio):
         host = split_url(source.settings.input).hostname  # the rest may hold a secret
-        return TrainingStation(_label(label), source.settings, f"{host} ({number})")
+        return TrainingStation(_parse_label(label), source.settings, f"{host} ({number})")
     if not isinstance(source, File):
         raise GenrestreamError("`learn` listens to stations' URLs, or to recordings of them")
     source.check()
     settings = SourceSettings(os.path.realpath(address), speed=RECORDING_SPEED)
-    return TrainingStation(_label(label), settings, source.name)
+    return TrainingStation(_parse_label(label), settings, source.name)
 
 
-def found_station(tag: str, url: str, name: str) -> TrainingStation:
-    return TrainingStation(
-        _label(tag), SourceSettings(url), name[:40] or split_url(url).hostname or ""
-    )
+def choose_stations(
+    named: list[TrainingStation],
+    tags: list[str],
+    recipe: Recipe,
+    notebook: Notebook,
+    on_notice: Callable[[str], None],
+) -> list[TrainingStation]:
+    """Return the named stations and those found for each tag, with one spelling for each genre.
+
+    The notebook remembers the stations of a tag, so that a resumed run uses the same stations.
+    Raises GenrestreamError if these stations cannot make a model.
+    """
+    _check_genres([*(station.label.genre for station in named), *tags], recipe)
+    stations, found = [*named], notebook.notes.found
+    for tag in dict.fromkeys(tags):
+        if tag not in found:
+            on_notice(f"looking for stations with the tag {tag!r}")
+            found[tag] = asyncio.run(_find_stations(tag, [*{*tags} - {tag}]))
+        for url, name in found[tag].items():
+            shown = name[:40] or split_url(url).hostname or ""
+            stations.append(TrainingStation(_parse_label(tag), SourceSettings(url), shown))
+    names = names_of([station.label.genre for station in stations], (), recipe.known)
+    for station in stations:
+        genre, style = names[station.label.genre]
+        if not genre:
+            raise GenrestreamError(f"{station.label.genre!r} stands for no genre: name one")
+        station.label = Name(distinct_names([genre])[0], station.label.style or style)
+    if len({station.id for station in stations}) < len(stations):
+        raise GenrestreamError("a station is given twice: give each one once, with one genre")
+    if len(stations) > MOST_STATIONS:
+        raise GenrestreamError(f"`learn` takes up to {MOST_STATIONS} stations")
+    _check_genres([station.label.genre for station in stations], recipe)
+    return stations
 
 
-async def find_stations(tag: str, other_tags: Sequence[str]) -> dict[str, str]:
-    """Names by URL. A station with few tags is likelier to keep to this one."""
+def warn_of_single_stations(stations: list[TrainingStation], warn: Callable[[str], None]) -> None:
+    for label, size in Counter(station.label for station in stations).items():
+        if size == 1:
+            warn(f"{label} has one station, whose own sound may be learned in place of the genre")
+
+
+def _check_genres(genres: list[str], recipe: Recipe) -> None:
+    if len(recipe.genres(genres)) < 2:
+        raise GenrestreamError("a model takes two genres: name another, or add --extend default")
+    recipe.check(dict.fromkeys(genres, LEAST_TRACKS))
+
+
+async def _find_stations(tag: str, other_tags: Sequence[str]) -> dict[str, str]:
+    """Return the names, by URL, of a few working stations that have `tag` but no `other_tags`.
+
+    Stations with few tags come first, since they are more likely to play only this genre. Raises
+    GenrestreamError if there is no such station.
+    """
     directory, others = Directory(), set(map(gist, other_tags))
-    listed = await directory.tagged(tag, LOOKED_AT)
-    own = [station for station in listed if not others & set(map(gist, station.tags))]
+    listed = await directory.tagged(tag, MOST_LISTED)
+    exclusive = [station for station in listed if not others & set(map(gist, station.tags))]
     # One station is often listed for each of its bit rates.
-    distinct = {_family(station): station for station in reversed(own)}
-    candidates = sorted(distinct.values(), key=lambda s: (len(s.tags) // 3, -s.votes))[:TRIED]
-    plays = await asyncio.gather(*(_plays(station.url, directory) for station in candidates))
+    distinct = {_base_name(station): station for station in reversed(exclusive)}
+    candidates = sorted(distinct.values(), key=lambda s: (len(s.tags) // 3, -s.votes))[:MOST_TRIED]
+    plays = await asyncio.gather(*(_is_playable(station.url, directory) for station in candidates))
     working = [station for station, ok in zip(candidates, plays, strict=True) if ok]
     if not working:
         only = " and has none of your other tags" if other_tags else ""
@@ -81,18 +138,20 @@ async def find_stations(tag: str, other_tags: Sequence[str]) -> dict[str, str]:
             f"the directory has no station with the tag {tag!r} that plays{only}: "
             f"look with `genrestream stations`, and name some as GENRE=URL"
         )
-    return {station.url: station.name for station in working[:FOUND_PER_TAG]}
+    return {station.url: station.name for station in working[:MOST_USED]}
 
 
-def _label(text: str) -> Name:
+def _parse_label(text: str) -> Name:
     return Name(*(exact_name(part, "a genre") for part in text.split(":", 1)))
 
 
-def _family(station: Listing) -> str:
+def _base_name(station: Listing) -> str:
+    """Return a station's simplified name, without any bit rate or codec."""
     return gist(re.sub(r"(?i)\b(\d+ ?k\w*|\d{2,3}|aac|mp3|ogg|opus|h[dq]|hls)\b", "", station.name))
 
 
-async def _plays(url: str, directory: Directory) -> bool:
+async def _is_playable(url: str, directory: Directory) -> bool:
+    """Return whether the URL delivers audio. A public directory may not list a private host."""
     if not directory.is_private and await is_private_host(split_url(url).hostname):
         return False
     try:
