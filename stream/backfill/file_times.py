@@ -200,9 +200,8 @@ def _with_zone(stamp: Stamp, local: datetime, conventions: _Conventions) -> tupl
                 f"name its zone with --timezone"
             )
         return fitting[0], stamp.after[suffix.end("letters") :]
-    if _may_be_offset(stamp, suffix) and not (
-        conventions.has_ranges and _may_be_end(stamp, suffix)
-    ):
+    is_end_time = conventions.has_ranges and _may_be_end(stamp, suffix)
+    if _may_be_offset(stamp, suffix) and not is_end_time:
         if not (fitting := [time for time in folds if time.utcoffset() == _offset(suffix)]):
             raise GenrestreamError(
                 f"its {suffix[0].strip(' _')} may be an offset from UTC, or else an end or a "

@@ -17,7 +17,7 @@ from .console import announce_compilation, progress_bars, report
 if TYPE_CHECKING:
     from ..backfill import Backfill
 
-_ORDER_HELP = "Read unclear dates, such as 03-04-2026, with year, month and day in this order."
+_ORDER_HELP = "Give the order of year, month and day, for unclear dates such as 03-04-2026."
 
 
 def backfill(

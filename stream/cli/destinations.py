@@ -27,7 +27,7 @@ def check_model_path(path: Path, genres: Iterable[str]) -> None:
         stored = Model.load(path).genres
     except GenrestreamError as error:
         raise GenrestreamError(
-            f"{path} exists and is not a model that opens here: choose another name, or delete it"
+            f"{path} exists and is not a model that loads: choose another name, or delete it"
         ) from error
     if set(map(str.casefold, stored)) != set(map(str.casefold, genres)):
         raise GenrestreamError(

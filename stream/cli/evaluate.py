@@ -36,15 +36,15 @@ def evaluate(
     page: options.Report = None,
     no_fetch: options.NoFetch = False,
 ) -> None:
-    """Measure how accurate a model of your music is.
+    """Measure the accuracy of a model on your music.
 
     This trains on part of your music, and tests on the artists that were left out. It repeats that
     until every track has been tested. It also lists tracks that may have the wrong genre.
 
     \b
     Examples:
-      genrestream evaluate crates --report report.html
-      genrestream evaluate new-crates --model club.npz
+      genrestream evaluate rekordbox.xml --report report.html
+      genrestream evaluate ~/Music --model club.npz
     """
     from ..model.genre_model import Model
     from ..training.evaluation import cross_validate, score
@@ -54,7 +54,7 @@ def evaluate(
     from .downloads import prepare_weights
 
     if model_name and (recipe_name or select or extend or from_scratch):
-        raise GenrestreamError("--model is scored as it is: leave out the options of a recipe")
+        raise GenrestreamError("--model excludes --recipe, --extend, --from-scratch and --select")
     if page:
         check_report_path(page)
     if model_name:

@@ -77,7 +77,7 @@ def learn(
     warm_up(recipe.base)  # compiling later would delay the stations' audio, and Ctrl-C
     listener = Listener(stations, recipe.base, notebook)
     if unused := sum(entry.station not in listener.stations for entry in notebook.entries()):
-        report(f"{unused} tracks from before are not used: their stations' URLs are not given")
+        report(f"{unused} tracks from earlier runs are not used: their stations are not given")
     if listener.unfinished_stations(seconds):
         _listen(listener, seconds)
     fitting.check_track_counts(stations)

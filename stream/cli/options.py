@@ -17,7 +17,7 @@ _SINCE_HELP = "Start at this time: a date, 2026-03-29T18:00, or 7d for seven day
 _ZONE_HELP = (
     "Use this time zone, such as Europe/Berlin. Default: the source's, or else this computer's."
 )
-_LABELS_HELP = "Take the genres from here. Default: one folder for each genre, or else tags."
+_LABELS_HELP = "Choose what names the genres. Default: genre folders, or else tags."
 _RENAME_HELP = (
     "Rename or merge genres, as in '*house=House'. 'Acid=techno: acid' makes a style, and "
     "'Intros=' leaves a genre out. You can repeat this option."
@@ -26,7 +26,7 @@ _RECIPE_HELP = "Train with this method: default, deep, neural, light, paper or g
 _EXTEND_HELP = "Keep the genres of this model, such as `default`, and add yours."
 _REPORT_HELP = "Write an HTML report with a confusion matrix and a map of the tracks."
 CORPUS_HELP = (
-    "Your music: a folder with one subfolder for each genre, a folder of tagged files, a CSV "
+    "Give a folder with one subfolder for each genre, a folder of tagged files, a CSV "
     "list, an M3U playlist, or a library of rekordbox, Traktor, Mixxx or Apple Music."
 )
 
@@ -56,7 +56,7 @@ Renames = Annotated[list[str] | None, Option("--rename", metavar="OLD=NEW", help
 Folder = Annotated[
     Path | None, Option(metavar="DIR", help="Look in this folder for files that have moved.")
 ]
-Recipe = Annotated[str | None, Option(metavar="NAME", help=_RECIPE_HELP)]
+Recipe = Annotated[str | None, Option("--recipe", metavar="NAME", help=_RECIPE_HELP)]
 Extend = Annotated[str | None, Option(metavar="MODEL", help=_EXTEND_HELP)]
 FromScratch = Annotated[
     bool, Option("--from-scratch", help="Do not use the training statistics of the bundled model.")

@@ -15,7 +15,6 @@ from .options import without_none
 
 _POSITION_HELP = "Show the overlay here, such as top-right. Default: bottom-left."
 _FIELDS_HELP = f"Show only these fields. Choose from {','.join(FIELDS)}."
-Colour = Annotated[str | None, Option(metavar="HEX", help="Set this colour, such as ffcc00.")]
 
 
 def overlay(
@@ -23,20 +22,20 @@ def overlay(
     host: Host = defaults.HOST,
     port: Port = None,
     source: Annotated[str | None, Option(help="Show this source. Default: the first.")] = None,
-    layout: Annotated[str | None, Option(help=f"Choose from {', '.join(LAYOUTS)}.")] = None,
+    layout: Annotated[str | None, Option(help=f"Choose a layout: {', '.join(LAYOUTS)}.")] = None,
     position: Annotated[str | None, Option(help=_POSITION_HELP)] = None,
     size: Annotated[
         str | None, Option(metavar="PX", help="Set the genre's size in pixels.")
     ] = None,
     fields: Annotated[str | None, Option(help=_FIELDS_HELP)] = None,
-    text: Colour = None,
-    accent: Colour = None,
-    background: Colour = None,
+    text: Annotated[str | None, Option(metavar="HEX", help="Set the text colour.")] = None,
+    accent: Annotated[str | None, Option(metavar="HEX", help="Set the accent colour.")] = None,
+    background: Annotated[str | None, Option(metavar="HEX", help="Set the background.")] = None,
 ) -> None:
     """Write an HTML file that shows the genre in OBS.
 
     Add the file to OBS as a browser source. It shows the genre whenever `genrestream listen` is
-    running. A colour can have two more digits for its opacity, such as 00000099.
+    running. Write a colour as ffcc00, or with two more digits for its opacity, as in 00000099.
 
     \b
     Example:

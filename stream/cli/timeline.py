@@ -35,7 +35,7 @@ def timeline(
     """List the tracks of a recorded mix or show, with their genres.
 
     The recording is divided into segments. A segment is one track, or a period of speech, noise or
-    silence. This takes much less time than playing the recording.
+    silence. The analysis takes much less time than playing the recording.
 
     \b
     Examples:

@@ -51,7 +51,7 @@ def train(
     Examples:
       genrestream train rekordbox.xml --list
       genrestream train rekordbox.xml -o club.npz
-      genrestream train crates --extend default -o club.npz
+      genrestream train ~/Music --extend default -o club.npz
     """
     if not (corpora or (corrections and not only_list)):
         raise GenrestreamError("name a library or a folder to learn from, or give --corrections")

@@ -54,7 +54,8 @@ def read_corrections(stored: Sequence[Example], recipe: Recipe, *, alone: bool) 
             tracks[number] = LiveWindows(name, genres[genre], styles[style or ""], artist, [window])
     if unusable := len(stored) - len(tracks):
         left_out.append(
-            f"{unusable} were heard by a model that cannot teach `{recipe.name}`: extend that one"
+            f"{unusable} lack descriptors that `{recipe.name}` needs: "
+            f"extend the model that was in use when they played"
         )
     new = Counter(track.label for track in tracks.values() if track.label not in known)
     room = dict(new.most_common(max(MOST_GENRES - len(known), 0)))
@@ -64,8 +65,8 @@ def read_corrections(stored: Sequence[Example], recipe: Recipe, *, alone: bool) 
         left_out.append(f"{need}a new genre needs {LEAST_TRACKS} corrections: {listed}")
         tracks = {number: track for number, track in tracks.items() if track.label not in few}
     if not tracks:
-        advice = left_out or ["confirm or change some music's genre on the desk first"]
-        raise GenrestreamError(f"no corrections can teach yet: {'; '.join(advice)}")
+        advice = left_out or ["first confirm or change some tracks' genres on the desk"]
+        raise GenrestreamError(f"no corrections can be used yet: {'; '.join(advice)}")
     return Corrections(dataset_of([*tracks.values()], recipe.families), [*tracks], left_out)
 
 
@@ -99,9 +100,8 @@ def compare_models(
         taught = recipe.train(others.without_empty_genres()) if len(others.labels) else recipe.base
         assert taught
         for side, model in enumerate((present, taught)):
-            right[side] += np.sum(
-                Answers.genres_of(model, data.subset(tested)) == true_genres[tested]
-            )
+            answers = Answers.genres_of(model, data.subset(tested))
+            right[side] += np.sum(answers == true_genres[tested])
     agreement = _agreement(recipe, present, new)
     return Comparison(int(judged.sum()), int(right[0]), int(right[1]), agreement)
 

@@ -81,7 +81,7 @@ def test_it_finds_stations_and_outlasts_an_outage_and_ctrl_c(station, clip, tmp_
         wait_for(lambda: len(sql(tmp_path / "m-heard", "SELECT 1 FROM tracks")) == 2)
         process.send_signal(signal.SIGINT)
         said = process.stderr.read()
-        assert process.wait() == 130 and "the same command goes on" in said
+        assert process.wait() == 130 and "run the same command to continue" in said
     assert "doom: Doom FM" in said and "doom has one station" in said and "Traceback" not in said
     assert "SECRET" not in said and b"SECRET" not in (tmp_path / "m-heard").read_bytes()
 
@@ -89,7 +89,7 @@ def test_it_finds_stations_and_outlasts_an_outage_and_ctrl_c(station, clip, tmp_
     station.requests.clear()
     longer = f"{json.loads(notes)['seconds'] + 1:.0f}s"
     result = genrestream(*command, "--for", longer, env=env)
-    assert "going on after" in result.stderr
+    assert "continuing after" in result.stderr
     assert "calm has 1, doom has 1" in result.stderr.splitlines()[-1]
     assert not any("json" in request.path for request in station.requests)
 

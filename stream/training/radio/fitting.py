@@ -150,7 +150,7 @@ def fit(recipe: Recipe, tracks: StationTracks) -> tuple[Model, dict[Name, LabelS
     several = np.array([score.stations > 1 for score in scores])[tracks.labels]
     for rank in range(MOST_ROUNDS):
         if (held := several & (ranks == rank)).any():
-            for label, right in _test(recipe, tracks, held):
+            for label, right in _test_held_out(recipe, tracks, held):
                 scores[label].held_out += 1
                 scores[label].right += right
     return recipe.train(tracks.data.subset(kept)), dict(zip(tracks.names, scores, strict=True))
@@ -166,7 +166,9 @@ def _on_format(directions: Floats, labels: Integers) -> np.ndarray:
     return kept
 
 
-def _test(recipe: Recipe, tracks: StationTracks, held: np.ndarray) -> list[tuple[int, bool]]:
+def _test_held_out(
+    recipe: Recipe, tracks: StationTracks, held: np.ndarray
+) -> list[tuple[int, bool]]:
     """Train without the tracks in the mask `held`, and test on them.
 
     Return each tested track's label, and whether the model was right. A track is not tested if

@@ -96,7 +96,7 @@ def choose_stations(
     for station in stations:
         genre, style = names[station.label.genre]
         if not genre:
-            raise GenrestreamError(f"{station.label.genre!r} stands for no genre: name one")
+            raise GenrestreamError(f"{station.label.genre!r} is not a genre: give another name")
         station.label = Name(distinct_names([genre])[0], station.label.style or style)
     if len({station.id for station in stations}) < len(stations):
         raise GenrestreamError("a station is given twice: give each one once, with one genre")
@@ -109,7 +109,7 @@ def choose_stations(
 def warn_of_single_stations(stations: list[TrainingStation], warn: Callable[[str], None]) -> None:
     for label, size in Counter(station.label for station in stations).items():
         if size == 1:
-            warn(f"{label} has one station, whose own sound may be learned in place of the genre")
+            warn(f"{label} has one station, so the model may learn its sound instead of the genre")
 
 
 def _check_genres(genres: list[str], recipe: Recipe) -> None:

@@ -1,3 +1,5 @@
+"""Tracklists from `history` and `timeline`: YouTube chapters and cue sheets."""
+
 import re
 import subprocess
 import time

@@ -1,4 +1,4 @@
-"""`classify`, `timeline` and `describe`."""
+"""The commands that analyse files: `classify`, `timeline` and `describe`."""
 
 import csv
 import json

@@ -1,3 +1,5 @@
+"""Messages never show the secret part of a URL."""
+
 import os
 
 import pytest

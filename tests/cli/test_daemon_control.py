@@ -9,8 +9,8 @@ def test_reload_and_health_say_how_it_went(listen, station, tmp_path):
     daemon = listen("--config", config)
 
     def ask(*command):
-        own = os.environ | {"GENRESTREAM_DATA": str(daemon.folder)}
-        return genrestream(*command, "--port", daemon.port, env=own)
+        env = os.environ | {"GENRESTREAM_DATA": str(daemon.folder)}
+        return genrestream(*command, "--port", daemon.port, env=env)
 
     assert ask("health").returncode == 0
     config.write_text("sources = [")
@@ -28,5 +28,5 @@ def test_reload_and_health_say_how_it_went(listen, station, tmp_path):
 
 
 def test_without_a_daemon_they_fail_in_one_line(station):
-    assert_refused(genrestream("health", "--host", station.url), "no genrestream")
+    assert_refused(genrestream("health", "--host", station.url), "not genrestream")
     assert_refused(genrestream("reload", "--port", free_port()), "refused", "is `listen` running")
