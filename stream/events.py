@@ -12,7 +12,7 @@ import msgspec
 
 State = Literal["warming", "music", "speech", "noise", "silence"]
 Condition = Literal["connecting", "live", "stalled", "dead_air", "ended"]
-Trouble = Literal["down", "dead_air", "off_format", "test"]
+AlertKind = Literal["down", "dead_air", "off_format", "test"]
 ADVERT = "advert"  # the history's state for audio that the station has marked as an advert
 SOUND_IS_BACK = "the sound is back"  # the reason of a status that ends dead air
 # Outputs show these labels in place of a genre, so no genre may have such a name.
@@ -117,7 +117,7 @@ class Alert:
 
     id: str
     source: str
-    kind: Trouble
+    kind: AlertKind
     started: datetime
     ended: datetime | None
     reason: str
@@ -180,7 +180,7 @@ def long_label(event: Labelled) -> str:
     return f"{label(event)} ({event.style})" if event.style_sure else label(event)
 
 
-def guess(answer: Labelled) -> str:
+def label_with_guess(answer: Labelled) -> str:
     """Return the long label, with the most likely genre added to `unsure`: `unsure (jazz?)`."""
     return long_label(answer) + (f" ({answer.genre}?)" if answer.genre and not answer.sure else "")
 

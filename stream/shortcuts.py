@@ -22,8 +22,8 @@ from .sources.push import Push
 from .sources.source import SourceSettings
 from .tagging.analysis import Analysis
 from .tagging.tagger import warm_up
-from .worker.channel import Channel, make_tagger
-from .worker.messages import Changed, Finished, News, Predicted, Start
+from .worker.channel import SourceRunner, make_tagger
+from .worker.messages import Predicted, SegmentEnded, SourceReport, StartSource, StatusChanged
 from .worker.scheduler import Scheduler
 
 MOST_WAITING = 1_000  # unread events (eight minutes), above which the analysis waits
@@ -81,9 +81,9 @@ async def listen(
     tagger = await asyncio.to_thread(_warm_tagger, model, order)
     waiting, taken = asyncio.Queue[Event | asyncio.Task[None]](), asyncio.Event()
 
-    def send(news: News) -> None:
+    def send(news: SourceReport) -> None:
         match news:
-            case Predicted(event) | Finished(event) | Changed(event):
+            case Predicted(event) | SegmentEnded(event) | StatusChanged(event):
                 waiting.put_nowait(event)
 
     async def flush() -> None:
@@ -92,7 +92,7 @@ async def listen(
             await taken.wait()
 
     scheduler = Scheduler(flush)
-    channel = Channel(order, tagger, scheduler, send)
+    channel = SourceRunner(order, tagger, scheduler, send)
     tasks = [asyncio.create_task(part.run()) for part in (channel, scheduler)]
     for task in tasks:
         task.add_done_callback(waiting.put_nowait)
@@ -120,16 +120,16 @@ def _parse_settings(input: str | Path, keys: dict[str, Any]) -> SourceSettings:
         raise GenrestreamError(f"an argument is not valid: {error}") from error
 
 
-def _start_order(input: str | Path, name: str | None, keys: dict[str, Any]) -> Start:
+def _start_order(input: str | Path, name: str | None, keys: dict[str, Any]) -> StartSource:
     """Check that the source can work, and return the order that starts it."""
     source = make_source(_parse_settings(input, keys))
     if isinstance(source, Push):
         raise GenrestreamError("`push` needs the daemon: give your own audio to a Tagger")
     source.check()
-    return Start(str(name or source.name), source.settings, digest="")
+    return StartSource(str(name or source.name), source.settings, digest="")
 
 
-def _warm_tagger(model: str | Path | Model, order: Start) -> tagging.Tagger:
+def _warm_tagger(model: str | Path | Model, order: StartSource) -> tagging.Tagger:
     """Load the model and the kernels, and return a tagger for the source."""
     warm_up(model := load_model(model))
     return make_tagger(model, order)

@@ -52,17 +52,19 @@ def sound_the_same(first: StoredSound, second: StoredSound) -> bool:
     )
 
 
-def sound_different(first: StoredSound, second: StoredSound, *, on_a_hint: bool = False) -> bool:
+def sound_different(
+    first: StoredSound, second: StoredSound, *, either_suffices: bool = False
+) -> bool:
     """Return True only if there is evidence that two segments are different recordings.
 
-    If a signature is missing, both the key and the tempo must differ. With `on_a_hint`, a
+    If a signature is missing, both the key and the tempo must differ. With `either_suffices`, a
     difference in either of them is enough.
     """
     if first.signature and second.signature:
         return _similarity(first.signature, second.signature, {0, -1, 1}) < OTHER_NOTES
     other_key = bool(first.key and second.key) and first.key != second.key
     other_tempo = abs(_speed_change(first, second)) > SAME_TEMPO_OCTAVES
-    return (other_key or other_tempo) if on_a_hint else (other_key and other_tempo)
+    return (other_key or other_tempo) if either_suffices else (other_key and other_tempo)
 
 
 def _speed_change(first: StoredSound, second: StoredSound) -> float:

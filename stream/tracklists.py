@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Protocol
 
-from .common.text import clock, printable
+from .common.text import format_duration, printable
 from .events import Labelled, sure_style, with_camelot
 
-LEAST_S = 10  # YouTube's shortest chapter
-SHORTEST_ENTRY_S = LEAST_S + 1  # allows for the rounding of a chapter's times
+SHORTEST_CHAPTER_S = 10  # YouTube's shortest chapter
+SHORTEST_ENTRY_S = SHORTEST_CHAPTER_S + 1  # allows for the rounding of a chapter's times
 LEAST_CHAPTERS, LONGEST_DESCRIPTION = 3, 5_000
 MOST_CUES, LONGEST_CUE_TEXT, CUE_FRAMES_PER_S = 99, 80, 75
 CUE_FILE_TYPES = {"mp3": "MP3", "aif": "AIFF", "aiff": "AIFF"}
@@ -50,7 +50,7 @@ def is_listed(played: PlayedTrack, seconds: float) -> bool:
     return played.state in ("music", "speech") and seconds >= SHORTEST_ENTRY_S
 
 
-def entries_of(segments: Iterable[tuple[float, float, PlayedTrack]]) -> list[TracklistEntry]:
+def tracklist_entries(segments: Iterable[tuple[float, float, PlayedTrack]]) -> list[TracklistEntry]:
     """Return a tracklist's entries, given each segment's start, end and record.
 
     Silence, noise and short segments are left out. Neighbours with the same title are merged.
@@ -83,7 +83,7 @@ def chapters(entries: list[TracklistEntry]) -> tuple[str, str | None]:
         words = f"{name} [{entry.facts}]" if entry.facts else name
         # A description may hold no angle bracket, and YouTube makes any time a link.
         words = re.sub(r"(?<=\d):(?=\d)", ".", printable(words)).replace("<", "(").replace(">", ")")
-        return f"{clock(entry.start).zfill(5)} {words}\n"
+        return f"{format_duration(entry.start).zfill(5)} {words}\n"
 
     lines = ["00:00 Start\n"] if entries[0].start else []
     lines += [line(entry, name) for entry, name in _with_names(entries)]

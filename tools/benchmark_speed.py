@@ -18,8 +18,8 @@ import scipy.fft
 from genrestream import Tagger
 from genrestream.audio import SAMPLE_RATE_HZ
 from genrestream.descriptors import Step, Texture
-from genrestream.encoders.weights import is_at_hand
-from genrestream.model.catalogue import DEFAULTS
+from genrestream.encoders.weights import is_installed
+from genrestream.model.catalogue import DEFAULT_MODELS
 from genrestream.model.genre_model import Model
 
 ROUNDS = 7
@@ -127,7 +127,7 @@ if __name__ == "__main__":
         "The paper's bare FFTs, in batch": bare_ffts,
     }
     for name in ("neural", "deep"):
-        if all(map(is_at_hand, DEFAULTS[name])):
+        if all(map(is_installed, DEFAULT_MODELS[name])):
             contenders[f"All of `Tagger.feed`, `{name}`"] = tagger_path(Model.load(name))
     if find_spec("essentia"):
         contenders["Essentia, the paper's 19 frame by frame"] = with_essentia

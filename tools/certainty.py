@@ -46,7 +46,7 @@ class Song:
 
     def scores(self, index, gain):
         mean = self.means[index]
-        posterior = self.model.conclude(mean._replace(log_odds=gain * mean.log_odds))
+        posterior = self.model.apply_priors(mean._replace(log_odds=gain * mean.log_odds))
         return posterior.scores, posterior.familiarity
 
     def confidences(self, gains):

@@ -12,7 +12,7 @@ from genrestream.descriptors import Extractor
 from genrestream.model import gate
 from genrestream.model.diffusion import Metric
 from genrestream.training import augmentation
-from genrestream.training.recipes import IN_USE
+from genrestream.training.recipes import DEFAULT_CONDITIONS
 from sklearn.neural_network import MLPClassifier
 
 RECENT = gate.RECENT_STEPS
@@ -57,7 +57,7 @@ def synthetic_noise(rng, size=6 * SAMPLE_RATE_HZ):
 
 
 def any_condition(samples, rng):
-    return IN_USE[rng.integers(len(IN_USE))](samples, rng)
+    return DEFAULT_CONDITIONS[rng.integers(len(DEFAULT_CONDITIONS))](samples, rng)
 
 
 def part_of(recording, rng):

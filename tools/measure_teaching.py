@@ -21,16 +21,16 @@ import scenes
 from genrestream import Tagger
 from genrestream.audio import SAMPLE_RATE_HZ
 from genrestream.audio.decoding import read_file
-from genrestream.store.corrections import Example
+from genrestream.store.corrections import CorrectionExample
 from genrestream.store.notebook import Notebook
 from genrestream.training.corrections import read_corrections
 from genrestream.training.evaluation import Answers
 from genrestream.training.grouping import joined_groups
 from genrestream.training.radio import fitting
 from genrestream.training.radio.listener import Listener
-from genrestream.training.radio.stations import named_station
-from genrestream.training.recipes import RECIPES, starting_from
-from genrestream.worker.clips import window_of
+from genrestream.training.radio.stations import parse_station
+from genrestream.training.recipes import RECIPES, recipe_from_base
+from genrestream.worker.clips import stored_window
 from measure_clips import LEAST_CLIPS, TEN_STYLES, mean_recall
 from study import Study
 
@@ -79,7 +79,7 @@ def draws(function):
 
 
 def styles(pools):
-    borrowing = starting_from(pools.base_without(pools.genres == "electronic"), extends=False)
+    borrowing = recipe_from_base(pools.base_without(pools.genres == "electronic"), extends=False)
     for count in (5, 10):
         recalls = []
         for rng in map(np.random.default_rng, range(DRAWS)):
@@ -100,7 +100,9 @@ def added_genre(pools):
         before = recall_of_others(Answers.genres_of(base, pools.unheard), genre)
         for rng in map(np.random.default_rng, range(DRAWS)):
             data = pools.known.subset(drawn(rng, pools.genres == genre, 15)).without_empty_genres()
-            said = Answers.genres_of(starting_from(base, extends=True).train(data), pools.unheard)
+            said = Answers.genres_of(
+                recipe_from_base(base, extends=True).train(data), pools.unheard
+            )
             own.append(
                 (np.mean(said[meant == genre] == genre), before - recall_of_others(said, genre))
             )
@@ -111,7 +113,7 @@ def added_genre(pools):
 
 def radio(pools):
     base = pools.base_without(pools.genres == "electronic")
-    recipe = starting_from(base, extends=False)
+    recipe = recipe_from_base(base, extends=False)
 
     def draw(rng):
         right = {s: rng.permutation(np.flatnonzero(pools.styles == s)) for s in FIVE_STYLES}
@@ -119,7 +121,7 @@ def radio(pools):
         clean = np.isin(np.arange(len(pools.clips)), np.concatenate([*right.values()]))
         with tempfile.TemporaryDirectory() as folder:
             stations = [
-                named_station(
+                parse_station(
                     f"{style}={station(rng, style, own, ~clean, Path(folder, style + n))}"
                 )
                 for style, tracks in right.items()
@@ -127,7 +129,7 @@ def radio(pools):
             ]
             listener = Listener(stations, base, Notebook(Path(folder, "model")))
             asyncio.run(listener.run(math.inf, lambda: None))
-            crop = fitting.harvest(listener.entries(), listener.stations, base)
+            crop = fitting.collect_tracks(listener.entries(), listener.stations, base)
         model, scores = fitting.fit(recipe, crop)
         counts = np.sum([[s.tracks, s.off_format, s.held_out, s.right] for s in scores.values()], 0)
         recalls = map(pools.style_recall, (model, recipe.train(pools.by_style(clean))))
@@ -162,8 +164,10 @@ def corrections(pools):
             with tempfile.TemporaryDirectory() as folder:
                 file = scenes.record(scenes.levelled(clip.read()), chain, Path(folder, "clip"))
                 (tagger := Tagger(base)).feed(read_file(file))
-            window = window_of(tagger.texture, tagger.texture.heard)
-            return Example(0, clip.label, None, f"{clip.artist} - ", msgspec.msgpack.encode(window))
+            window = stored_window(tagger.texture, tagger.texture.heard)
+            return CorrectionExample(
+                0, clip.label, None, f"{clip.artist} - ", msgspec.msgpack.encode(window)
+            )
 
         def dataset(examples):
             numbered = [example._replace(number=n) for n, example in enumerate(examples)]
@@ -172,7 +176,7 @@ def corrections(pools):
         def wrong(model, data):
             return Answers.genres_of(model, data) != np.array(data.genres)[data.labels]
 
-        recipe = starting_from(base, extends=True)
+        recipe = recipe_from_base(base, extends=True)
         played = [clip for clip in rng.permutation(pools.clips[aired]) if not clip.is_full]
         log = dataset(map(heard, played[:200]))
         others = dataset(heard(clip) for clip in pools.unheard_clips if clip.label in genres)

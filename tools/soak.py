@@ -127,7 +127,7 @@ def library():
     with tempfile.TemporaryDirectory() as name:
         folder, os.environ["GENRESTREAM_CACHE"] = Path(name), name
         tables = [
-            extraction.tables_of(song, audio_digest(song), recipe.families, recipe.conditions)
+            extraction.load_tables(song, audio_digest(song), recipe.families, recipe.conditions)
             for song in songs
         ]
         rows = []
@@ -139,7 +139,7 @@ def library():
                 write_wav(file, rng.normal(0, 0.1, 200))
                 for family, table in tables[genre % len(songs)].items():
                     noise = rng.normal(0, 1, table.shape[1]) * table.std(axis=0)
-                    noise[: extraction.FACTS] = 0
+                    noise[: extraction.FACT_COLUMNS] = 0
                     cached = extraction.table_file(audio_digest(file), family, recipe.conditions)
                     cached.parent.mkdir(exist_ok=True)
                     np.save(cached, (table + noise).astype(np.float32))

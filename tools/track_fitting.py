@@ -14,11 +14,11 @@ from genrestream.model.track_model import (
     KIND_STATES,
     KINDS,
     LENGTH_KNOTS,
-    MOST_FIT,
-    MOST_START,
+    MAX_FIT_SCORE,
+    MAX_START_SCORE,
     OPEN_STEPS,
+    ItemPriors,
     Network,
-    Order,
     backward,
     end_chances,
 )
@@ -212,9 +212,9 @@ class Learner:
         first = np.maximum(inputs @ v["first"] + v["first_bias"][ranges], 0)
         second = np.maximum(first @ v["second"] + v["second_bias"][ranges], 0)
         scores = (second @ v["last"] + v["last_bias"][ranges]).astype(float)
-        starts = np.exp(scores[:, :KINDS].clip(-MOST_START, MOST_START))
+        starts = np.exp(scores[:, :KINDS].clip(-MAX_START_SCORE, MAX_START_SCORE))
         bounded = np.tanh(scores[:, KINDS:])
-        fits = np.exp(MOST_FIT * (bounded - 1))
+        fits = np.exp(MAX_FIT_SCORE * (bounded - 1))
 
         edges = np.cumsum([w.end - w.first for w in windows])[:-1]
         parts = zip(windows, np.split(starts, edges), np.split(fits, edges), strict=True)
@@ -222,7 +222,7 @@ class Learner:
             *(sequence_gradient(*part, order) for part in parts), strict=True
         )
         by_fits = np.concatenate(by_fits) + state_gradient(windows, fits)
-        by_fits *= MOST_FIT * (1 - bounded**2)
+        by_fits *= MAX_FIT_SCORE * (1 - bounded**2)
         by_scores = np.hstack([np.concatenate(by_starts), by_fits], dtype=np.float32)
         by_scores[np.abs(by_scores) < 1e-8] = 0  # tinier numbers slow the products down
         by_second = by_scores @ v["last"].T * (second > 0)
@@ -257,7 +257,7 @@ class Learner:
 
     def order(self):
         """Return the fitted weights of the items' lengths and transitions."""
-        return Order(self._values["lengths"], self._values["transitions"])
+        return ItemPriors(self._values["lengths"], self._values["transitions"])
 
     def network(self):
         """Return the fitted network, with the scaling of the inputs folded into its first layer."""

@@ -35,8 +35,8 @@ OGG_CODECS = {  # by the first bytes of a stream's first packet
 }
 FIRST_PAGE = re.compile(rb"OggS\0\x02.{20}\x01.(?:%b)" % b"|".join(OGG_CODECS), re.DOTALL)
 
-HEADER_BYTES = 6  # enough of an MP2, MP3 or AAC frame to find its size
-LATM = 0x56  # the first byte of an AAC frame in LATM format
+FRAME_HEADER_BYTES = 6  # enough of an MP2, MP3 or AAC frame to find its size
+LATM_SYNC_BYTE = 0x56  # the first byte of an AAC frame in LATM format
 KBITS_PER_S = {  # the bit rates of MPEG audio, by (is MPEG-1, layer)
     (True, 3): (32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320),
     (True, 2): (32, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 384),
@@ -78,7 +78,7 @@ class LogicalStream:
                 yield _truncate(frame, count)
 
 
-class Chain:
+class OggDemuxer:
     """A demuxer that splits the bytes of a chained Ogg stream into audio packets."""
 
     def __init__(self) -> None:
@@ -165,14 +165,14 @@ def _truncate(frame: av.AudioFrame, samples: int) -> av.AudioFrame:
     return cast(av.AudioFrame, fifo.read(samples))
 
 
-def frame_header(data: bytes, at: int) -> tuple[int, int]:
+def parse_frame_header(data: bytes, at: int) -> tuple[int, int]:
     """Parse the header of the MP2, MP3 or AAC (ADTS or LATM) frame that starts at `data[at]`.
 
     Return a number that identifies the codec and sample rate, and the frame's size in bytes. The
     size is 0 if no frame starts there.
     """
-    if data[at] == LATM and data[at + 1] >= 0xE0:
-        return LATM, 3 + ((data[at + 1] & 0x1F) << 8 | data[at + 2])
+    if data[at] == LATM_SYNC_BYTE and data[at + 1] >= 0xE0:
+        return LATM_SYNC_BYTE, 3 + ((data[at + 1] & 0x1F) << 8 | data[at + 2])
     if data[at] != 0xFF:
         return 0, 0
     if data[at + 1] & 0xF6 == 0xF0:
@@ -183,7 +183,7 @@ def frame_header(data: bytes, at: int) -> tuple[int, int]:
 
 @lru_cache(512)
 def _parse_mp3_header(second: int, third: int) -> tuple[int, int]:
-    """Return what `frame_header` does, from the second and third bytes of an MP2 or MP3 frame."""
+    """Do the work of `parse_frame_header` for an MP2 or MP3 frame, from its bytes 2 and 3."""
     version, layer = second >> 3 & 3, 4 - (second >> 1 & 3)
     bit_rate, rate, padding = third >> 4, third >> 2 & 3, third >> 1 & 1
     if second < 0xE0 or version == 1 or layer not in (2, 3) or bit_rate in (0, 15) or rate == 3:

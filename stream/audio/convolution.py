@@ -6,7 +6,7 @@ from ..common.jit import kernel
 from . import Doubles, Floats
 
 
-def smoothed(values: np.ndarray, keep: float, *, start: float = 0.0) -> Doubles:
+def lowpass(values: np.ndarray, keep: float, *, start: float = 0.0) -> Doubles:
     """Return the values after a one-pole low-pass filter.
 
     The filter is y[n] = keep · y[n−1] + (1 − keep) · x[n], where y[−1] is `start`.
@@ -22,7 +22,7 @@ def _smooth(values: Doubles, keep: float, last: float) -> None:
         last = values[i] = keep * last + (1 - keep) * values[i]
 
 
-def convolved(samples: Floats, response: Floats) -> Floats:
+def fft_convolve(samples: Floats, response: Floats) -> Floats:
     """Return the same result as `np.convolve`, computed faster by FFT overlap-add."""
     size = 8 << (len(response) - 1).bit_length()
     hop = size - len(response)

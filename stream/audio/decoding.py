@@ -12,7 +12,7 @@ from av.container import InputContainer
 
 from ..errors import GenrestreamError
 from . import SAMPLE_RATE_HZ, Floats
-from .bitstreams import FIRST_PAGE, Chain
+from .bitstreams import FIRST_PAGE, OggDemuxer
 from .conversion import Converter
 from .files import Progress, is_pipe_or_device, open_file, read_chunks, read_head, share_present
 
@@ -20,7 +20,7 @@ BATCH_SAMPLES = 28_000  # a codec's frames are too short to be worth converting 
 BLOCK_S = 1.0
 STREAM_HEAD_BYTES = 512  # enough for the first pages of all the streams in an Ogg
 # Untrusted bytes may be a playlist, so FFmpeg must not open any file or URL that they name.
-OFFLINE = {"protocol_whitelist": "none"}
+OFFLINE_OPTIONS = {"protocol_whitelist": "none"}
 # By default FFmpeg buffers seconds of a stream to probe it, and stops a WAV at 4 GB.
 STREAMING_OPTIONS = {"analyzeduration": "100000", "max_probe_packets": "1", "ignore_length": "1"}
 NO_SAMPLES = np.zeros(0, np.float32)
@@ -144,7 +144,7 @@ def _stream_frames(chunks: Iterator[bytes]) -> Iterator[av.AudioFrame]:
     if FIRST_PAGE.search(head[:STREAM_HEAD_BYTES]):
         yield from _ogg_frames(chunks)
         return
-    file, options = _ChunkFile(chunks), OFFLINE | STREAMING_OPTIONS
+    file, options = _ChunkFile(chunks), OFFLINE_OPTIONS | STREAMING_OPTIONS
     with (
         suppress(av.FFmpegError),
         av.open(file, "r", options=options, metadata_errors="replace") as container,
@@ -154,7 +154,7 @@ def _stream_frames(chunks: Iterator[bytes]) -> Iterator[av.AudioFrame]:
 
 
 def _ogg_frames(chunks: Iterable[bytes]) -> Iterator[av.AudioFrame]:
-    for stream, packet in chain.from_iterable(map(Chain().split, chunks)):
+    for stream, packet in chain.from_iterable(map(OggDemuxer().split, chunks)):
         with suppress(av.FFmpegError):
             yield from stream.decode(av.Packet(packet)) if packet else ()
 

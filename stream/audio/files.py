@@ -14,7 +14,7 @@ from av.container import InputContainer
 
 from ..common.text import tidy_title
 from ..errors import GenrestreamError
-from .bitstreams import HEADER_BYTES, frame_header
+from .bitstreams import FRAME_HEADER_BYTES, parse_frame_header
 
 CHUNK_BYTES = 65_536
 ID3_HEADER_BYTES = 10  # the tag's optional footer has the same size
@@ -196,7 +196,8 @@ def _ends_cleanly(path: Path, format_name: str, packet: bytes) -> bool:
         return True
     # The MP3 decoder plays a part of a frame without complaint.
     is_partial = (
-        format_name == "mp3" and len(packet) < frame_header(packet.ljust(HEADER_BYTES), 0)[1]
+        format_name == "mp3"
+        and len(packet) < parse_frame_header(packet.ljust(FRAME_HEADER_BYTES), 0)[1]
     )
     return tail.endswith(packet) and not is_partial
 

@@ -11,7 +11,7 @@ from .files import is_pipe_or_device
 
 MOST_DEPTH = 100  # of folders within folders
 # A file with one of these suffixes is always listed, so the user is told if it does not play.
-SUFFIX = re.compile(
+AUDIO_SUFFIX = re.compile(
     r"\.(aac|e?ac3|aif[cf]?|amr|ape|au|caf|dff|dsf|dts|flac|m4[ab]|mk[av]|mov|mp[234c]|"
     r"og[ag]|opus|shn|spx|tak|tta|w64|wave?|webm|wma|wv)$",
     re.IGNORECASE,
@@ -26,7 +26,7 @@ CLUTTER_SUFFIX = re.compile(
 JUNK_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
 
 
-def audio_files(folder: Path, on_problem: Callable[[str], None]) -> Iterator[Path]:
+def find_audio_files(folder: Path, on_problem: Callable[[str], None]) -> Iterator[Path]:
     """Yield every audio file below a folder in order of name, skipping hidden files.
 
     A file with an unknown suffix is included if it can be decoded. `on_problem` is called with a
@@ -54,7 +54,7 @@ def audio_files(folder: Path, on_problem: Callable[[str], None]) -> Iterator[Pat
             )
             folders.clear()
         for path in (Path(parent, name) for name in sorted(names) if not _is_hidden(name)):
-            if not SUFFIX.search(path.name):
+            if not AUDIO_SUFFIX.search(path.name):
                 if _is_playable(path):
                     yield path
             elif is_pipe_or_device(path):

@@ -12,7 +12,7 @@ OPTIONS = {"application": "lowdelay", "compression_level": "0", "frame_duration"
 BITS_PER_S = 24_000
 
 
-def opus(samples: Floats) -> bytes:
+def encode_opus(samples: Floats) -> bytes:
     """Return the bytes of an Ogg Opus file that holds these 16 kHz mono samples."""
     frame = av.AudioFrame.from_ndarray(samples.astype(np.float32)[None], "flt", "mono")
     frame.sample_rate, frame.pts = SAMPLE_RATE_HZ, 0

@@ -6,7 +6,7 @@ from ..common.jit import kernel
 from . import Floats
 
 
-class Ring:
+class RingBuffer:
     """A ring buffer of the latest `capacity` float32 values, in memory that is allocated once.
 
     Each value is stored twice, `capacity` apart, so the latest values are always one plain slice.

@@ -13,7 +13,7 @@ from ..audio.decoding import decode_file
 from ..audio.files import truncation_notice
 from ..common.calendars import Calendar
 from ..errors import GenrestreamError
-from ..store.backfilled import Known, KnownFiles, LoggedFile, digest_of
+from ..store.backfilled import KnownFile, KnownFiles, LoggedFile, sample_digest
 from .file_times import FileTime, file_times, place_parts, start_times
 from .stamps import Order
 
@@ -46,7 +46,7 @@ def timed_files(
         try:
             size = path.stat().st_size
             name = os.fsencode(found.name).decode(errors="replace")  # SQLite takes only UTF-8
-            files.append(LoggedFile(path, name, found.started, size, digest_of(path, size)))
+            files.append(LoggedFile(path, name, found.started, size, sample_digest(path, size)))
         except OSError as error:
             on_problem(f"cannot read {path}: {error.strerror}; check its permissions")
     return sorted(files, key=lambda file: (file.started, -file.size))
@@ -77,7 +77,7 @@ def stored_at_other_times(
     calendar: Calendar,
     last_calendar: Calendar,
     order: Order | None,
-) -> list[tuple[LoggedFile, Known]]:
+) -> list[tuple[LoggedFile, KnownFile]]:
     """Return each file that the history has at a different time, paired with that stored record.
 
     This happens when an earlier run used another time zone or date order. `last_calendar` has the
@@ -102,7 +102,7 @@ def stored_at_other_times(
 
 
 def refuse_second_copies(
-    source: str, pairs: list[tuple[LoggedFile, Known]], calendar: Calendar
+    source: str, pairs: list[tuple[LoggedFile, KnownFile]], calendar: Calendar
 ) -> None:
     """Raise GenrestreamError if any of these files already has segments at a different time.
 

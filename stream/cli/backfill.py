@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from msgspec.structs import replace
 from typer import Argument, Exit, Option
 
-from ..common.text import clock
+from ..common.text import format_duration
 from ..errors import GenrestreamError
 from . import options
 from .batch import files_in
@@ -21,7 +21,9 @@ _ORDER_HELP = "Give the order of year, month and day, for unclear dates such as 
 
 
 def backfill(
-    name: Annotated[str, Argument(metavar="NAME", help="Store the results under this source.")],
+    name: Annotated[
+        str, Argument(metavar="SOURCE_NAME", help="Store the results under this source.")
+    ],
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Give audio files or folders.")],
     timezone: options.Zone = None,
     date_order: Annotated[Literal["ymd", "dmy", "mdy"] | None, Option(help=_ORDER_HELP)] = None,
@@ -41,14 +43,14 @@ def backfill(
       genrestream backfill jazz /srv/logger/jazz --timezone Europe/Berlin
     """
     from ..backfill import Backfill
-    from ..model.catalogue import model_content
+    from ..model.catalogue import read_model_bytes
     from ..model.genre_model import Model
-    from ..service.config import NAME, load_history_settings, load_source_settings
+    from ..service.config import SOURCE_NAME, load_history_settings, load_source_settings
     from ..service.models import model_name
     from ..store.history import History, HistorySettings
     from .downloads import prepare_weights
 
-    if not NAME.fullmatch(name):
+    if not SOURCE_NAME.fullmatch(name):
         raise GenrestreamError(
             "give the source's name first: up to 64 letters, digits, spaces, dots and dashes"
         )
@@ -60,7 +62,7 @@ def backfill(
     audio_paths = [found for path in paths for found in files_in(path, problems.append)]
     announce_compilation()
     prepare_weights([settings.model], no_fetch)
-    stored_model = model_name(settings.model, model_content(settings.model))
+    stored_model = model_name(settings.model, read_model_bytes(settings.model))
     Model.load(settings.model)  # refuse a damaged model before the history is opened
     with closing(History.writer(storage.file.resolve())) as history:
         job = Backfill(history, storage, name, settings, stored_model)
@@ -89,7 +91,8 @@ def _run_with_progress(job: "Backfill") -> bool:
     for conflict in conflicts:
         report(conflict)
     print(
-        f"{job.name}: stored {clock(job.stored_s)} from {len(job.pending) - failures:,} files; "
+        f"{job.name}: stored {format_duration(job.stored_s)} "
+        f"from {len(job.pending) - failures:,} files; "
         f"{len(job.files) - len(job.pending):,} were in the history already"
     )
     return not (failures or conflicts)

@@ -10,13 +10,15 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from ..common.files import data_folder
+from ..common.files import TOKEN_FILES, data_folder
 from ..common.text import printable
 from ..errors import GenrestreamError
 from . import options
 
 _FILE_HELP = "Read this backup, or this plain SQLite copy of a history."
-_TOKENS_HELP = "Restore the access tokens too. Default: yes, unless --file is in another folder."
+_TOKEN_FILES_HELP = (
+    "Restore the access tokens too. Default: yes, unless --file is in another folder."
+)
 
 
 def backup(
@@ -47,7 +49,7 @@ def backup(
 def restore(
     source: Annotated[Path, Argument(metavar="FILE", help=_FILE_HELP)],
     yes: Annotated[bool, Option("--yes", help="Do not ask for confirmation.")] = False,
-    tokens: Annotated[bool | None, Option(help=_TOKENS_HELP)] = None,
+    tokens: Annotated[bool | None, Option(help=_TOKEN_FILES_HELP)] = None,
     config: options.Config = None,
     file: options.File = None,
 ) -> None:
@@ -59,7 +61,7 @@ def restore(
     Example:
       genrestream restore backup.zip
     """
-    from ..store.backup import TOKENS, summarise
+    from ..store.backup import summarise
     from ..store.restore import folders_set_aside, prepared_restore
 
     _handle_signals()
@@ -71,7 +73,7 @@ def restore(
         changed_tokens = job.changed_tokens(token_folder) if tokens else {}
         job.places |= changed_tokens
         other_configs, summary = job.adopt_stations(config), summarise(job.folder)
-        lacks_tokens = not tokens and any(map(job.has, TOKENS))
+        lacks_tokens = not tokens and any(map(job.has, TOKEN_FILES))
         if not yes:
             _confirm_replacing(job.history, job.displaced())
         job.apply()
@@ -113,9 +115,7 @@ def _token_folder(history: Path, file: Path | None) -> Path:
 
 
 def _has_tokens(folder: Path) -> bool:
-    from ..store.backup import TOKENS
-
-    return any(os.path.exists(folder / name) for name in TOKENS)
+    return any(os.path.exists(folder / name) for name in TOKEN_FILES)
 
 
 def _describe_model(base: str) -> str:

@@ -73,10 +73,10 @@ def files_in(path: Path, on_problem: Callable[[str], None]) -> list[Path]:
     """Return the audio files in a folder and its subfolders, or `[path]` if it is no folder."""
     if not os.path.isdir(path):
         return [path]
-    from ..audio.finding import audio_files
+    from ..audio.finding import find_audio_files
 
     problems: list[str] = []
-    files = list(audio_files(path, problems.append))
+    files = list(find_audio_files(path, problems.append))
     if not (files or problems):
         problems.append(f"{path} holds no audio files: check the folder")
     for problem in problems:

@@ -9,7 +9,7 @@ def compile() -> None:
     import numpy as np
 
     from ..audio.conversion import Converter
-    from ..audio.convolution import smoothed
+    from ..audio.convolution import lowpass
     from ..descriptors import SETS, Extractor
     from ..model.genre_model import Model
     from ..tagging.tagger import warm_up
@@ -19,5 +19,5 @@ def compile() -> None:
     noise = Converter(48_000).convert(np.random.default_rng(0).normal(0, 0.1, 3 * 48_000))
     list((extractor := Extractor(SETS["gain-ratio"])).sounding_steps([noise], to_the_end=True))
     extractor.texture.describe()
-    smoothed(noise, 0.5)
+    lowpass(noise, 0.5)
     print("The kernels are compiled for this CPU.")

@@ -63,7 +63,7 @@ def spinner(text: str) -> AbstractContextManager[object]:
 
 def printable_label(answer: events.Labelled) -> str:
     """Return the label of a segment or an answer for a table, with an unsure genre marked."""
-    return printable(events.guess(answer))
+    return printable(events.label_with_guess(answer))
 
 
 def print_json(content: object) -> None:
@@ -96,8 +96,10 @@ def print_tracklist(
     Each segment comes after its start and its end, in seconds. `form` is `chapters` or `cue`.
     Raises GenrestreamError if no track is long enough to be listed.
     """
-    if not (entries := tracklists.entries_of(segments)):
-        raise GenrestreamError(f"there is no track of over {tracklists.LEAST_S} s to list")
+    if not (entries := tracklists.tracklist_entries(segments)):
+        raise GenrestreamError(
+            f"there is no track of over {tracklists.SHORTEST_CHAPTER_S} s to list"
+        )
     text, notice = (
         tracklists.cue_sheet(entries, title, file)
         if form == "cue"

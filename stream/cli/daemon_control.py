@@ -60,7 +60,7 @@ def health(
 def daemon_url(host: str, port: int | None) -> str:
     """Return the daemon's base URL. `host` may be a name, a name and a port, or a whole URL."""
     from ..common.urls import split_url
-    from ..web.access import reachable
+    from ..web.access import reachable_host
 
     host = host.strip()
     is_ipv6 = host.count(":") > 1 and not {"[", "/"} & set(host)
@@ -73,7 +73,7 @@ def daemon_url(host: str, port: int | None) -> str:
     if port and url.port not in (None, port):
         raise GenrestreamError("--host and --port name two ports: give one")
     port = port or url.port or (443 if url.scheme == "https" else defaults.PORT)
-    return f"{url.scheme}://{reachable(url.hostname or '')}:{port}"
+    return f"{url.scheme}://{reachable_host(url.hostname or '')}:{port}"
 
 
 def _call(method: str, daemon: str, path: str, token: Path, seconds: int) -> dict[str, Any]:
@@ -84,9 +84,11 @@ def _call(method: str, daemon: str, path: str, token: Path, seconds: int) -> dic
     import asyncio
 
     from ..common.http_client import HttpClient
-    from ..service.tokens import stored_token
+    from ..service.tokens import read_or_create_token
 
-    headers = {"Authorization": f"Bearer {stored_token(token)}"} if os.path.exists(token) else {}
+    headers = (
+        {"Authorization": f"Bearer {read_or_create_token(token)}"} if os.path.exists(token) else {}
+    )
 
     async def request() -> tuple[int, bytes]:
         async with (

@@ -1,6 +1,5 @@
 """Downloads the encoders' weights when a command first needs them, and shows the progress."""
 
-import asyncio
 import logging
 import os
 import subprocess
@@ -9,10 +8,11 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from ..common.files import cache_folder, replacing
+from ..common.background import background_python
+from ..common.files import atomic_write, cache_folder
 from ..encoders import Encoder, weights
 from ..errors import GenrestreamError
-from ..model.catalogue import BEST, DEFAULTS, required_encoders, resolved
+from ..model.catalogue import BEST_DEFAULT, DEFAULT_MODELS, required_encoders, resolve_default
 from .console import report
 
 RETRY_AFTER_S = 86_400  # a machine without a network waits for the download only once a day
@@ -28,13 +28,13 @@ def prepare_weights(names: Iterable[str], no_fetch: bool) -> None:
     """
     names = sorted(names)
     for encoder in (encoder for name in names for encoder in required_encoders(name)):
-        if not (no_fetch or weights.is_at_hand(encoder)):
+        if not (no_fetch or weights.is_installed(encoder)):
             download(encoder)
-    if "default" in names and resolved("default") != BEST:
+    if "default" in names and resolve_default("default") != BEST_DEFAULT:
         problem = "told not to fetch" if no_fetch else _try_download_best()
         if problem:
-            advice = f"for `{BEST}`, run `genrestream models get default`"
-            report(f"using `{resolved('default')}` ({problem}); {advice}")
+            advice = f"for `{BEST_DEFAULT}`, run `genrestream models get default`"
+            report(f"using `{resolve_default('default')}` ({problem}); {advice}")
 
 
 async def prepare_default_in_background() -> None:
@@ -42,23 +42,17 @@ async def prepare_default_in_background() -> None:
 
     A daemon uses this so that its sources can start before the download has finished.
     """
-    process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-c", f"from {__name__} import _child_main; _child_main()"),
+    async with background_python(
+        *("-c", f"from {__name__} import _child_main; _child_main()"),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         start_new_session=True,  # Ctrl-C reaches only the daemon, which then ends this process
-        creationflags=getattr(subprocess, "IDLE_PRIORITY_CLASS", 0),
-    )
-    assert process.stderr
-    try:
+    ) as process:
+        assert process.stderr
         async for line in process.stderr:
             log.warning("%s", line.decode(errors="replace").strip().removeprefix("genrestream: "))
         await process.wait()
-    finally:
-        if process.returncode is None:
-            process.kill()
-            await process.wait()
 
 
 def download(encoder: Encoder) -> None:
@@ -92,11 +86,11 @@ def _try_download_best() -> str | None:
     if os.path.exists(marker) and 0 <= time.time() - marker.stat().st_mtime < RETRY_AFTER_S:
         return "fetching the weights failed within the last day"
     try:
-        for encoder in DEFAULTS[BEST]:
-            if not weights.is_at_hand(encoder):
+        for encoder in DEFAULT_MODELS[BEST_DEFAULT]:
+            if not weights.is_installed(encoder):
                 download(encoder)
     except GenrestreamError as error:
-        with suppress(GenrestreamError), replacing(marker, make_folder=True):
+        with suppress(GenrestreamError), atomic_write(marker, make_folder=True):
             pass
         return str(error).partition("; ")[0]  # drop the advice, since the caller adds its own
     return None

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from ..common.files import replacing
-from ..common.text import percent, printable
+from ..common.files import atomic_write
+from ..common.text import format_percent, printable
 from ..errors import GenrestreamError
 from . import options
 from .console import print_json, print_table, progress_bars, report
@@ -47,7 +47,7 @@ def evaluate(
       genrestream evaluate ~/Music --model club.npz
     """
     from ..model.genre_model import Model
-    from ..training.evaluation import cross_validate, score
+    from ..training.evaluation import cross_validate, score_model
     from ..training.grouping import FOLDS
     from ..training.recipes import names_in
     from . import libraries
@@ -63,7 +63,7 @@ def evaluate(
         corpus = libraries.read_corpus(corpora, labels, renames, folder, names_in(model))
         libraries.keep_known_genres(corpus, model.genres)
         data, problems = libraries.analyse_tracks(corpus, model.families, ())
-        result = score(model, data)
+        result = score_model(model, data)
     else:
         recipe = libraries.choose_recipe(recipe_name, extend, from_scratch, no_fetch)
         corpus = libraries.read_corpus(corpora, labels, renames, folder, recipe.known)
@@ -87,7 +87,7 @@ def write_report(path: Path, result: "Evaluation", model: "Model") -> None:
     from ..training.report import report_page
 
     check_report_path(path)
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         file.write(report_page(result, model).encode(errors="replace"))
     report(f"wrote {path}")
 
@@ -95,7 +95,7 @@ def write_report(path: Path, result: "Evaluation", model: "Model") -> None:
 def _print_evaluation(result: "Evaluation") -> None:
     print(*map(printable, result.summary()), "", sep="\n")
     rows = (
-        (name, genre.tracks, percent(genre.recall), percent(genre.precision))
+        (name, genre.tracks, format_percent(genre.recall), format_percent(genre.precision))
         for name, genre in (result.genres | result.styles).items()
         if genre.tracks or genre.precision is not None
     )

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from ..common.calendars import Calendar, moment
+from ..common.calendars import Calendar, parse_moment
 from ..common.text import printable
 from ..errors import GenrestreamError
 from . import options
@@ -45,7 +45,7 @@ def forget(
     _period(day, since, until, timezone)  # refuse a wrong period even if the history is empty
     with History.reading(path) as history:
         calendars = rows.stored_calendars(history)
-        known = sorted({*rows.sources(history), *calendars, *history.clips.sources()})
+        known = sorted({*rows.source_names(history), *calendars, *history.clips.sources()})
         options.check_sources(
             [name for name in sources or [] if not deleting.has_source(history, name)], known
         )
@@ -92,9 +92,9 @@ def _period(
     if day is not None:
         if since or until:
             raise GenrestreamError("give either --day, or --since and --until")
-        return moment(day, zone, now), moment(day, zone, now, days_later=1)
-    start = -FOR_EVER if since is None else moment(since, zone, now)
-    end = FOR_EVER if until is None else moment(until, zone, now)
+        return parse_moment(day, zone, now), parse_moment(day, zone, now, days_later=1)
+    start = -FOR_EVER if since is None else parse_moment(since, zone, now)
+    end = FOR_EVER if until is None else parse_moment(until, zone, now)
     if start >= end:
         raise GenrestreamError("that period is empty: give an earlier start")
     return start, end

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
-from ..common.calendars import By, Calendar, When, divide
-from ..common.text import clock, printable
+from ..common.calendars import Calendar, DivisionKind, RequestedPeriod, divide
+from ..common.text import format_duration, printable
 from ..errors import GenrestreamError
 from ..events import with_camelot
 from . import console, options
 from .console import print_csv, print_json, print_table, printable_label, report
 
 if TYPE_CHECKING:
-    from ..store.records import Row
+    from ..store.records import SegmentRow
 
 MOST_TITLES = 10_000
 SHOWN_GENRES = 4  # in each line of --by
@@ -36,7 +36,7 @@ class _SourceHistory(NamedTuple):
     calendar: Calendar
     span: tuple[float, float]
     reports: list[dict[str, Any]]
-    segments: "list[Row] | None"
+    segments: "list[SegmentRow] | None"
 
     def segment_objects(self) -> list[dict[str, Any]]:
         from ..store.reports import segment_object
@@ -51,7 +51,9 @@ def history(
     until: options.Until = None,
     timezone: options.Zone = None,
     shares: Annotated[bool, Option("--shares", help="Show only each genre's share.")] = False,
-    by: Annotated[By | None, Option(help="Show the shares for each period of this kind.")] = None,
+    by: Annotated[
+        DivisionKind | None, Option(help="Show the shares for each period of this kind.")
+    ] = None,
     titles: Annotated[bool, Option("--titles", help="Show only the most played songs.")] = False,
     json: options.Json = False,
     csv: options.Csv = False,
@@ -76,7 +78,7 @@ def history(
     from ..store.history import History
 
     form = options.output_format(json=json, csv=csv, chapters=chapters, cue=cue)
-    when = When(day, since, until, time.time())
+    when = RequestedPeriod(day, since, until, time.time())
     if titles and (shares or by):
         raise GenrestreamError("--titles excludes --shares and --by: give one")
     path = options.history_path(file, config)
@@ -88,7 +90,9 @@ def history(
         for source, calendar in calendars.items():
             span, segments = when.past(calendar), None
             with History.reading(path) as store:  # closed before printing, which a pager can block
-                sheet = reports.tally(store, source, divide(calendar, *span, by), plays)
+                sheet = reports.compute_report_table(
+                    store, source, divide(calendar, *span, by), plays
+                )
                 if not (shares or by or titles):
                     segments = [
                         row.within(*span) for row in rows.rows_between(store, source, *span)
@@ -125,7 +129,7 @@ def _calendars(
 
     Calendar.of(timezone, None)  # raises for an unknown time zone
     with History.reading(path) as store:
-        known, calendars = rows.sources(store), rows.stored_calendars(store)
+        known, calendars = rows.source_names(store), rows.stored_calendars(store)
     options.check_sources(sources, known)
     if config:
         from ..service.config import load_calendars
@@ -136,7 +140,12 @@ def _calendars(
 
 
 def _print_tracklist(
-    path: Path, source: str, calendar: Calendar, when: When, form: str, recording: str | None
+    path: Path,
+    source: str,
+    calendar: Calendar,
+    when: RequestedPeriod,
+    form: str,
+    recording: str | None,
 ) -> None:
     """Print the tracks of the requested period, or of the latest set if none was requested."""
     from ..store import rows
@@ -206,7 +215,7 @@ def _print_tables(played: _SourceHistory) -> None:
             (
                 (
                     f"{played.calendar.local(r.started):%m-%d %H:%M:%S}",
-                    clock(r.seconds),
+                    format_duration(r.seconds),
                     printable_label(r),
                     "corrected" if r.corrected else f"{r.confidence:.0%}",
                     r.bpm and round(r.bpm),
@@ -218,9 +227,11 @@ def _print_tables(played: _SourceHistory) -> None:
         )
         print()
     (answer,) = played.reports
-    lines = [(n, clock(s["seconds"]), f"{s['share']:.1%}") for n, s in answer["shares"].items()]
+    lines = [
+        (n, format_duration(s["seconds"]), f"{s['share']:.1%}") for n, s in answer["shares"].items()
+    ]
     if answer["not_monitored_seconds"] >= 0.5:
-        lines.append((NOT_MONITORED, clock(answer["not_monitored_seconds"]), ""))
+        lines.append((NOT_MONITORED, format_duration(answer["not_monitored_seconds"]), ""))
     print_table(("label", "time", "share"), lines)
     print()
 

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from ..common.calendars import UNITS_S
-from ..common.text import clock, percent, printable
+from ..common.text import format_duration, format_percent, printable
 from ..errors import GenrestreamError
 from . import options
 from .console import announce_compilation, print_json, print_table, report, spinner
 from .destinations import check_model_path
 
 if TYPE_CHECKING:
-    from ..training.corpus import Name
+    from ..training.corpus import GenreName
     from ..training.radio.fitting import LabelScore
     from ..training.radio.listener import Listener
     from ..training.radio.stations import TrainingStation
@@ -61,10 +61,10 @@ def learn(
     from ..tagging.tagger import warm_up
     from ..training.radio import fitting
     from ..training.radio.listener import Listener
-    from ..training.radio.stations import choose_stations, named_station, warn_of_single_stations
+    from ..training.radio.stations import choose_stations, parse_station, warn_of_single_stations
     from .libraries import choose_recipe, saved_model_message
 
-    named = [named_station(argument, number) for number, argument in enumerate(urls or (), 1)]
+    named = [parse_station(argument, number) for number, argument in enumerate(urls or (), 1)]
     notebook = Notebook(output)
     recipe = fitting.resume_recipe(
         notebook, recipe_name, extend, lambda name, base: choose_recipe(name, base, False, no_fetch)
@@ -82,7 +82,7 @@ def learn(
         _listen(listener, seconds)
     fitting.check_track_counts(stations)
     with spinner("Fitting"):
-        heard = fitting.harvest(listener.entries(), listener.stations, recipe.base)
+        heard = fitting.collect_tracks(listener.entries(), listener.stations, recipe.base)
         model, scores = fitting.fit(recipe, heard)
     check_model_path(output, model.genres)  # another run may have written the file meanwhile
     model.save(output)
@@ -109,7 +109,9 @@ def _listen(listener: "Listener", seconds: float) -> None:
     import asyncio
 
     def elapsed() -> str:
-        return f"{clock(min(notebook.notes.seconds, seconds))} of {clock(seconds)}"
+        return (
+            f"{format_duration(min(notebook.notes.seconds, seconds))} of {format_duration(seconds)}"
+        )
 
     notebook = listener.notebook
     if notebook.notes.seconds:
@@ -141,7 +143,15 @@ def _station_display(
     def make_table() -> Table:
         table = Table(*_COLUMNS, caption=f"{elapsed()}. Ctrl-C keeps all that was heard.", box=None)
         for s in stations:
-            cells = (s.label, s.name, s.tracks, s.repeats, s.jingles, clock(s.talk_s), s.status)
+            cells = (
+                s.label,
+                s.name,
+                s.tracks,
+                s.repeats,
+                s.jingles,
+                format_duration(s.talk_s),
+                s.status,
+            )
             table.add_row(*(Text(printable(cell)) for cell in cells))
         return table
 
@@ -159,10 +169,10 @@ def _station_display(
         yield lambda: live.update(make_table(), refresh=True)
 
 
-def _print_scores(scores: dict["Name", "LabelScore"]) -> None:
+def _print_scores(scores: dict["GenreName", "LabelScore"]) -> None:
     def accuracy(score: "LabelScore") -> str:
         if score.held_out:
-            return f"{percent(score.right / score.held_out)} of {score.held_out}"
+            return f"{format_percent(score.right / score.held_out)} of {score.held_out}"
         return "unknown: it has one station" if score.stations == 1 else "unknown: too few tracks"
 
     rows = ((n, s.stations, s.tracks, s.off_format, accuracy(s)) for n, s in scores.items())
@@ -170,7 +180,8 @@ def _print_scores(scores: dict["Name", "LabelScore"]) -> None:
     if held_out := sum(score.held_out for score in scores.values()):
         right = sum(score.right for score in scores.values())
         print(
-            f"\nRight on {percent(right / held_out)} of {held_out} tracks from held-out stations. "
+            f"\nRight on {format_percent(right / held_out)} of {held_out} "
+            "tracks from held-out stations. "
             f"This includes off-format tracks, so the true accuracy is a little higher."
         )
     if unscored := sum(s.tracks - s.held_out for s in scores.values() if s.stations > 1):

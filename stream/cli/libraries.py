@@ -21,15 +21,15 @@ from ..training.corpus import (
     LEAST_TRACKS,
     MOST_GENRES,
     MOST_TRACKS,
-    Choices,
     Corpus,
-    Name,
+    GenreName,
+    LibraryOptions,
     Rename,
     read_corpora,
 )
 from ..training.dataset import Dataset, load_dataset
 from ..training.libraries.library import Labels
-from ..training.recipes import Recipe, count_recordings, find_recipe, starting_from
+from ..training.recipes import Recipe, count_recordings, find_recipe, recipe_from_base
 from .console import print_json, print_table, progress_bars, report
 from .downloads import prepare_weights
 
@@ -56,13 +56,13 @@ def choose_recipe(
         raise GenrestreamError("--extend excludes --recipe and --from-scratch: leave them out")
     if extend:
         prepare_weights([extend], no_fetch)
-        return starting_from(Model.load(extend), extends=True)
+        return recipe_from_base(Model.load(extend), extends=True)
     find_recipe(name := name or "default")  # refuse an unknown name before any download
     prepare_weights([name], no_fetch)
     recipe = find_recipe(name)
     if from_scratch or not recipe.inherits:
         return recipe
-    return starting_from(Model.load(recipe.name), extends=False)
+    return recipe_from_base(Model.load(recipe.name), extends=False)
 
 
 def read_corpus(
@@ -70,10 +70,10 @@ def read_corpus(
     labels: Labels | None,
     renames: list[str] | None,
     folder: Path | None,
-    known: Sequence[Name],
+    known: Sequence[GenreName],
 ) -> Corpus:
     """List the tracks in the user's libraries and folders with their genres, without the audio."""
-    choices = Choices(labels, [*map(Rename.parse, renames or ())], folder, known)
+    choices = LibraryOptions(labels, [*map(Rename.parse, renames or ())], folder, known)
     return read_corpora(paths, choices, report)
 
 
@@ -148,7 +148,7 @@ def without_small_genres(data: Dataset, recipe: Recipe) -> Dataset:
     return data.subset(~np.isin(data.genres, [*few])[data.labels]).without_empty_genres()
 
 
-def report_summary(corpus: Corpus, known: Sequence[Name]) -> None:
+def report_summary(corpus: Corpus, known: Sequence[GenreName]) -> None:
     """Report the genres that will be learned, the merged spellings, and what is left out."""
     counts = Counter(track.label for track in corpus.tracks)
     report(
@@ -162,7 +162,7 @@ def report_summary(corpus: Corpus, known: Sequence[Name]) -> None:
     ]
     if merged:
         report(f"merged, unless --rename says otherwise: {_short_list(merged)}")
-    styles = Counter(Name(track.label, track.style) for track in corpus.tracks if track.style)
+    styles = Counter(GenreName(track.label, track.style) for track in corpus.tracks if track.style)
     if few := sorted(n.style for n, k in styles.items() if k < LEAST_TRACKS and n not in known):
         report(f"a style needs {LEAST_TRACKS} tracks, so these are not learned: {', '.join(few)}")
     for line in _left_out_messages(corpus):
@@ -195,7 +195,7 @@ def _listing_json(corpus: Corpus) -> dict[str, object]:
     }
 
 
-def _print_listing_table(corpus: Corpus, known: Sequence[Name]) -> None:
+def _print_listing_table(corpus: Corpus, known: Sequence[GenreName]) -> None:
     counts = Counter(track.label for track in corpus.tracks)
     outcomes = dict.fromkeys(counts, "new" if known else "learned")
     outcomes |= {name.genre: "known" for name in known if name.genre in counts}

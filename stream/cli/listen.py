@@ -23,7 +23,7 @@ from .options import without_none
 
 if TYPE_CHECKING:
     from ..outputs import Output
-    from ..web.server import Server
+    from ..web.server import WebServer
 
 _SOURCE_HELP = (
     "Give mic (the default), mic:DEVICE, a station's URL, an audio file, push for audio from a "
@@ -185,7 +185,7 @@ def _run_daemon(
     from ..sources.kinds import make_source
     from ..sources.push import Push
     from ..web.access import KeyPlace
-    from ..web.server import Server
+    from ..web.server import WebServer
     from . import views
     from .downloads import prepare_default_in_background, prepare_weights
 
@@ -202,10 +202,10 @@ def _run_daemon(
     in_background = prepare_default_in_background if is_live and not no_fetch else None
     prepare = partial(prepare_weights, no_fetch=no_fetch)
     supervisor = Supervisor(config, read_config if config_path else None, prepare, in_background)
-    server, live_state = Server(config.server, supervisor), supervisor.live_state
+    server, live_state = WebServer(config.server, supervisor), supervisor.live_state
     if is_demo:
         _fill_demo_history(config.history.file)
-        supervisor.archive.made_up, supervisor.stays = True, open_monitor or live_view
+        supervisor.history_reader.made_up, supervisor.keep_running = True, open_monitor or live_view
 
     async def open_displays() -> list["Output"]:
         await server.open()
@@ -230,7 +230,7 @@ def _run_daemon(
 
 
 def _address_lines(
-    server: "Server", pushed: list[str], *, live_view: bool, journal: bool
+    server: "WebServer", pushed: list[str], *, live_view: bool, journal: bool
 ) -> list[str]:
     """Return the lines that tell the user where to connect, with one for each `pushed` source.
 
@@ -253,11 +253,11 @@ def _address_lines(
 
 
 def _fill_demo_history(path: Path) -> None:
-    from ..audio.opus import opus
+    from ..audio.opus import encode_opus
     from ..sources.demo import four_on_the_floor
     from ..store.demo_history import write_demo_history
 
-    write_demo_history(path, time.time(), opus(four_on_the_floor(124, 6)))
+    write_demo_history(path, time.time(), encode_opus(four_on_the_floor(124, 6)))
 
 
 def _raise_open_file_limit() -> None:

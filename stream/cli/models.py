@@ -29,10 +29,10 @@ def show(context: Context) -> None:
     """
     if context.invoked_subcommand:
         return
-    from ..model.catalogue import BUNDLED, required_encoders, resolved
+    from ..model.catalogue import BUNDLED, required_encoders, resolve_default
 
     def readiness(name: str) -> str:
-        if not all(map(_is_usable, required_encoders(model := resolved(name)))):
+        if not all(map(_is_usable, required_encoders(model := resolve_default(name)))):
             return f"after `genrestream models get {model}`"
         return f"as `{model}`" if name == "default" else "yes"
 
@@ -50,10 +50,10 @@ def get(
     The download is 240 MB for `default` or `deep`, and 29 MB for `neural`.
     """
     from ..encoders import ENCODERS, weights
-    from ..model.catalogue import BEST, DEFAULTS
+    from ..model.catalogue import BEST_DEFAULT, DEFAULT_MODELS
     from .downloads import download, installed_message
 
-    if not (encoders := DEFAULTS.get(BEST if name == "default" else name)):
+    if not (encoders := DEFAULT_MODELS.get(BEST_DEFAULT if name == "default" else name)):
         raise GenrestreamError(
             f"there is nothing to get for {name!r}: only default, deep and neural need weights"
         )

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 from typer import Option
 
 from .. import defaults
-from ..common.files import replacing
+from ..common.files import atomic_write
 from ..web.pages import FIELDS, LAYOUTS, overlay_file
 from .daemon_control import Host, Port, daemon_url
 from .destinations import check_overlay_path
@@ -41,14 +41,14 @@ def overlay(
     Example:
       genrestream overlay -o overlay.html --position top-right
     """
-    from ..service.tokens import stored_token, token_path
+    from ..service.tokens import read_or_create_token, token_path
 
     check_overlay_path(output)
     daemon = daemon_url(host, port)
     options = without_none(layout=layout, position=position, size=size, fields=fields)
     options |= without_none(text=text, accent=accent, background=background)
-    query = urlencode(without_none(source=source, token=stored_token(token_path())))
+    query = urlencode(without_none(source=source, token=read_or_create_token(token_path())))
     page = overlay_file(f"{daemon}/overlay?{query}", options)
-    with replacing(output, mode=0o600) as file:
+    with atomic_write(output, mode=0o600) as file:
         file.write(page.encode())
     print(f"Wrote {output}. Add it to OBS as a local file. Whoever has it can read the history.")

@@ -16,9 +16,9 @@ def devices(json: options.Json = False) -> None:
 
     To listen to one of them, run `genrestream listen mic:NAME`. A part of the name is enough.
     """
-    from ..sources.microphone import ask
+    from ..sources.microphone import query_capture
 
-    found = ask("list")["devices"]
+    found = query_capture("list")["devices"]
     if json:
         return print_json(found)
     if not found:

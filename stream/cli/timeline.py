@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from .. import defaults
-from ..common.text import clock, printable
+from ..common.text import format_duration, printable
 from ..errors import GenrestreamError
 from ..events import Segment, label, long_label, with_camelot
 from . import console, options
@@ -96,7 +96,10 @@ def _print_segments(segments: Iterable[Segment], form: str) -> None:
         elif form == "audacity":
             print(f"{s.start:.3f}\t{s.end:.3f}\t{printable(long_label(s))}")
         else:
-            times, bpm = f"{clock(s.start):>8}  {clock(s.end):>8}", f"{s.bpm:.1f}" if s.bpm else ""
+            times, bpm = (
+                f"{format_duration(s.start):>8}  {format_duration(s.end):>8}",
+                f"{s.bpm:.1f}" if s.bpm else "",
+            )
             facts = f"{s.confidence:<10.0%}  {bpm:>5}  {with_camelot(s.key)}"
             print(f"{times}  {printable_label(s):<26}  {facts}".rstrip())
     return None

@@ -121,12 +121,12 @@ def train(
 
 def _read_corrections(recipe: "Recipe", path: Path, *, alone: bool) -> "Dataset":
     """Return the corrections in the history at `path`, and report those that cannot be used."""
-    from ..store.corrections import examples
+    from ..store.corrections import teaching_examples
     from ..store.history import History
     from ..training.corrections import read_corrections
 
     with History.reading(path) as history:
-        data, _, left_out = read_corrections(examples(history), recipe, alone=alone)
+        data, _, left_out = read_corrections(teaching_examples(history), recipe, alone=alone)
     for reason in left_out:
         report(f"some corrections are left out: {reason}")
     return data

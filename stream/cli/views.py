@@ -21,7 +21,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
-from ..common.text import clock
+from ..common.text import format_duration
 from ..events import Event, Prediction, Segment, long_label, with_camelot
 from ..outputs import Output
 from ..outputs.live_state import LiveState, SourceState
@@ -189,7 +189,8 @@ def prediction_line(event: Event) -> str | None:
         return None
     bpm = f"{event.bpm:5.1f} BPM" if event.bpm else ""
     return (
-        f"{event.source}  {clock(event.position, tenths=True):>9}  {long_label(event):<26}"
+        f"{event.source}  {format_duration(event.position, tenths=True):>9}  "
+        f"{long_label(event):<26}"
         f"{event.confidence:4.0%}  {bpm:9}  {with_camelot(event.key):14}"
         f"  {event.level_db:6.1f} dB  {event.title or ''}"
     ).rstrip()
@@ -199,7 +200,7 @@ def segment_line(event: Event) -> str | None:
     """Return a line of text for a segment, or None for any other event. This suits a log."""
     if not isinstance(event, Segment):
         return None
-    length = clock(event.end - event.start)
+    length = format_duration(event.end - event.start)
     return f"{event.source}: {long_label(event)} for {length}  {event.title or ''}".rstrip()
 
 

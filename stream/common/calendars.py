@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from ..errors import GenrestreamError
 
-By = Literal["hour", "hour-of-day", "daypart", "weekday", "day"]
-DIVISIONS: tuple[By, ...] = get_args(By)
+DivisionKind = Literal["hour", "hour-of-day", "daypart", "weekday", "day"]
+DIVISIONS: tuple[DivisionKind, ...] = get_args(DivisionKind)
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 DAYPARTS = (
     *(("overnight", "00:00"), ("morning", "06:00"), ("midday", "10:00")),
@@ -51,7 +51,7 @@ class Calendar(NamedTuple):
         return self.local(unix_time).isoformat(timespec="seconds")
 
 
-class When(NamedTuple):
+class RequestedPeriod(NamedTuple):
     """A period as the user wrote it with `day`, `since` and `until`, in no time zone yet."""
 
     day: str | None
@@ -67,10 +67,10 @@ class When(NamedTuple):
         day, since, until, now = self
         if (day and (since or until)) or (until and not since):
             raise GenrestreamError("give either --day, or --since and perhaps --until")
-        start = moment(since or day or "today", calendar.zone, now)
+        start = parse_moment(since or day or "today", calendar.zone, now)
         if since:
-            return start, moment(until, calendar.zone, now) if until else now
-        return start, moment(day or "today", calendar.zone, now, days_later=1)
+            return start, parse_moment(until, calendar.zone, now) if until else now
+        return start, parse_moment(day or "today", calendar.zone, now, days_later=1)
 
     def past(self, calendar: Calendar) -> tuple[float, float]:
         """Return the period's start and end in Unix time, without any part in the future."""
@@ -100,7 +100,7 @@ class Division(NamedTuple):
 
 
 @lru_cache(8)
-def divide(calendar: Calendar, since: float, until: float, by: By | None) -> Division:
+def divide(calendar: Calendar, since: float, until: float, by: DivisionKind | None) -> Division:
     """Divide the time from `since` to `until` into periods. Without `by`, it is one period."""
     if not by or since >= until:
         return Division([Period("", since, until)], [since], [0])
@@ -114,7 +114,7 @@ def divide(calendar: Calendar, since: float, until: float, by: By | None) -> Div
     return Division([Period(name, since, until) for name in present], [*starts], places)
 
 
-def moment(text: str, zone: tzinfo | None, now: float, days_later: int = 0) -> float:
+def parse_moment(text: str, zone: tzinfo | None, now: float, days_later: int = 0) -> float:
     """Return the Unix time of text such as `today`, `7d` or `2026-03-29T18:00`.
 
     `days_later` adds calendar days, which are not always 24 hours long, since clocks change. Raises
@@ -153,7 +153,9 @@ def _time_of_day(text: str) -> str:
     return f"{match[1]:0>2}:{match[2]}"
 
 
-def _pieces(calendar: Calendar, since: float, until: float, by: By) -> Iterator[tuple[float, str]]:
+def _pieces(
+    calendar: Calendar, since: float, until: float, by: DivisionKind
+) -> Iterator[tuple[float, str]]:
     """Yield each piece's start and its period's name, by local time, which may skip or repeat."""
     zone, start, last = calendar.zone, since, None
     marks = [time.fromisoformat(mark) for _, mark in calendar.dayparts] if by == "daypart" else []
@@ -165,7 +167,7 @@ def _pieces(calendar: Calendar, since: float, until: float, by: By) -> Iterator[
         start = (start - local.second) // 1 + 60 * (min(minutes, default=60) - local.minute)
 
 
-def _period_name(calendar: Calendar, local: datetime, by: By) -> str:
+def _period_name(calendar: Calendar, local: datetime, by: DivisionKind) -> str:
     if by == "daypart":
         begun = [name for name, start in calendar.dayparts if start <= f"{local:%H:%M}"]
         return begun[-1] if begun else calendar.dayparts[-1][0]

@@ -17,6 +17,8 @@ import platformdirs
 
 from ..errors import GenrestreamError
 
+TOKEN_FILES = ("token", "owner-token", "push-token")  # their names in the data folder
+
 
 def data_folder() -> Path:
     """Return the folder for the history, the access tokens and the encoders' weights."""
@@ -29,7 +31,7 @@ def cache_folder() -> Path:
 
 
 @contextmanager
-def replacing(
+def atomic_write(
     path: Path, *, mode: int = 0o666, make_folder: bool = False, durable: bool = True
 ) -> Iterator[BinaryIO]:
     """Open a temporary file for writing, and rename it to `path` if the block succeeds.
@@ -93,7 +95,7 @@ def give_to_owner(path: Path, reference: Path) -> None:
             return
 
 
-def try_giving_to_owner(path: Path, reference: Path) -> None:
+def try_give_to_owner(path: Path, reference: Path) -> None:
     """Call `give_to_owner` and ignore a failure: in a container, root may lack that right."""
     with suppress(OSError):
         give_to_owner(path, reference)
@@ -104,7 +106,7 @@ def make_folders(folder: Path) -> None:
     for missing in reversed([folder, *folder.parents]):
         if not os.path.exists(missing):
             missing.mkdir(exist_ok=True)
-            try_giving_to_owner(missing, missing)
+            try_give_to_owner(missing, missing)
 
 
 def open_lock_file(path: Path, history: Path) -> int:
@@ -116,5 +118,5 @@ def open_lock_file(path: Path, history: Path) -> int:
         file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
     except FileExistsError:
         return os.open(path, os.O_RDWR)
-    try_giving_to_owner(path, history)
+    try_give_to_owner(path, history)
     return file

@@ -8,7 +8,7 @@ from typing import TextIO
 LONGEST_TITLE = 500  # characters; the rest is cut
 
 
-def clock(seconds: float, *, tenths: bool = False) -> str:
+def format_duration(seconds: float, *, tenths: bool = False) -> str:
     """Format a duration as m:ss or h:mm:ss, optionally with tenths of a second."""
     whole, tenth = divmod(round(seconds * 10), 10) if tenths else (round(seconds), 0)
     minutes, second = divmod(whole, 60)
@@ -16,7 +16,7 @@ def clock(seconds: float, *, tenths: bool = False) -> str:
     return f"{start}:{second:02}" + (f".{tenth}" if tenths else "")
 
 
-def percent(share: float | None) -> str:
+def format_percent(share: float | None) -> str:
     """Format a share from 0 to 1 as a whole percentage, or None as a dash."""
     return "–" if share is None else f"{share:.0%}"
 

@@ -9,7 +9,7 @@ CATCH_UP_S = 3600.0  # a larger lag is corrected gradually, over this time
 MOST_CORRECTION = 0.025  # a little more than the 2% by which a live source may be played fast
 
 
-def pace(lag_s: float) -> float:
+def drift_factor(lag_s: float) -> float:
     """Return how many seconds the timestamps should advance for each second of audio.
 
     `lag_s` is how far the timestamps are behind the system clock. The result is near 1, and slowly

@@ -103,7 +103,7 @@ def is_reference(value: str) -> bool:
     return bool(re.match("env:|file:(?!//)", value)) and not os.path.exists(value)
 
 
-def revealed(value: str) -> str:
+def expand_reference(value: str) -> str:
     """Return the URL stored in `env:NAME` or `file:PATH`. Return any other value unchanged.
 
     These forms keep a secret URL out of the process list. Raises GenrestreamError if the variable

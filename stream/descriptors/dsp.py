@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from ..audio import Doubles, Floats
-from ..audio.ring import Ring
+from ..audio.ring import RingBuffer
 from ..common.jit import kernel
 from .steps import FRAME_SAMPLES, HISTORY_SAMPLES, MOST_FRAMES, TEXTURE_STEPS, Step
 
@@ -35,7 +35,7 @@ def add_up(values: Floats) -> np.float32:
 
 
 @kernel
-def place_of_highest(values: Floats | Doubles) -> int:
+def argmax(values: Floats | Doubles) -> int:
     """Return the index of the largest value."""
     best = 0
     for i in range(len(values)):
@@ -102,7 +102,7 @@ class FrameLoudness:
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._rms = Ring(TEXTURE_STEPS * MOST_FRAMES)
+        self._rms = RingBuffer(TEXTURE_STEPS * MOST_FRAMES)
 
     def update(self, step: Step) -> None:
         """Record the RMS of each frame of the step."""

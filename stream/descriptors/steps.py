@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from ..audio import SAMPLE_RATE_HZ, STEP_S, Floats
-from ..audio.ring import Ring
+from ..audio.ring import RingBuffer
 from ..common.jit import kernel
 
 FRAME_SAMPLES = 240  # 15 ms
@@ -39,7 +39,7 @@ class Step:
         self.first_frame = self.frames = 0  # the step's first frame in the stream, and its length
         self.offset = self.power = self.peak = 0.0  # the samples' mean, variance and peak
         self.received = 0  # the number of samples since the stream began
-        self._ring = Ring(HISTORY_SAMPLES + MOST_FRAMES * FRAME_SAMPLES)
+        self._ring = RingBuffer(HISTORY_SAMPLES + MOST_FRAMES * FRAME_SAMPLES)
         self.samples = self._ring.latest(0)  # HISTORY_SAMPLES earlier samples, then the step's
         self._stages: dict[type, Stage] = {}
         self._updated: set[type] = set()

@@ -12,7 +12,7 @@ import numpy as np
 from ..audio import Doubles
 from ..common.jit import kernel
 from ..defaults import BPM_RANGE
-from .dsp import place_of_highest
+from .dsp import argmax
 from .families.rhythm import QUIET
 from .simd.periodicity import LAGS, interpolate, interpolate_peak
 from .steps import FRAME_RATE_HZ, TEXTURE_STEPS
@@ -57,14 +57,14 @@ def find_tempo(pulse: Doubles, steps: float) -> Tempo | None:
     return Tempo(bpm, lead * steps**0.5) if has_pulse else None
 
 
-def nearby_tempo(pulse: Doubles, steps: float, bpm: float) -> float:
+def follow_tempo(pulse: Doubles, steps: float, bpm: float) -> float:
     """Return the pulse's exact tempo near `bpm`, or `bpm` itself if no beat is clear there."""
     lag = _refine_period(pulse[:LAGS], 60 * FRAME_RATE_HZ / bpm)
     is_clear = _comb_score(pulse[:LAGS], lag) / (pulse[0] + QUIET) * steps**0.5 >= LEAST_SALIENCE
     return 60 * FRAME_RATE_HZ / lag if is_clear else bpm
 
 
-def in_octave(bpm: float, style: str | None, bpm_range: tuple[float, float]) -> float:
+def fold_tempo(bpm: float, style: str | None, bpm_range: tuple[float, float]) -> float:
     """Return the tempo doubled or halved to suit the style, and then to fit the range.
 
     If no doubling or halving lies in the range, return the one that is nearest to it.
@@ -91,7 +91,7 @@ def _best_tempo(pulse: Doubles) -> tuple[float, float, float]:
     curve, scores = pulse[:LAGS], np.empty(len(BPMS))
     for i in range(len(BPMS)):
         scores[i] = PRIOR[i] * _comb_score(curve, 60 * FRAME_RATE_HZ / BPMS[i]) / (curve[0] + QUIET)
-    best, rival = place_of_highest(scores), 0.0
+    best, rival = argmax(scores), 0.0
     for i in range(len(BPMS)):
         if abs(i - best) > SAME_PEAK_CANDIDATES:
             rival = max(rival, scores[i])
@@ -119,7 +119,7 @@ def _refine_period(curve: Doubles, lag: float) -> float:
         near = round(beats * moment / weight)
         if not 2 <= near < LAGS - 2:
             break
-        peak = near - 1 + place_of_highest(curve[near - 1 : near + 2])
+        peak = near - 1 + argmax(curve[near - 1 : near + 2])
         if curve[peak] > max(curve[peak - 1], curve[peak + 1], 0.0):
             moment += curve[peak] * beats * interpolate_peak(curve, peak)
             weight += curve[peak] * beats * beats

@@ -13,8 +13,7 @@ import numpy as np
 
 from ..audio import Doubles, Floats
 from ..audio.filterbanks import TOP_HZ, MelSpectrogram
-from .graph import Graph
-from .spec import Encoder, scale_to_rms
+from .spec import Encoder, Graph, scale_to_rms
 from .weights import Wheel
 
 BANDS = 96

@@ -20,7 +20,7 @@ from urllib.parse import quote
 
 from filelock import FileLock, Timeout
 
-from ..common.files import data_folder, replacing
+from ..common.files import atomic_write, data_folder
 from ..errors import GenrestreamError
 from .spec import Encoder, OnProgress
 
@@ -40,7 +40,7 @@ def weights_path(encoder: Encoder) -> Path:
     return Path(folder).expanduser() / encoder.file_name
 
 
-def is_at_hand(encoder: Encoder) -> bool:
+def is_installed(encoder: Encoder) -> bool:
     """Return whether the encoder's weights are installed on this machine."""
     return os.path.exists(weights_path(encoder))
 
@@ -51,7 +51,7 @@ def fetch(encoder: Encoder, on_progress: OnProgress, on_waiting: Callable[[], No
     If another process is already downloading them, call `on_waiting` and wait for that process.
     """
     path = weights_path(encoder)
-    partial, was_installed = path.with_suffix(".partial"), is_at_hand(encoder)
+    partial, was_installed = path.with_suffix(".partial"), is_installed(encoder)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         lock = FileLock(path.with_suffix(".lock"))
@@ -61,7 +61,7 @@ def fetch(encoder: Encoder, on_progress: OnProgress, on_waiting: Callable[[], No
             on_waiting()
             held_lock = lock.acquire()
         with held_lock:
-            if was_installed or not is_at_hand(encoder):
+            if was_installed or not is_installed(encoder):
                 weights = encoder.source.download(partial, on_progress)
                 try:
                     _verify(encoder, weights, "the download")
@@ -97,7 +97,7 @@ def _verify(encoder: Encoder, weights: bytes, origin: str) -> None:
 
 def _convert_and_save(encoder: Encoder, weights: bytes) -> None:
     network = encoder.convert(weights)
-    with replacing(weights_path(encoder), make_folder=True) as file:
+    with atomic_write(weights_path(encoder), make_folder=True) as file:
         file.write(network)
 
 

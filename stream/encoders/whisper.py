@@ -12,9 +12,8 @@ import numpy as np
 
 from ..audio import Floats
 from ..audio.filterbanks import MelSpectrogram
-from .graph import FLOAT, Graph
 from .runner import gpu_providers
-from .spec import Encoder, scale_to_rms
+from .spec import FLOAT, Encoder, Graph, scale_to_rms
 from .weights import HubTensors
 
 LAYERS, WIDTH, HEADS = 7, 768, 12  # only the first 7 of the 12 layers of whisper-small are used

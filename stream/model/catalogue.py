@@ -16,7 +16,7 @@ import numpy as np
 
 from ..common.text import printable
 from ..encoders import ENCODERS, MUSICNN, WHISPER, Encoder
-from ..encoders.weights import is_at_hand
+from ..encoders.weights import is_installed
 from ..errors import GenrestreamError
 
 BUNDLED = {
@@ -27,36 +27,38 @@ BUNDLED = {
     "paper": "the diffusion-map paper's 19 descriptors, for comparison",
 }
 # The models that `default` can mean, best first, with the encoders that each one needs.
-DEFAULTS: dict[str, tuple[Encoder, ...]] = {
+DEFAULT_MODELS: dict[str, tuple[Encoder, ...]] = {
     "deep": (MUSICNN, WHISPER),
     "neural": (MUSICNN,),
     "light": (),
 }
-BEST = next(iter(DEFAULTS))
+BEST_DEFAULT = next(iter(DEFAULT_MODELS))
 LARGEST_BYTES = 64_000_000  # the limit for a model file, both packed and unpacked
 TOO_LARGE = f"it is larger than a model can be ({LARGEST_BYTES:,} bytes)"
 
 
-def resolved(name: str) -> str:
+def resolve_default(name: str) -> str:
     """Replace `default` with the best model whose encoder weights are installed.
 
     Any other model or recipe name is returned unchanged.
     """
     if name != "default":
         return name
-    return next(model for model, encoders in DEFAULTS.items() if all(map(is_at_hand, encoders)))
+    return next(
+        model for model, encoders in DEFAULT_MODELS.items() if all(map(is_installed, encoders))
+    )
 
 
 def model_path(name: str | Path) -> Path:
     """Return the file for a bundled model's name, or for a path that the user gave."""
     if name in BUNDLED:
-        return bundled_path(resolved(str(name)))
+        return bundled_path(resolve_default(str(name)))
     return Path(os.path.expanduser(name))
 
 
 def short_name(name: str | Path) -> str:
     """Return a model's name as shown in results: its bundled name, or its file name."""
-    return printable(Path(resolved(name) if isinstance(name, str) else name).name)
+    return printable(Path(resolve_default(name) if isinstance(name, str) else name).name)
 
 
 def bundled_path(name: str) -> Path:
@@ -64,7 +66,7 @@ def bundled_path(name: str) -> Path:
     return Path(str(resources.files("genrestream.models") / f"{name}.npz"))
 
 
-def model_content(name: str | Path) -> bytes:
+def read_model_bytes(name: str | Path) -> bytes:
     """Return the bytes of a model file, given a bundled model's name or a path.
 
     Raises GenrestreamError if the file is missing, unreadable or too large.
@@ -90,7 +92,7 @@ def required_encoders(name: str) -> tuple[Encoder, ...]:
         with suppress(Exception):  # a damaged file is reported later, when it is loaded
             families = _read_header(model_path(name))["families"]
             return tuple(encoder for encoder in ENCODERS.values() if encoder.name in families)
-    return DEFAULTS.get(name, ())
+    return DEFAULT_MODELS.get(name, ())
 
 
 @cache

@@ -12,7 +12,7 @@ import numpy as np
 from ..audio import Doubles, Floats
 from ..common.jit import kernel
 from ..descriptors import TEXTURE_STEPS
-from ..descriptors.dsp import place_of_highest
+from ..descriptors.dsp import argmax
 from .storage import shaped
 
 DOUBT_SOFTNESS = 0.3  # how gradually familiarity falls, as a multiple of `Calibration.spread`
@@ -64,7 +64,7 @@ class Calibration:
 @kernel
 def softmax(logits: Floats | Doubles, factor: float) -> Doubles:
     """Return probabilities in proportion to exp(factor * logits). None of them is exactly 0."""
-    highest, total = logits[place_of_highest(logits)], 0.0
+    highest, total = logits[argmax(logits)], 0.0
     shares = np.empty(len(logits))
     for i in range(len(logits)):
         shares[i] = math.exp(max(factor * (logits[i] - highest), -50.0))

@@ -23,7 +23,7 @@ from ..descriptors.chroma import NOTES, REGISTERS
 from ..descriptors.dsp import dot
 from ..descriptors.families.rhythm import SHORTEST_LAG
 from ..descriptors.simd.periodicity import LAGS
-from ..descriptors.simd.spectrum import BINS
+from ..descriptors.simd.spectrum import PEAK_BINS
 from .diffusion import Metric
 
 # Where the ranges after and before a candidate end, in steps from the candidate.
@@ -39,7 +39,7 @@ PULSE_WIDTH = LAGS - SHORTEST_LAG
 # A title is a one-hot view, which differs from those of the 15 titles before it.
 TITLE_WIDTH = 16
 # The views after the timbre view: onset pulse, timbre pulse, notes, spectral peaks and title.
-WIDTHS = (PULSE_WIDTH, PULSE_WIDTH, REGISTERS * NOTES, BINS, TITLE_WIDTH)
+WIDTHS = (PULSE_WIDTH, PULSE_WIDTH, REGISTERS * NOTES, PEAK_BINS, TITLE_WIDTH)
 MEASURES = 10
 VIEW_MEMORY = np.float32(0.7)  # decay per step, so that a view covers about the latest 3 s
 LEVEL_MEMORY = 0.98  # decay per step, so that the mean level covers about half a minute
@@ -163,12 +163,12 @@ def _smooth(views: Floats, values: Floats) -> Floats:
 def _peaks(salience: Floats) -> Floats:
     """Return how far the square root of each bin stands above the mean of its neighbourhood."""
     width = 2 * PEAK_REACH + 1
-    padded, peaks = np.zeros(BINS + width, np.float32), np.empty(BINS, np.float32)
-    for i in range(BINS):
+    padded, peaks = np.zeros(PEAK_BINS + width, np.float32), np.empty(PEAK_BINS, np.float32)
+    for i in range(PEAK_BINS):
         peaks[i] = padded[PEAK_REACH + i] = math.sqrt(salience[i])
     for offset in range(width):
         around = padded[offset:]
-        for i in range(BINS):
+        for i in range(PEAK_BINS):
             peaks[i] -= around[i] * np.float32(1 / width)
     return peaks
 

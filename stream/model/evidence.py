@@ -7,7 +7,7 @@ import numpy as np
 
 from ..audio import Doubles, Floats
 from ..common.jit import kernel
-from ..descriptors.dsp import place_of_highest
+from ..descriptors.dsp import argmax
 from .genre_model import Choice, Likelihood, Model, Posterior
 from .storage import AuxiliaryModel, shaped
 
@@ -100,10 +100,10 @@ class Evidence:
     def posterior(self) -> Posterior:
         """Return the genre probabilities for the play, sharpened according to its length so far."""
         if self._is_excerpt and self._latest:
-            return self.model.conclude(self._latest)
+            return self.model.apply_priors(self._latest)
         log_odds, familiarity, embedding = self.mean()
         log_odds *= bundled_certainty().gain(self.steps)
-        return self.model.conclude(Likelihood(log_odds, familiarity, embedding))
+        return self.model.apply_priors(Likelihood(log_odds, familiarity, embedding))
 
     def choose(self) -> Choice:
         """Return the likeliest genre and style for the play, and whether each is `sure`."""
@@ -121,7 +121,7 @@ class Evidence:
 @kernel
 def _add_log_odds(total: Doubles, log_odds: Doubles, weight: float) -> Doubles:
     """Return `total` plus a window's weighted log odds, taken relative to its best cluster."""
-    highest, result = log_odds[place_of_highest(log_odds)], np.empty_like(total)
+    highest, result = log_odds[argmax(log_odds)], np.empty_like(total)
     for cluster in range(len(total)):
         result[cluster] = total[cluster] + weight * max(
             log_odds[cluster] - highest, -MAX_LOG_ODDS_GAP

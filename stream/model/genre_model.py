@@ -11,11 +11,11 @@ import msgspec
 import numpy as np
 
 from ..audio import Doubles, Floats, Integers
-from ..common.files import replacing
+from ..common.files import atomic_write
 from ..descriptors import Families, without_costly
 from ..events import distinct_names
 from . import storage
-from .catalogue import BEST, model_content, model_path, short_name
+from .catalogue import BEST_DEFAULT, model_path, read_model_bytes, short_name
 from .classifiers import KINDS, Classifier, MapClassifier
 from .confidence import Calibration, Extent, softmax
 from .storage import shaped
@@ -54,7 +54,7 @@ class TrainingStats:
         return np.asarray(self.mean + self.levels * self.deviation / LEVELS, np.float32)
 
     @property
-    def whole_nuisance(self) -> Doubles:
+    def full_nuisance(self) -> Doubles:
         """Return the full symmetric matrix, of which `nuisance` stores the upper triangle."""
         half = self.nuisance.astype(np.float64)
         return half + np.triu(half, 1).T
@@ -65,7 +65,7 @@ class TrainingStats:
             self.tracks,
             self.mean[columns],
             self.deviation[columns],
-            np.triu(self.whole_nuisance[np.ix_(columns, columns)]).astype(np.float16),
+            np.triu(self.full_nuisance[np.ix_(columns, columns)]).astype(np.float16),
             self.within_clouds[columns],
             self.within_tracks[columns],
             self.levels[:, columns],
@@ -113,7 +113,7 @@ class Posterior(NamedTuple):
     clusters: Doubles
 
     @property
-    def tempered(self) -> Doubles:
+    def display_scores(self) -> Doubles:
         """Return the genre scores to display, which are more equal for a less familiar sound."""
         return self.familiarity * self.scores + (1 - self.familiarity) / len(self.scores)
 
@@ -174,7 +174,7 @@ class Model:
         familiarity = classified * self.calibration.familiarity(strangeness, steps)
         return Likelihood(self.calibration.log_odds(evidence, steps), familiarity, embedding)
 
-    def conclude(self, likelihood: Likelihood) -> Posterior:
+    def apply_priors(self, likelihood: Likelihood) -> Posterior:
         """Apply the clusters' priors to a likelihood, and return the resulting probabilities."""
         clusters = softmax(likelihood.log_odds + self._log_priors, 1.0)
         scores = np.add.reduceat(clusters, self._first_clusters)
@@ -182,7 +182,7 @@ class Model:
 
     def judge(self, values: Floats, steps: int) -> Posterior:
         """Return the genre probabilities for the descriptors of one window of `steps` steps."""
-        return self.conclude(self.read(values, steps))
+        return self.apply_priors(self.read(values, steps))
 
     def styles(self, posterior: Posterior, genre: int) -> tuple[list[str], list[float]]:
         """Return a genre's style names, and the probability of each if that genre is right.
@@ -214,7 +214,7 @@ class Model:
         sure = confidence >= (threshold or self.threshold)
         return Choice(genre, confidence, sure, style, sure and share >= self.threshold)
 
-    def shown_part(self, embedding: Floats) -> Floats:
+    def leading_coordinates(self, embedding: Floats) -> Floats:
         """Return the first coordinates of an embedding. Events omit the rest, to stay small."""
         return embedding[: max(SHOWN_COORDINATES, len(self.genres) - 1)]
 
@@ -227,7 +227,7 @@ class Model:
         return np.split(examples.points.T, ends[:-1])
 
     def save(self, path: Path) -> None:
-        with replacing(path) as file:
+        with atomic_write(path) as file:
             self.write(file)
 
     def write(self, file: BinaryIO) -> None:
@@ -254,7 +254,7 @@ class Model:
 
         Raises GenrestreamError if the model is missing, damaged or made for another release.
         """
-        model = cls.parse(model_content(name), str(model_path(name)))
+        model = cls.parse(read_model_bytes(name), str(model_path(name)))
         return replace(model, name=short_name(name))
 
     @classmethod
@@ -344,7 +344,7 @@ def load_model(model: str | Path | Model) -> Model:
     if isinstance(model, Model):
         return model
     loaded = Model.load(model)
-    if model == "default" and loaded.name != BEST:
+    if model == "default" and loaded.name != BEST_DEFAULT:
         _warn_of_fallback(loaded.name)
     return loaded
 

@@ -16,11 +16,11 @@ from typing import Any, BinaryIO, ClassVar, Self, TypeVar
 import msgspec
 import numpy as np
 
-from ..common.files import replacing
+from ..common.files import atomic_write
 from ..descriptors import FAMILIES, Families, qualified_names
 from ..encoders import ENCODERS
 from ..errors import GenrestreamError
-from .catalogue import LARGEST_BYTES, TOO_LARGE, bundled_path, model_content
+from .catalogue import LARGEST_BYTES, TOO_LARGE, bundled_path, read_model_bytes
 
 FORMAT = 3
 READABLE_FORMATS = (1, 2, 3)
@@ -138,13 +138,13 @@ class AuxiliaryModel:
 
     def save(self, path: Path) -> None:
         parts = {self.part_name: self} if self.part_name else vars(self)
-        with replacing(path) as file:
+        with atomic_write(path) as file:
             write(file, {"kind": self.kind}, self.families, **parts)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         """Load the model from a file. Raises GenrestreamError if the file is unusable."""
-        with reading(model_content(path), str(path)) as reader:
+        with reading(read_model_bytes(path), str(path)) as reader:
             reader.sizes["descriptors"] = len(qualified_names(cls.families))
             if cls.part_name:
                 return reader.part(cls.part_name, cls)

@@ -44,7 +44,7 @@ MAX_LATE_STEPS, MAX_EARLY_STEPS = 56, 16  # how far a title can be from the star
 CALM_CHANCE, CALM_STEPS = 0.99, 4  # while a single item is this likely, divide only every 4 steps
 HINT_SHARE = 0.3  # a step stands out if it has this share of the start weight near a title
 # Limits on the network's scores, so that no product of their weights can overflow.
-MOST_START, MOST_FIT = 20.0, 1.5
+MAX_START_SCORE, MAX_FIT_SCORE = 20.0, 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,7 @@ class Network:
 
 
 @dataclass(frozen=True, eq=False)
-class Order:
+class ItemPriors:
     """The log weights for the length of each kind of item, and for which kind follows which."""
 
     lengths: Floats = shaped(KINDS, len(LENGTH_KNOTS))
@@ -94,7 +94,7 @@ class TrackModel(AuxiliaryModel):
 
     timbre: Metric
     network: Network
-    order: Order
+    order: ItemPriors
 
     kind = "tracks"
     families = FAMILIES
@@ -362,8 +362,8 @@ def _score(
         _add_product(hidden, last, 0.0, scores)
         step = OPEN_STEPS - AFTER[n]
         for kind in range(KINDS):
-            starts[step, kind] = math.exp(min(max(scores[kind], -MOST_START), MOST_START))
-            fits[step, kind] = math.exp(MOST_FIT * (math.tanh(scores[KINDS + kind]) - 1))
+            starts[step, kind] = math.exp(min(max(scores[kind], -MAX_START_SCORE), MAX_START_SCORE))
+            fits[step, kind] = math.exp(MAX_FIT_SCORE * (math.tanh(scores[KINDS + kind]) - 1))
 
 
 @kernel

@@ -9,7 +9,7 @@ from ..events import Event
 from ..store.records import QueuedMessage
 from .live_state import LiveState
 
-FAREWELL_S = 2  # how long an output that is stopping may go on sending
+SHUTDOWN_GRACE_S = 2  # how long an output that is stopping may go on sending
 LONGEST_RETRY_S = 30
 
 log = logging.getLogger("genrestream")

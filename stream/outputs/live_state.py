@@ -23,7 +23,7 @@ from ..events import (
     to_dict,
 )
 from ..sources.source import SourceSettings
-from ..store.records import Clip, Forgotten, ModelName, Outage, Span, outside_all, source_hash
+from ..store.records import Clip, ForgottenPeriod, ModelName, Outage, Span, outside_all, source_hash
 from ..worker import messages
 from .outbox import Outbox
 
@@ -46,7 +46,7 @@ class BaseModel(NamedTuple):
     """
 
     name: ModelName
-    order: messages.Load
+    order: messages.LoadModel
     base_model_id: str
 
 
@@ -57,7 +57,7 @@ class LoadedModel(NamedTuple):
     """
 
     name: ModelName
-    order: messages.Load
+    order: messages.LoadModel
     facts: messages.ModelFacts
     base: BaseModel
 
@@ -136,7 +136,7 @@ class SourceState:
         """Return the current style, or None unless the model is sure of it."""
         return sure_style(self.prediction)
 
-    def remembered(self, segment: Segment) -> list[Span]:
+    def unforgotten_spans(self, segment: Segment) -> list[Span]:
         """Return the parts of a segment's time span that `forget` has not deleted."""
         span = (segment.started.timestamp(), segment.ended.timestamp())
         return outside_all([span], self.forgotten)
@@ -227,7 +227,7 @@ class LiveState:
     workers: int = 0
     workers_lost: int = 0
     worker_cpu_s: float = 0.0
-    history_trouble: str | None = None  # why the history cannot be written
+    history_error: str | None = None  # why the history cannot be written
     _encoded: _EncoderShare = field(default_factory=_EncoderShare)
 
     @property
@@ -241,7 +241,7 @@ class LiveState:
         """Return how many messages wait in the outboxes."""
         return sum(map(len, self.outboxes.values()))
 
-    def take(self, report: messages.News) -> None:
+    def take(self, report: messages.SourceReport) -> None:
         """Update the state from a worker's report, and publish any event that it carries."""
         match report:
             case messages.Predicted(event):
@@ -251,21 +251,21 @@ class LiveState:
                 if event.genre and station.model.facts.has_costly_encoder:
                     self._encoded.add_music(STEP_S, len(self.stations))
                 self.on_event(event)
-            case messages.Heard(source, seconds):
+            case messages.AudioEncoded(source, seconds):
                 self.stations[source].encoded_s += seconds
                 self._encoded.encoded_s += seconds
-            case messages.Finished(segment):
+            case messages.SegmentEnded(segment):
                 self._finish_segment(segment)
-            case messages.Changed(status):
+            case messages.StatusChanged(status):
                 self._set_status(status)
-            case messages.Unfinished(source, unfinished, turn):
+            case messages.OpenSegment(source, unfinished, turn):
                 station = self.stations[source]
                 station.open_segment, station.turn = unfinished, turn
             case messages.Clipped(clip):
                 self.on_clip(clip)
-            case messages.Down(outage):
+            case messages.OutageChanged(outage):
                 self.on_outage(outage)
-            case messages.Dropped(source, seconds):
+            case messages.AudioDropped(source, seconds):
                 station = self.stations[source]
                 if not station.dropping:
                     log.warning("%s: audio is being dropped: the machine cannot keep up", source)
@@ -291,12 +291,12 @@ class LiveState:
         if len(self.alerts) > KEPT_ALERTS:
             self.alerts.pop(next((id for id, old in self.alerts.items() if old.ended), ""), None)
 
-    def forget(self, period: Forgotten) -> None:
+    def forget(self, period: ForgottenPeriod) -> None:
         """Drop the segments, alerts and queued messages of a period deleted from the history."""
         for station in self.stations.values():
             if source_hash(station.name) == period.source_hash:
                 station.forgotten.append((period.since, period.until))
-                kept = filter(station.remembered, station.segments)
+                kept = filter(station.unforgotten_spans, station.segments)
                 station.segments = deque(kept, KEPT_SEGMENTS)
         self.alerts = {
             id: alert
@@ -308,7 +308,7 @@ class LiveState:
                 if period.holds(message.source, time_of_id(message.id)):
                     outbox.remove(message.id)
 
-    def reopen(self, period: Forgotten) -> None:
+    def reopen(self, period: ForgottenPeriod) -> None:
         """Stop hiding a forgotten period, because the clock was set back and it is recurring."""
         span = (period.since, period.until)
         for station in self.stations.values():
@@ -330,14 +330,14 @@ class LiveState:
         dropping = [name for name, station in stations.items() if station.dropping]
         wanted = any(not station.settings.paused for station in self.stations.values())
         failing = wanted and len(silent) == len(stations)
-        degraded = silent or dropping or self.history_trouble
+        degraded = silent or dropping or self.history_error
         return {
             "status": "failing" if failing else "degraded" if degraded else "ok",
             "sources": len(stations),
             "not_flowing": silent,
             "dropping": dropping,
             "dropped_seconds": round(sum(s.dropped_s for s in self.stations.values()), 1),
-            "history": self.history_trouble or "ok",
+            "history": self.history_error or "ok",
             "undelivered": self.undelivered,
             "encoder_share": self.encoder_share,
         }
@@ -345,7 +345,7 @@ class LiveState:
     def _finish_segment(self, segment: Segment) -> None:
         station = self.stations[segment.source]
         station.heard_until = segment.ended.timestamp()
-        if station.remembered(segment):
+        if station.unforgotten_spans(segment):
             station.segments.append(segment)
             self.on_event(segment)
         else:  # it ended just before `forget` ran, so no output may send it

@@ -23,10 +23,10 @@ from ..defaults import Settings, Text
 from ..errors import GenrestreamError
 from ..events import Event, Segment
 from ..store.records import QueuedMessage
-from . import FAREWELL_S, Output, retry_delays
+from . import SHUTDOWN_GRACE_S, Output, retry_delays
 from .live_state import LiveState, SourceState
 from .notices import alert_in
-from .outbox import DeliveryOrder, destination, message_of
+from .outbox import DeliveryOrder, destination, segment_message
 
 PORTS = {"mqtt": 1883, "mqtts": 8883}
 KEEPALIVE_S = 20  # a connection that drops silently is noticed within twice this time
@@ -211,16 +211,16 @@ class Mqtt(Output):
         try:
             await asyncio.shield(connecting)
         finally:
-            await self._outbox.drain(FAREWELL_S)
+            await self._outbox.drain(SHUTDOWN_GRACE_S)
             if self._connection:  # otherwise the broker has published our will
                 offline = self._connection.publish(self._availability, "offline", retain=True)
-                await asyncio.wait([offline], timeout=FAREWELL_S)
+                await asyncio.wait([offline], timeout=SHUTDOWN_GRACE_S)
             connecting.cancel()
             await asyncio.wait([connecting])
 
     def publish(self, event: Event) -> None:
         if isinstance(event, Segment):
-            self._outbox.put(message_of(event))
+            self._outbox.put(segment_message(event))
         elif self._connection:
             self._publish_state(event.source, self.live_state.stations[event.source])
 

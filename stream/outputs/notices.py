@@ -19,7 +19,7 @@ ENDS = {"down": "is back", "dead_air": "has sound again", "off_format": "is back
 Fits = Callable[[str, str], bool]  # whether a title and a body fit in one notification
 
 
-def notice(alert: Alert, status: Status) -> QueuedMessage:
+def alert_message(alert: Alert, status: Status) -> QueuedMessage:
     """Return the JSON message that announces the start or the end of an alert.
 
     For a source that is down or has dead air, the message is a `status` event with an `alert`

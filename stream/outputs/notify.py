@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from msgspec import Meta
 
+from ..common.background import iterate_in_thread
 from ..common.calendars import Calendar
-from ..common.threads import iterate_in_thread
 from ..defaults import Settings, Text
 from ..errors import GenrestreamError
 from ..events import Alert

@@ -94,7 +94,7 @@ class Outbox:
         await self._changed.wait()
 
 
-def message_of(segment: Segment) -> QueuedMessage:
+def segment_message(segment: Segment) -> QueuedMessage:
     """Return a segment as a JSON message for an outbox."""
     return QueuedMessage(segment.id, segment.source, segment.to_json())
 

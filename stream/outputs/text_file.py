@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from ..common.files import replacing
+from ..common.files import atomic_write
 from ..defaults import Settings, Text
 from ..errors import GenrestreamError
 from ..events import RESERVED, Event, camelot
@@ -38,7 +38,7 @@ class TextFileSettings(Settings, frozen=True):
         """Return the path of a marker that exists while the file is in use, or after a crash."""
         return Path(self.path).with_name(f".{Path(self.path).name}.genrestream")
 
-    def check_own(self, genres: Iterable[str]) -> None:
+    def check_overwritable(self, genres: Iterable[str]) -> None:
         """Raise GenrestreamError if the file holds text that this output cannot have written.
 
         This protects the user's other files from being overwritten. A title can be any text, so
@@ -132,10 +132,12 @@ class TextFile(Output):
         """Write the current text, and return whether that worked. Runs in a thread."""
         try:
             with self._lock:
-                self._settings.check_own(self._genres)  # the user may have saved a file there
+                self._settings.check_overwritable(
+                    self._genres
+                )  # the user may have saved a file there
                 with suppress(OSError):  # writing the file reports the same problem
                     self._settings.marker.touch()
-                with replacing(Path(self._settings.path), durable=False) as file:
+                with atomic_write(Path(self._settings.path), durable=False) as file:
                     file.write(self._text.encode())
         except GenrestreamError as error:
             self.report(error)

@@ -8,9 +8,9 @@ from ..defaults import Settings, Text
 from ..errors import GenrestreamError
 from ..events import Event, Segment
 from ..store.records import QueuedMessage
-from . import FAREWELL_S, Output, retry_delays
+from . import SHUTDOWN_GRACE_S, Output, retry_delays
 from .live_state import LiveState
-from .outbox import DeliveryOrder, destination, message_of
+from .outbox import DeliveryOrder, destination, segment_message
 
 TIMEOUT_S = 10
 REFUSALS = (400, 409, 413, 415, 422)  # HTTP statuses that reject one event permanently
@@ -49,7 +49,7 @@ class Webhook(Output):
 
     def publish(self, event: Event) -> None:
         if isinstance(event, Segment) and self._settings.segments:
-            self._outbox.put(message_of(event))
+            self._outbox.put(segment_message(event))
 
     def notify(self, notice: QueuedMessage) -> None:
         if self._settings.alerts:
@@ -64,7 +64,7 @@ class Webhook(Output):
         try:
             await asyncio.shield(delivering)
         finally:
-            await self._outbox.drain(FAREWELL_S)
+            await self._outbox.drain(SHUTDOWN_GRACE_S)
             delivering.cancel()
 
     async def _deliver(self) -> None:

@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 from ..common.timing import new_id
 from ..errors import GenrestreamError
-from ..events import SOUND_IS_BACK, Alert, Event, Status, Trouble, label, sure_style
+from ..events import SOUND_IS_BACK, Alert, AlertKind, Event, Status, label, sure_style
 from ..outputs import Output
 from ..outputs.live_state import LiveState, SourceState
 from ..sources.source import SourceSettings
-from ..store.records import Forgotten, Row
+from ..store.records import ForgottenPeriod, SegmentRow
 from ..worker.messages import ModelFacts
 from .history_reader import HistoryReader
 
@@ -59,7 +59,9 @@ def check_expected_labels(name: str, settings: SourceSettings, model: ModelFacts
             )
 
 
-def judge_format(rows: list[Row], settings: SourceSettings, now: float) -> FormatVerdict | None:
+def judge_format(
+    rows: list[SegmentRow], settings: SourceSettings, now: float
+) -> FormatVerdict | None:
     """Compare a station's recent segments with the genres and styles that it should play.
 
     Only segments with a sure label count, for or against. Speech counts only if it is expected.
@@ -87,7 +89,7 @@ def judge_format(rows: list[Row], settings: SourceSettings, now: float) -> Forma
     return FormatVerdict(share < target, share >= recovery_share, summary)
 
 
-def _may_fit(row: Row, expected: set[str]) -> bool:
+def _may_fit(row: SegmentRow, expected: set[str]) -> bool:
     """Return whether the row's most likely style is an expected one, even if it is not sure."""
     return (row.style or "").casefold() in expected
 
@@ -116,7 +118,7 @@ class Alerts(Output):
     ) -> None:
         super().__init__(live_state)
         self._history_reader, self._on_change = history_reader, on_change
-        self._incidents: dict[tuple[str, Trouble], _Incident] = {}
+        self._incidents: dict[tuple[str, AlertKind], _Incident] = {}
         self._checked_at: dict[str, float] = {}  # by source, in `SourceState.present` time
 
     def restore(self, alerts: Iterable[Alert]) -> None:
@@ -150,7 +152,7 @@ class Alerts(Output):
             key: incident for key, incident in self._incidents.items() if key[0] not in sources
         }
 
-    def forget(self, period: Forgotten) -> None:
+    def forget(self, period: ForgottenPeriod) -> None:
         """Drop the alerts that started in a period that was deleted from the history.
 
         An alert that has not ended is replaced by one that starts just after the period. Users are
@@ -183,7 +185,7 @@ class Alerts(Output):
                     await self._check_format(station)
             self.settle(time.monotonic())
 
-    def begin(self, source: str, kind: Trouble, reason: str, since: datetime) -> None:
+    def begin(self, source: str, kind: AlertKind, reason: str, since: datetime) -> None:
         """Start an alert, or count a repeat if the source's last alert of this kind is open."""
         incident = self._incidents.get((source, kind))
         if not incident or incident.alert.ended:
@@ -194,7 +196,7 @@ class Alerts(Output):
             alert = replace(incident.alert, reason=reason, times=incident.alert.times + 1)
             self._update(incident, alert, announce=False)
 
-    def recover(self, source: str, kind: Trouble, at: datetime) -> None:
+    def recover(self, source: str, kind: AlertKind, at: datetime) -> None:
         """Note that a problem is over. Its alert ends once the source has stayed healthy."""
         incident = self._incidents.get((source, kind))
         if incident and not incident.alert.ended and not incident.healthy_since:
@@ -241,7 +243,7 @@ class Alerts(Output):
         self._incidents[key] = _Incident(alert, last.repeats + 1 if last and soon else 0)
         return self._incidents[key]
 
-    def _end_alerts(self, source: str, *kinds: Trouble) -> None:
+    def _end_alerts(self, source: str, *kinds: AlertKind) -> None:
         """End a source's open alerts of these kinds, or of all kinds if none is given."""
         for kind in kinds or ("down", "dead_air", "off_format"):
             if (incident := self._incidents.get((source, kind))) and not incident.alert.ended:

@@ -33,7 +33,7 @@ from msgspec import Meta
 
 from .. import defaults
 from ..common.calendars import Calendar
-from ..common.urls import is_reference, may_hold_a_secret, revealed, without_secrets
+from ..common.urls import expand_reference, is_reference, may_hold_a_secret, without_secrets
 from ..defaults import Port, Settings, Text
 from ..errors import GenrestreamError
 from ..model.catalogue import BUNDLED
@@ -48,7 +48,7 @@ from ..sources.kinds import make_source
 from ..sources.radio import Radio
 from ..sources.source import SourceSettings
 from ..store.history import History, HistorySettings
-from ..store.stations import Stations
+from ..store.stations import StoredStations
 from .tokens import owner_token_path, push_token_path, token_path
 
 # Each kind of output, by the name of its TOML table: its settings class and its Output class.
@@ -60,7 +60,7 @@ OUTPUTS: dict[str, tuple[type[Settings], Callable[[Any, LiveState], Output]]] = 
     "text_file": (TextFileSettings, TextFile),
 }
 MAX_SOURCES = 1_000
-NAME = re.compile(r"\w[\w .-]{0,63}")  # a source's name becomes part of MQTT topics and URLs
+SOURCE_NAME = re.compile(r"\w[\w .-]{0,63}")  # a source's name becomes part of MQTT topics and URLs
 NAME_RULE = "up to 64 letters, digits, spaces, dots, dashes and underscores"
 API_SOURCE_KEYS = (  # what the API may set for a station
     *("input", "model", "silence_db", "bpm_range", "dead_air_s", "stall_s", "charset", "paused"),
@@ -133,7 +133,7 @@ class Config:
     path: Path | None
 
     @property
-    def stations(self) -> Stations | None:
+    def stations(self) -> StoredStations | None:
         """Return the store for stations that are added through the API.
 
         Returns None if the history is off, or if this run only plays files or pipes.
@@ -149,7 +149,7 @@ class Config:
         They come from the network, so they may not name a file or a device on this machine. Raises
         GenrestreamError.
         """
-        if name is not None and not NAME.fullmatch(name):
+        if name is not None and not SOURCE_NAME.fullmatch(name):
             raise GenrestreamError(f"`name`: expected {NAME_RULE}")
         if unknown := table.keys() - {*API_SOURCE_KEYS}:
             raise GenrestreamError(
@@ -195,7 +195,7 @@ def load_config(path: Path | None, overrides: Overrides) -> Config:
         _check_source_count(len(_table(tables, "sources")))
         for name, table in _table(tables, "sources").items():
             table = _resolve_paths({"input": table} if isinstance(table, str) else table, folder)
-            if not NAME.fullmatch(name):
+            if not SOURCE_NAME.fullmatch(name):
                 raise GenrestreamError(
                     f"a source's name is not valid: expected {NAME_RULE}, with the URL in `input`"
                 )
@@ -323,7 +323,7 @@ def _check_toml_limits(path: Path, text: str) -> None:
 def _add_argument(sources: dict[str, SourceSettings], argument: str, defaults: Table) -> None:
     """Add a command-line argument of the form `[NAME=]SOURCE` to `sources`."""
     name, _, rest = argument.partition("=")
-    if rest and NAME.fullmatch(name) and not os.path.exists(argument):
+    if rest and SOURCE_NAME.fullmatch(name) and not os.path.exists(argument):
         if name in sources:
             raise GenrestreamError(f"two sources are named {name!r}: give each its own name")
         sources[name] = _parse_source({"input": rest}, defaults, "")
@@ -440,7 +440,9 @@ def _expand_secrets(table: Any) -> Any:
     """Return the table with each `env:NAME` or `file:PATH` URL replaced by its content."""
     if not isinstance(table, dict):
         return table
-    return table | {k: revealed(table[k]) for k in URL_KEYS if isinstance(table.get(k), str)}
+    return table | {
+        k: expand_reference(table[k]) for k in URL_KEYS if isinstance(table.get(k), str)
+    }
 
 
 @contextmanager

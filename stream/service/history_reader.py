@@ -15,7 +15,7 @@ from ..events import Segment
 from ..outputs.live_state import SourceState
 from ..store.clips import Clips
 from ..store.history import History
-from ..store.records import Outage, Row
+from ..store.records import Outage, SegmentRow
 from ..store.rows import outages_between, rows_between
 
 Result = TypeVar("Result")
@@ -100,14 +100,14 @@ class HistoryReader:
 
     async def latest(
         self, station: SourceState, seconds: float, queue: ReadQueue = ReadQueue.URGENT
-    ) -> tuple[list[Row], list[Outage]]:
+    ) -> tuple[list[SegmentRow], list[Outage]]:
         """Return a running source's segments and outages of the last `seconds`.
 
         The stored segments are joined with the newer segments that are still only in memory.
         """
         in_memory = [*station.segments, *filter(None, [station.open_segment])]
         now = station.present
-        rows: dict[str | None, Row] = {}
+        rows: dict[str | None, SegmentRow] = {}
         outages: list[Outage] = []
         if station.on_air and self.exists:
             span = (station.name, now - seconds, now)
@@ -119,7 +119,9 @@ class HistoryReader:
             rows = {row.id: row for row in stored}
             newest = stored[-1].started if stored else 0.0
             in_memory = [segment for segment in in_memory if segment.started.timestamp() >= newest]
-        for row in (_row_of(s).within(*span) for s in in_memory for span in station.remembered(s)):
+        for row in (
+            _row_of(s).within(*span) for s in in_memory for span in station.unforgotten_spans(s)
+        ):
             known = rows.get(row.id)
             rows[row.id] = known._replace(ended=row.ended) if known and known.corrected else row
         return [row for row in rows.values() if row.ended > now - seconds], outages
@@ -133,7 +135,7 @@ class HistoryReader:
         return self.path
 
 
-def _row_of(segment: Segment) -> Row:
-    cells = {name: value for name, value in vars(segment).items() if name in Row._fields}
+def _row_of(segment: Segment) -> SegmentRow:
+    cells = {name: value for name, value in vars(segment).items() if name in SegmentRow._fields}
     cells.update(started=segment.started.timestamp(), ended=segment.ended.timestamp())
-    return Row(**cells).as_marked()
+    return SegmentRow(**cells).with_advert_state()

@@ -9,16 +9,23 @@ import hashlib
 from collections.abc import Awaitable, Callable
 
 from ..errors import GenrestreamError
-from ..model.catalogue import BEST, BUNDLED, model_content, model_path, resolved, short_name
+from ..model.catalogue import (
+    BEST_DEFAULT,
+    BUNDLED,
+    model_path,
+    read_model_bytes,
+    resolve_default,
+    short_name,
+)
 from ..outputs.live_state import BaseModel, LoadedModel
 from ..store.model_versions import ModelVersions
 from ..store.records import ModelName
-from ..worker.messages import Load, ModelFacts, Reply
+from ..worker.messages import LoadModel, ModelFacts, Reply
 
 TAUGHT_SUFFIX = "+corrections"  # added to the name of a model that has learned corrections
 EARLIER_DEFAULT = "neural"  # its model versions carry over when `default` becomes the best model
 
-AskWorker = Callable[[Load], Awaitable[Reply]]
+AskWorker = Callable[[LoadModel], Awaitable[Reply]]
 
 
 async def load_model(
@@ -29,13 +36,15 @@ async def load_model(
     Raises GenrestreamError if the file cannot be read, or if a worker refuses a `required` model.
     Any other refused model is returned without genres, and only its sources fail.
     """
-    chosen = resolved(name)  # only once, because a download may change the result at any moment
-    content = await asyncio.to_thread(model_content, chosen)
+    chosen = resolve_default(
+        name
+    )  # only once, because a download may change the result at any moment
+    content = await asyncio.to_thread(read_model_bytes, chosen)
     base_name = model_name(chosen, content)
     base_model_id = chosen if name in BUNDLED else base_name.digest
-    order = Load(base_name.digest, str(model_path(chosen)), content)
+    order = LoadModel(base_name.digest, str(model_path(chosen)), content)
     base = BaseModel(base_name, order, base_model_id)
-    if versions and name == "default" and base_model_id == BEST:
+    if versions and name == "default" and base_model_id == BEST_DEFAULT:
         await asyncio.to_thread(versions.inherit, base_model_id, EARLIER_DEFAULT)
     taught = await asyncio.to_thread(versions.content, base_model_id) if versions else None
     try:
@@ -54,7 +63,7 @@ async def load_version(base: BaseModel, taught: bytes | None, ask: AskWorker) ->
     name, order = base.name, base.order
     if taught:
         name = ModelName(name.name + TAUGHT_SUFFIX, digest_of(taught))
-        order = Load(name.digest, name.name, taught)
+        order = LoadModel(name.digest, name.name, taught)
     facts = (await ask(order)).facts
     assert facts
     if taught and base.base_model_id in BUNDLED:  # it may have been taught on an earlier default

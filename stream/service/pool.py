@@ -20,14 +20,14 @@ from typing import NamedTuple
 from ..errors import GenrestreamError
 from ..outputs.live_state import LiveState, SourceState
 from ..sources.kinds import make_source
-from ..sources.push import Piece
+from ..sources.push import PushedAudio
 from ..worker import messages
 from ..worker.messages import (
     HEARTBEAT_S,
     ORDERS,
     REPORTS,
-    Check,
-    Load,
+    CheckSource,
+    LoadModel,
     MessageLink,
     Question,
     Reply,
@@ -80,7 +80,7 @@ class WorkerHandle:
         """Send an order and return the worker's reply. Raises GenrestreamError on a refusal."""
         answer = await self._send_question(order)
         if answer.refusal:
-            if isinstance(order, Load):
+            if isinstance(order, LoadModel):
                 self._digests.discard(order.digest)
             raise GenrestreamError(answer.refusal)
         return answer
@@ -90,7 +90,7 @@ class WorkerHandle:
         digest = self._ensure_loaded(station)
         self.sources.add(station.name)
         self._link.send(
-            messages.Start(
+            messages.StartSource(
                 station.name,
                 station.settings,
                 digest,
@@ -104,22 +104,22 @@ class WorkerHandle:
 
     def switch(self, station: SourceState) -> None:
         """Tell the worker to go on playing a source with the model `station.model`."""
-        self._link.send(messages.Switch(station.name, self._ensure_loaded(station)))
+        self._link.send(messages.SwitchModel(station.name, self._ensure_loaded(station)))
 
-    def send(self, order: messages.Retitle | messages.Pushed) -> None:
+    def send(self, order: messages.OverrideTitle | messages.PushAudio) -> None:
         """Send an order that has no reply."""
         self._link.send(order)
 
     def stop(self, source: str) -> None:
         """Tell the worker to stop playing a source. The worker reports when it has stopped."""
         self._beats_left = min(self._beats_left, STUCK_BEATS)  # do not wait long for a new worker
-        self._link.send(messages.Stop(source))
+        self._link.send(messages.StopSource(source))
 
     def keep_models(self, digests: frozenset[str]) -> None:
         """Tell the worker to unload every model whose digest is not in `digests`."""
         if self._digests - digests:
             self._digests &= digests
-            self._link.send(messages.Keep(digests))
+            self._link.send(messages.KeepModels(digests))
 
     async def run(self, on_report: Callable[[Report], None]) -> WorkerLoss:
         """Pass the worker's reports to `on_report` until the process is lost, and say how.
@@ -162,7 +162,7 @@ class WorkerHandle:
 
     def _send_question(self, order: Question) -> asyncio.Future[Reply]:
         """Send an order, and return a future for its reply. Replies arrive in the same order."""
-        if isinstance(order, Load):
+        if isinstance(order, LoadModel):
             self._digests.add(order.digest)
         self._link.send(order)
         self._questions.append(asyncio.get_running_loop().create_future())
@@ -270,7 +270,7 @@ class Pool:
         self._stopping: dict[str, asyncio.Future[None]] = {}
         self._set_aside: dict[str, asyncio.TimerHandle] = {}
 
-    async def ask(self, order: Load | Check) -> Reply:
+    async def ask(self, order: LoadModel | CheckSource) -> Reply:
         """Return the least busy worker's reply to an order. Raises GenrestreamError if refused."""
         return await (self._least_busy() or self._spawn()).ask(order)
 
@@ -293,12 +293,12 @@ class Pool:
             station.titles.pop(origin, None)
             station.titles |= {origin: title} if title else {}
             if worker := self._worker_of(source):
-                worker.send(messages.Retitle(source, station.title))
+                worker.send(messages.OverrideTitle(source, station.title))
 
-    def push(self, source: str, piece: Piece) -> None:
+    def push(self, source: str, piece: PushedAudio) -> None:
         """Forward audio from a sender to the worker that plays this push source."""
         if worker := self._worker_of(source):
-            worker.send(messages.Pushed(source, piece))
+            worker.send(messages.PushAudio(source, piece))
 
     async def stop(self, sources: Iterable[str]) -> None:
         """Stop these sources, and return once their last events have been published."""
@@ -378,16 +378,16 @@ class Pool:
         self._live_state.workers_lost += 1
         log.warning("a worker with %d sources %s", len(worker.sources), loss.description)
         for source in worker.sources & self._stopping.keys():
-            self._handle_report(worker, messages.Ended(source, "stopped"))
+            self._handle_report(worker, messages.SourceEnded(source, "stopped"))
         self._reassign(worker.sources, loss)
 
     def _handle_report(self, worker: WorkerHandle, report: Report) -> None:
         match report:
-            case messages.Alive(cpu_s):
+            case messages.Heartbeat(cpu_s):
                 self._live_state.worker_cpu_s += cpu_s
             case messages.Logged(level, text):
                 log.log(level, "%s", text)
-            case messages.Ended(source, reason, failed):
+            case messages.SourceEnded(source, reason, failed):
                 worker.sources.remove(source)
                 if reason == "stopped" and source not in self._stopping:  # by `_end_trials`
                     self._resume(source, "it moves to another worker")

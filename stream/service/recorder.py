@@ -1,4 +1,8 @@
-"""The daemon's writer of the history: segments, outages, alerts, clips and undelivered events."""
+"""The daemon's writer of the history.
+
+`Recorder` stores segments, outages, alerts and undelivered events. `Upkeep` does the work that can
+wait: saving clips, deleting old rows and packing days.
+"""
 
 import asyncio
 import logging
@@ -16,12 +20,95 @@ from ..errors import GenrestreamError
 from ..events import Alert, Event, Segment
 from ..outputs import Output
 from ..outputs.live_state import LiveState
-from ..outputs.outbox import Outbox, message_of
+from ..outputs.outbox import Outbox, segment_message
 from ..store import deleting, rows, saving
+from ..store.corrections import keep_descriptors
+from ..store.deleting import expire, trusted_now
 from ..store.history import History, HistorySettings
-from ..store.records import Clip, Forgotten, Outage, QueuedMessage, RecordBatch
+from ..store.records import Clip, ForgottenPeriod, Outage, QueuedMessage, RecordBatch
+from ..store.reports import pack_days
+from ..store.rows import abandoned_alerts
+from ..store.saving import save_alert, unforgotten_parts
 from .alerts import MEMORY_S
-from .upkeep import Upkeep
+
+EXPIRY_S = 3600  # between two rounds of deleting
+ABANDONED_S = 3600  # until then, another daemon that shares the history may be restarting
+PACKING_S = 0.15  # for each transaction, so that segments and corrections are not delayed
+
+log = logging.getLogger("genrestream")
+
+
+class Upkeep:
+    """The maintenance tasks of one history, which run in the recorder's thread.
+
+    A task that fails is logged, and does not stop the other tasks.
+    """
+
+    def __init__(self, settings: HistorySettings) -> None:
+        self._settings = settings
+        self._expiry_due = 0.0
+        self._last_errors: dict[str, str] = {}  # by task, so that each error is logged once
+        self._warned_of_full_disk = False
+
+    def run_once(self, history: History, clips: list[Clip]) -> bool:
+        """Save `clips`, and run the tasks that are due. Returns whether more work is waiting."""
+        if clips:
+            self._try("clips", lambda: self._save_clips(history, clips))
+        if time.monotonic() >= self._expiry_due:
+            self._expiry_due = time.monotonic() + EXPIRY_S
+            self._try("expiry", lambda: self._expire(history))
+            self._try("alerts", lambda: self._end_abandoned_alerts(history))
+        return self._try("packing", lambda: self._pack(history))
+
+    def _try(self, name: str, task: Callable[[], bool | None]) -> bool:
+        """Run a task and return its result. If the task fails, log the error and return False."""
+        try:
+            result = bool(task())
+        except GenrestreamError as error:
+            if self._last_errors.get(name) != str(error):
+                log.warning("%s", error)
+            self._last_errors[name] = str(error)
+            return False
+        self._last_errors.pop(name, None)
+        return result
+
+    def _save_clips(self, history: History, clips: list[Clip]) -> None:
+        """Store the clips that do not overlap a forgotten period."""
+        with history.transaction():
+            spans = [(clip.started, clip.ended) for clip in clips]
+            clips = [
+                clip
+                for clip, span in zip(clips, spans, strict=True)
+                if unforgotten_parts(history, clip.source, span) == [span]
+            ]
+            keep_descriptors(history, clips)
+        has_room = history.clips.add(clips, self._settings.clips_bytes)
+        if not has_room and not self._warned_of_full_disk:
+            log.warning("the disk is nearly full, so new clips take the place of the oldest")
+            self._warned_of_full_disk = True
+
+    def _expire(self, history: History) -> None:
+        settings, sources = self._settings, sorted(history.claims.held)
+        for source in sources if settings.keep_days else ():
+            if count := expire(history, source, settings.keep_days, time.time()):
+                words = "%s: deleted %d segments from the history, as keep_days = %d says"
+                log.warning(words, source, count, settings.keep_days)
+        with history.transaction():
+            newest = max((trusted_now(history, name, time.time()) for name in sources), default=0)
+        history.clips.expire(newest - settings.clips_s, settings.clips_bytes)
+
+    def _end_abandoned_alerts(self, history: History) -> None:
+        """End the alerts of sources that were removed from the configuration between two runs."""
+        with history.transaction():
+            for alert in abandoned_alerts(history, time.time() - ABANDONED_S):
+                is_ours = alert.source in history.claims.held
+                if not (is_ours or history.is_recorded_elsewhere(alert.source)):
+                    save_alert(history, alert)
+
+    def _pack(self, history: History) -> bool:
+        with history.transaction():
+            return pack_days(history, time.time(), PACKING_S)
+
 
 POLL_S = 0.5  # between two checks for forgotten periods
 # After the clock is set back, segments that are dated by the old clock end within this time.
@@ -32,11 +119,10 @@ SAVE_OPEN_S = 20
 MOST_WAITING = 100_000  # segments, while the disk is full; beyond this, the oldest is dropped
 MOST_WAITING_CLIPS = 1_000
 
-log = logging.getLogger("genrestream")
 Result = TypeVar("Result")
 
 
-class Opened(NamedTuple):
+class OpenedHistory(NamedTuple):
     """A history that is open for a new configuration, and what earlier runs left in it."""
 
     history: History | None = None
@@ -65,7 +151,7 @@ class Recorder(Output):
         self._thread = ThreadPoolExecutor(1, "history")
         self._warned_of_clock = False
         self._last_forgotten = 0  # the number of the last forgotten period that was applied
-        self._past_at: dict[Forgotten, float] = {}  # when each was last seen to be over
+        self._past_at: dict[ForgottenPeriod, float] = {}  # when each was last seen to be over
 
     async def open(
         self,
@@ -74,17 +160,19 @@ class Recorder(Output):
         destinations: set[str],
         *,
         optional: Set[str] = frozenset(),
-    ) -> Opened:
+    ) -> OpenedHistory:
         """Open the history and claim the sources of a new configuration, without switching to it.
 
         This is the only step of a change that can fail, with GenrestreamError. `adopt` then
         switches. The `optional` sources are left to any other daemon that records them.
         """
         if not (settings.enabled and (sources or destinations)):
-            return Opened(None, settings, {}, {destination: [] for destination in destinations})
+            return OpenedHistory(
+                None, settings, {}, {destination: [] for destination in destinations}
+            )
         return await self._in_thread(self._open, settings, sources, destinations, optional)
 
-    async def adopt(self, opened: Opened) -> None:
+    async def adopt(self, opened: OpenedHistory) -> None:
         """Switch to the history that `open` returned, once the removed sources have stopped."""
         await self.write()
         async with self._writing:
@@ -105,17 +193,17 @@ class Recorder(Output):
                 await self._in_thread(_close_old, old, moved)
             if not self._history:
                 self._drop_unsaved()
-                self.live_state.history_trouble = None
+                self.live_state.history_error = None
         self._finished.set()
 
-    async def drop_unused_outboxes(self, opened: Opened) -> None:
+    async def drop_unused_outboxes(self, opened: OpenedHistory) -> None:
         """Save and remove the outboxes of removed outputs. Call this once those have stopped."""
         if unused := self.live_state.outboxes.keys() - opened.undelivered.keys():
             await self.write()
         for name in unused:
             self._log_undelivered(self.live_state.outboxes.pop(name))
 
-    def changes_store(self, opened: Opened) -> bool:
+    def changes_history(self, opened: OpenedHistory) -> bool:
         """Return whether adopting `opened` would close the history that is in use now."""
         return bool(self._history) and opened.history is not self._history
 
@@ -163,7 +251,7 @@ class Recorder(Output):
             await self._maintain()
             self._close()
 
-    async def follow_forgetting(self, on_forgotten: Callable[[Forgotten], None]) -> None:
+    async def follow_forgetting(self, on_forgotten: Callable[[ForgottenPeriod], None]) -> None:
         """Call `on_forgotten` for each period that `genrestream forget` deletes."""
         while True:
             await asyncio.sleep(POLL_S)
@@ -180,13 +268,13 @@ class Recorder(Output):
             try:
                 await self._in_thread(self._save, self._history, batch)
             except GenrestreamError as error:
-                self._unsaved, self.live_state.history_trouble = batch | self._unsaved, str(error)
+                self._unsaved, self.live_state.history_error = batch | self._unsaved, str(error)
                 self.report(f"{error}; analysis goes on, and segments wait in memory")
             else:
-                self.live_state.history_trouble = None
+                self.live_state.history_error = None
                 self.report(None)
 
-    async def _poll_forgotten(self, on_forgotten: Callable[[Forgotten], None]) -> None:
+    async def _poll_forgotten(self, on_forgotten: Callable[[ForgottenPeriod], None]) -> None:
         """Apply newly forgotten periods, and reopen any that the clock was set back into."""
         if not (history := self._history):
             return
@@ -219,7 +307,7 @@ class Recorder(Output):
         calendars: Mapping[str, Calendar],
         outboxes: set[str],
         optional: Set[str],
-    ) -> Opened:
+    ) -> OpenedHistory:
         path, sources, now = settings.file.resolve(), set(calendars), time.time()
         history = self._history
         if not history or history.path != path:
@@ -240,7 +328,7 @@ class Recorder(Output):
             if history is not self._history:
                 history.close()
             raise
-        return Opened(history, settings, heard_until, undelivered, taken, tuple(latest))
+        return OpenedHistory(history, settings, heard_until, undelivered, taken, tuple(latest))
 
     def _queue(self, segment: Segment) -> None:
         station = self.live_state.stations[segment.source]
@@ -255,7 +343,7 @@ class Recorder(Output):
                 self._queue(segment)
                 # Queue the open segment too, so that it is still sent after a crash.
                 for name in (name for name, outbox in outboxes.items() if outbox.takes_segments):
-                    batch.messages[name, segment.id] = message_of(segment)
+                    batch.messages[name, segment.id] = segment_message(segment)
         for name, outbox in outboxes.items():
             batch.messages |= {(name, id): message for id, message in outbox.unsaved.items()}
             outbox.unsaved.clear()
@@ -292,7 +380,7 @@ class Recorder(Output):
 
     def _log_undelivered(self, outbox: Outbox) -> None:
         if len(outbox):
-            kept = self._history and not self.live_state.history_trouble
+            kept = self._history and not self.live_state.history_error
             fate = "wait in the history until it is used again" if kept else "are lost"
             log.warning("%s: %d events were not delivered, and %s", outbox.kind, len(outbox), fate)
 

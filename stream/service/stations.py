@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from ..errors import GenrestreamError
-from ..store.stations import Stations
-from ..worker.messages import Reply, Try
+from ..store.stations import StoredStations
+from ..worker.messages import Reply, TryStation
 from .config import MAX_SOURCES, Table, unused_name
 from .pool import ask_new_worker
 from .supervisor import ChangePlan, Supervisor
@@ -82,7 +82,7 @@ class StationManager:
             raise ConflictError("other stations are being tried: try again in a moment")
         async with self._trials:
             try:
-                return await ask_new_worker(Try(settings))
+                return await ask_new_worker(TryStation(settings))
             except GenrestreamError as error:
                 return Reply(str(error))
 
@@ -102,7 +102,7 @@ class StationManager:
         await self._change(name, added, lambda stored: stored.put(name, table))
 
     async def _change(
-        self, name: str, added: dict[str, Table], store: Callable[[Stations], None]
+        self, name: str, added: dict[str, Table], store: Callable[[StoredStations], None]
     ) -> None:
         """Make `added` the set of added stations, in which only the station `name` has changed.
 

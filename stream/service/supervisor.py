@@ -18,25 +18,25 @@ from typing import NamedTuple
 from ..common.urls import without_secrets
 from ..errors import GenrestreamError
 from ..events import Alert, Event, Status
-from ..model.catalogue import BEST, resolved
+from ..model.catalogue import BEST_DEFAULT, resolve_default
 from ..outputs import Output
 from ..outputs.live_state import LiveState, LoadedModel, SourceState
-from ..outputs.notices import notice
+from ..outputs.notices import alert_message
 from ..outputs.text_file import TextFileSettings
 from ..sources.kinds import make_source
 from ..sources.source import SourceSettings
 from ..store.history import History
 from ..store.locks import SharedLock
-from ..store.records import Forgotten
-from ..store.stations import Stations
-from ..worker.messages import Check
+from ..store.records import ForgottenPeriod
+from ..store.stations import StoredStations
+from ..worker.messages import CheckSource
 from . import systemd
 from .alerts import Alerts, check_expected_labels
 from .config import OUTPUTS, Config, Table
 from .history_reader import HistoryReader
 from .models import load_model
 from .pool import Pool
-from .recorder import Opened, Recorder
+from .recorder import OpenedHistory, Recorder
 from .title_files import TitleFileWatcher
 
 FETCH_RETRY_S = 3600  # between attempts to download the weights of the best default model
@@ -52,7 +52,7 @@ class ChangePlan(NamedTuple):
     added: dict[str, Table]  # the settings of the stations that were added through the API
     sources: dict[str, SourceSettings]  # configured and added
     models: dict[str, LoadedModel]  # by the name in the sources' `model` setting
-    history: Opened
+    history: OpenedHistory
 
 
 class Supervisor:
@@ -73,18 +73,18 @@ class Supervisor:
         self.live_state = LiveState(on_event=self._publish)
         self.change_lock = asyncio.Lock()  # held from `plan` to `apply`
         self.stopping = False
-        self.stays = False  # whether to keep running after every source has ended
+        self.keep_running = False  # whether to keep running after every source has ended
         self._reread, self._prepare, self._server_settings = reread, prepare, config.server
         self._prepare_default, self._default_in_use = prepare_default, asyncio.Event()
         self._recorder = Recorder(self.live_state)
         self.live_state.on_forgotten_segment = self._recorder.note_forgotten_segment
         self.live_state.on_outage = self._recorder.note_outage
         self.live_state.on_clip = self._recorder.note_clip
-        self.archive = HistoryReader()
-        self._alerts = Alerts(self.live_state, self.archive, self._on_alert)
+        self.history_reader = HistoryReader()
+        self._alerts = Alerts(self.live_state, self.history_reader, self._on_alert)
         self._pool = Pool(self.live_state, config.server.workers, self._start_task)
         self.ask, self.retitle, self.push = self._pool.ask, self._pool.retitle, self._pool.push
-        self.current = ChangePlan(config, {}, {}, {}, Opened())
+        self.current = ChangePlan(config, {}, {}, {}, OpenedHistory())
         self._outputs: dict[object, tuple[Output, Task]] = {}  # by (table, settings), or by itself
         self._history_locks: dict[Path, SharedLock] = {}
         self._requests = asyncio.Queue[str | BaseException]()
@@ -191,7 +191,7 @@ class Supervisor:
         genres = [g for m in (*models.values(), *self.current.models.values()) for g in m.genres]
         for _, settings in config.outputs:
             if isinstance(settings, TextFileSettings):
-                settings.check_own(genres)
+                settings.check_overwritable(genres)
         on_air = {name: s.calendar for name, s in sources.items() if make_source(s).on_air}
         history = await self._recorder.open(
             config.history, on_air, set(config.destinations), optional=set(optional)
@@ -214,7 +214,7 @@ class Supervisor:
             if station.settings != sources.get(name)
             or station.model.facts.build != plan.models[station.settings.model].facts.build
             or (name in retry and self._has_given_up(station))
-            or (station.on_air and self._recorder.changes_store(plan.history))
+            or (station.on_air and self._recorder.changes_history(plan.history))
             or station.clips != _keeps_clips(station.settings, plan)
         }
         await self._pool.stop(changed)
@@ -259,10 +259,10 @@ class Supervisor:
     async def _upgrade_default_model(self, prepare: Callable[[], Awaitable[None]]) -> None:
         """Keep trying to download the best default model, and switch sources to any better one."""
         await self._default_in_use.wait()
-        while resolved("default") != BEST:
+        while resolve_default("default") != BEST_DEFAULT:
             await prepare()
             async with self.change_lock:
-                current, chosen = self.current, resolved("default")
+                current, chosen = self.current, resolve_default("default")
                 in_use = current.models.get("default")
                 if in_use and in_use.base.base_model_id != chosen:
                     others = {name: m for name, m in current.models.items() if name != "default"}
@@ -279,8 +279,8 @@ class Supervisor:
 
     def _use_history(self, config: Config) -> None:
         """Point the history reader at this configuration's history, and unlock any other."""
-        self.archive.path = config.history.file.resolve() if config.history.enabled else None
-        for path in self._history_locks.keys() - {self.archive.path}:
+        self.history_reader.path = config.history.file.resolve() if config.history.enabled else None
+        for path in self._history_locks.keys() - {self.history_reader.path}:
             self._history_locks.pop(path).close()
 
     def _lock_history(self, config: Config) -> None:
@@ -308,7 +308,7 @@ class Supervisor:
         """Plan a configuration with its stored stations, reading every model file again."""
         if not self._reread:  # without --config, a missing device is an error, and is not awaited
             for settings in config.sources.values():
-                await self._pool.ask(Check(settings))
+                await self._pool.ask(CheckSource(settings))
         self._lock_history(config)
         store = config.stations
         await asyncio.to_thread(_copy_added_stations, self.current.config.stations, store)
@@ -344,7 +344,7 @@ class Supervisor:
                 continue
             async with self.change_lock:
                 stations = self.live_state.stations.values()
-                if stations and all(map(_is_over, stations)) and not self.stays:
+                if stations and all(map(_is_over, stations)) and not self.keep_running:
                     return
 
     def _publish(self, event: Event) -> None:
@@ -354,7 +354,7 @@ class Supervisor:
         if isinstance(event, Status) and event.status == "ended" and event.reason != "stopped":
             self._requests.put_nowait("a source has ended")
 
-    def _forget(self, period: Forgotten) -> None:
+    def _forget(self, period: ForgottenPeriod) -> None:
         self.live_state.forget(period)
         self._alerts.forget(period)
 
@@ -362,7 +362,7 @@ class Supervisor:
         """Store a changed alert, and send it to the outputs if it has started or ended."""
         self._recorder.note_alert(alert)
         for output in self.outputs if announce else ():
-            output.notify(notice(alert, self.live_state.stations[alert.source].status))
+            output.notify(alert_message(alert, self.live_state.stations[alert.source].status))
 
     def _start_task(self, coroutine: Coroutine[None, None, None]) -> Task:
         """Start a background task whose failure stops the daemon, so no part can die unnoticed."""
@@ -383,10 +383,10 @@ def _is_over(station: SourceState) -> bool:
 
 def _keeps_clips(settings: SourceSettings, plan: ChangePlan) -> bool:
     history = plan.config.history
-    return history.enabled and history.clips_mb > 0 and make_source(settings).may_be_clipped
+    return history.enabled and history.clips_mb > 0 and make_source(settings).allows_clips
 
 
-def _copy_added_stations(old: Stations | None, new: Stations | None) -> None:
+def _copy_added_stations(old: StoredStations | None, new: StoredStations | None) -> None:
     """Copy the added stations to the new store, if a reload has moved the history."""
     if old and new and old.path != new.path:
         for name, table in old.all().items():

@@ -3,21 +3,20 @@
 import asyncio
 import logging
 import os
-import subprocess
-import sys
 from pathlib import Path
+from subprocess import PIPE
 
 import msgspec
 
+from ..common.background import background_python
 from ..errors import GenrestreamError
 from ..outputs.live_state import LoadedModel
 from ..store.history import History
-from ..store.model_versions import Result, Task
+from ..store.model_versions import TeachingResult, TeachingTask
 from .models import digest_of, load_version
 from .stations import ConflictError, exclusive_change
 from .supervisor import Supervisor
 
-COMMAND = (sys.executable, "-P", "-m", "genrestream.training")
 TIMEOUT_S = 6 * 3600  # long, because training gets only the CPU time that analysis leaves
 
 log = logging.getLogger("genrestream")
@@ -43,7 +42,7 @@ class Teacher:
 
         Raises GenrestreamError if there is no history, or if a model is already being taught.
         """
-        history = self._supervisor.archive.existing()
+        history = self._supervisor.history_reader.existing()
         if self.base_model_id:
             raise ConflictError("a model is learning now: wait until it has finished")
         self.base_model_id = model.base.base_model_id
@@ -56,7 +55,7 @@ class Teacher:
         Raises GenrestreamError, and then changes nothing.
         """
         supervisor, base_model_id = self._supervisor, model.base.base_model_id
-        versions = History(supervisor.archive.existing()).model_versions
+        versions = History(supervisor.history_reader.existing()).model_versions
         async with exclusive_change(supervisor) as current:
             content = None
             if digest:
@@ -83,7 +82,7 @@ class Teacher:
             active = [version for version in kept if version.digest == model.name.digest]
             learned = active[0].model_version.learned if active else []
             base_content = model.base.order.content
-            task = Task(os.fsencode(history), base_content, model.order.content, learned)
+            task = TeachingTask(os.fsencode(history), base_content, model.order.content, learned)
             result = await _train_in_subprocess(task)
             if not result.model_version:
                 raise GenrestreamError(result.refusal)
@@ -97,24 +96,15 @@ class Teacher:
             self.base_model_id = None
 
 
-async def _train_in_subprocess(task: Task) -> Result:
+async def _train_in_subprocess(task: TeachingTask) -> TeachingResult:
     """Run a training task in a separate process, and return its result.
 
     Raises GenrestreamError if the process dies or takes too long. Cancelling kills the process.
     """
-    process = await asyncio.create_subprocess_exec(
-        *COMMAND,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        creationflags=getattr(subprocess, "IDLE_PRIORITY_CLASS", 0),
-    )
+    trainer = background_python("-m", "genrestream.training", stdin=PIPE, stdout=PIPE)
     try:
-        async with asyncio.timeout(TIMEOUT_S):
+        async with trainer as process, asyncio.timeout(TIMEOUT_S):
             answer, _ = await process.communicate(msgspec.msgpack.encode(task))
-        return msgspec.msgpack.decode(answer, type=Result)
+        return msgspec.msgpack.decode(answer, type=TeachingResult)
     except (TimeoutError, msgspec.DecodeError) as error:
         raise GenrestreamError("learning failed: check the log and the free memory") from error
-    finally:
-        if process.returncode is None:
-            process.kill()
-            await process.wait()

@@ -6,32 +6,34 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from ..common.files import data_folder, replacing
+from ..common.files import TOKEN_FILES, atomic_write, data_folder
 from ..errors import GenrestreamError
 
 MIN_TOKEN_LENGTH = 16
 
+_READ_FILE, _OWNER_FILE, _PUSH_FILE = TOKEN_FILES
+
 
 def token_path() -> Path:
     """Return the path of the token that allows reading."""
-    return data_folder() / "token"
+    return data_folder() / _READ_FILE
 
 
 def owner_token_path() -> Path:
     """Return the path of the token that allows changes as well as reading."""
-    return data_folder() / "owner-token"
+    return data_folder() / _OWNER_FILE
 
 
 def push_token_path() -> Path:
     """Return the path of the token that allows sending audio to a push source."""
-    return data_folder() / "push-token"
+    return data_folder() / _PUSH_FILE
 
 
 def new_token() -> str:
     return secrets.token_urlsafe(18)
 
 
-def stored_token(path: Path) -> str:
+def read_or_create_token(path: Path) -> str:
     """Return the token in a file, creating the file with a new token if it is missing.
 
     Raises GenrestreamError if the file cannot be read or the token is too short.
@@ -41,7 +43,7 @@ def stored_token(path: Path) -> str:
         hide_from_others(path)  # it may have been copied, or written by hand
     except FileNotFoundError:
         token = new_token()
-        with replacing(path, mode=0o600, make_folder=True) as file:
+        with atomic_write(path, mode=0o600, make_folder=True) as file:
             file.write(f"{token}\n".encode())
     except OSError as error:
         raise GenrestreamError(f"cannot read the token in {path}: {error.strerror}") from error

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..audio import SAMPLE_RATE_HZ, Doubles, Floats
-from ..common.threads import iterate_in_thread
-from .inlet import Inlet, Title, after, play
+from ..common.background import iterate_in_thread
+from .inlet import Inlet, Title, play, skip_seconds
 from .source import Source
 
 INPUT = "demo:"
@@ -26,7 +26,9 @@ class Demo(Source):
         return input == INPUT
 
     async def run(self, inlet: Inlet, start_s: float = 0.0) -> None:
-        await play(iterate_in_thread(after(start_s, _demo_set())), inlet, self.settings.speed)
+        await play(
+            iterate_in_thread(skip_seconds(start_s, _demo_set())), inlet, self.settings.speed
+        )
 
 
 class _Arrangement:

@@ -24,7 +24,7 @@ LONGEST_QUERY = 200
 T = TypeVar("T")
 
 
-class Listing(NamedTuple):
+class StationListing(NamedTuple):
     """One station that a search of the directory found."""
 
     id: str
@@ -65,7 +65,7 @@ class Directory:
         self._servers = [url.rstrip("/") for url in os.getenv("GENRESTREAM_DIRECTORY", "").split()]
         self.is_private = any(is_private_name(split_url(url).hostname) for url in self._servers)
 
-    async def search(self, words: str, most: int) -> list[Listing]:
+    async def search(self, words: str, most: int) -> list[StationListing]:
         """Return up to `most` working stations with `words` in a tag or the name, by votes."""
         if not 0 < len(words := " ".join(words.split())) <= LONGEST_QUERY:
             raise GenrestreamError(f"give a genre or a name, of up to {LONGEST_QUERY} letters")
@@ -73,12 +73,12 @@ class Directory:
         by_url = {listing.url: listing for listing in found}
         return sorted(by_url.values(), key=lambda listing: -listing.votes)[:most]
 
-    async def tagged(self, tag: str, most: int) -> list[Listing]:
+    async def search_by_tag(self, tag: str, most: int) -> list[StationListing]:
         """Return up to `most` working stations that have exactly this tag, most votes first."""
         return await self._query(most, tag=tag.lower(), tagExact="true")
 
-    async def _query(self, most: int, **conditions: str) -> list[Listing]:
-        found: dict[str, Listing] = {}
+    async def _query(self, most: int, **conditions: str) -> list[StationListing]:
+        found: dict[str, StationListing] = {}
         query = conditions | {"hidebroken": "true", "order": "votes", "reverse": "true"}
         for page in range(MOST_PAGES):
             paged = query | {"offset": page * PAGE_SIZE, "limit": PAGE_SIZE}
@@ -100,7 +100,7 @@ class Directory:
                 self._servers.append(self._servers.pop(0))
         raise GenrestreamError(f"the directory of stations does not answer: {failure}")
 
-    def _listing(self, station: _Station) -> Listing | None:
+    def _listing(self, station: _Station) -> StationListing | None:
         """Convert a station to a listing, or return None if it is broken or not allowed."""
         texts = (station.url, station.name, station.tags, station.countrycode, station.codec)
         url, name, tags, country, codec = (printable(text or "").strip() for text in texts)
@@ -111,7 +111,9 @@ class Directory:
         if not station.lastcheckok or (is_private_name(host) and not self.is_private):
             return None
         details = (country, codec, station.bitrate or 0, station.votes or 0)
-        return Listing(station.stationuuid, name, url, [*filter(None, tags.split(","))], *details)
+        return StationListing(
+            station.stationuuid, name, url, [*filter(None, tags.split(","))], *details
+        )
 
 
 async def _public_servers() -> list[str]:

@@ -11,11 +11,21 @@ from pathlib import Path
 import numpy as np
 
 from ..audio import MOST_CHANNELS, Floats, check_rate
+from ..common.background import iterate_in_thread
 from ..common.text import printable
-from ..common.threads import iterate_in_thread
 from ..common.urls import may_hold_a_secret
 from ..errors import GenrestreamError
-from .inlet import CATCH_UP_S, LIVE_SPEED, PIPE_LOST, Inlet, Read, Title, after, decode_stream, play
+from .inlet import (
+    CATCH_UP_S,
+    LIVE_SPEED,
+    PIPE_LOST,
+    Inlet,
+    Read,
+    Title,
+    decode_stream,
+    play,
+    skip_seconds,
+)
 from .source import Source, SourceSettings
 
 log = logging.getLogger("genrestream")
@@ -61,7 +71,7 @@ class File(Source):
 
         if not is_pipe_or_device(path):
             inlet.put(Title(await asyncio.to_thread(tagged_title, path)))
-        blocks = after(start_s, decode_file(path, warn_if_truncated))
+        blocks = skip_seconds(start_s, decode_file(path, warn_if_truncated))
         await play(iterate_in_thread(blocks), inlet, self.settings.speed)
 
 

@@ -9,7 +9,7 @@ from contextlib import aclosing
 from typing import NamedTuple, Protocol
 
 from ..audio import SAMPLE_RATE_HZ, STEP_S, Floats
-from ..common.threads import iterate_in_thread
+from ..common.background import iterate_in_thread
 from ..errors import GenrestreamError
 
 STALE_S = 3.0  # live audio that waits longer than this is dropped, so that answers stay live
@@ -195,7 +195,7 @@ async def play(
                 inlet.put(samples)
 
 
-def after(seconds: float, items: Iterable[Floats | Title]) -> Iterator[Floats | Title]:
+def skip_seconds(seconds: float, items: Iterable[Floats | Title]) -> Iterator[Floats | Title]:
     """Yield the items without their first `seconds` of audio. All titles are kept."""
     left = max(round(seconds * SAMPLE_RATE_HZ), 0)
     for item in items:

@@ -19,7 +19,7 @@ COMMAND = (sys.executable, "-P", "-m", f"{__package__}.capture")
 TIMEOUT_S = 20
 
 
-def ask(*arguments: str) -> dict[str, Any]:
+def query_capture(*arguments: str) -> dict[str, Any]:
     """Run the capture process with these arguments, and return its JSON reply.
 
     Raises GenrestreamError if the process reports an error or does not answer in time.
@@ -61,7 +61,7 @@ class Microphone(Source):
         return self.settings.input.partition(":")[2] or "mic"
 
     def check(self) -> None:
-        ask("check", self._device, self._highest_channel)
+        query_capture("check", self._device, self._highest_channel)
 
     async def run(self, inlet: Inlet, start_s: float = 0.0) -> None:
         arguments = (*COMMAND, "record", self._device, self._highest_channel)

@@ -11,7 +11,7 @@ from .source import Source, SourceSettings
 MOST_WAITING = 5_000  # pieces; the service already limits a sender to real time
 
 
-class Piece(NamedTuple):
+class PushedAudio(NamedTuple):
     """One message of raw samples from a sender, which the service forwards to the worker."""
 
     pcm: str  # FORMAT:RATE:CHANNELS
@@ -24,17 +24,17 @@ class Push(Source):
 
     name = "push"
     endless = True
-    awaited = "waiting for a sender"
+    waiting_reason = "waiting for a sender"
 
     def __init__(self, settings: SourceSettings) -> None:
         super().__init__(settings)
-        self._pieces = asyncio.Queue[Piece]()
+        self._pieces = asyncio.Queue[PushedAudio]()
 
     @staticmethod
     def accepts(input: str) -> bool:
         return input == "push"
 
-    def receive(self, piece: Piece) -> None:
+    def receive(self, piece: PushedAudio) -> None:
         """Queue a piece of audio for playing, or drop it if the queue is full."""
         if self._pieces.qsize() < MOST_WAITING:
             self._pieces.put_nowait(piece)

@@ -58,11 +58,11 @@ class Source:
       `run` is called again, after a pause, whenever it returns, fails or stalls.
     - `recorded`: the audio is not happening now, so it is not stored in the history.
     - `public`: anyone could record this audio, so clips of it are kept by default.
-    - `awaited`: the source cannot start until `wait` returns. Its status shows this text meanwhile.
+    - `waiting_reason`: the source cannot start until `wait` returns. Its status shows this text.
 
     A source may use `self.settings`, `audio.conversion.Converter` to get 16 kHz mono,
     `inlet.decode_stream` to decode bytes, `inlet.play` to pace audio that comes faster than real
-    time, `common.threads` for blocking code, and `common.http_client` for HTTP.
+    time, `common.background` for blocking code, and `common.http_client` for HTTP.
 
     A source must never:
 
@@ -75,7 +75,7 @@ class Source:
     endless = False
     recorded = False
     public = False
-    awaited: str | None = None
+    waiting_reason: str | None = None
 
     def __init__(self, settings: SourceSettings) -> None:
         """Validate and store the settings. Raises GenrestreamError if they can never work."""
@@ -92,7 +92,7 @@ class Source:
         return self.real_time and not self.recorded
 
     @property
-    def may_be_clipped(self) -> bool:
+    def allows_clips(self) -> bool:
         """Return whether the history may keep clips of this source's audio."""
         wanted = self.public if self.settings.clips is None else self.settings.clips
         return wanted and self.on_air

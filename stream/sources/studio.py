@@ -8,7 +8,7 @@ from subprocess import DEVNULL, PIPE
 from urllib.parse import urlsplit
 
 from ..audio import Floats
-from ..common.threads import iterate_in_thread
+from ..common.background import iterate_in_thread
 from ..errors import GenrestreamError
 from .inlet import CATCH_UP_S, LIVE_SPEED, PIECE_S, Inlet, decode_stream, play
 from .source import Source, SourceSettings

@@ -20,7 +20,7 @@ from ..events import Segment
 from .history import History
 from .records import ModelName, Span, outside
 from .reports import pack_days
-from .rows import sources, stored_calendars
+from .rows import source_names, stored_calendars
 from .saving import insert_segment, part_id, save_calendar
 from .schema import overlapping
 
@@ -43,7 +43,7 @@ class LoggedFile(NamedTuple):
     digest: str
 
 
-class Known(NamedTuple):
+class KnownFile(NamedTuple):
     """The history's note of a backfilled file. Release 0.2.0 noted neither a name nor a digest."""
 
     started: float
@@ -59,7 +59,7 @@ class Known(NamedTuple):
         if self.size > file.size or not self.digest:
             return self.size <= file.size
         same_size = self.size == file.size
-        return self.digest == (file.digest if same_size else digest_of(file.path, self.size))
+        return self.digest == (file.digest if same_size else sample_digest(file.path, self.size))
 
 
 class KnownFiles:
@@ -73,10 +73,10 @@ class KnownFiles:
             WHERE source = ? ORDER BY recording_files.rowid
         """
         self.timezone: str | None = None  # the last time zone that the user gave
-        self._all: list[Known] = []
-        self._named: dict[str | None, list[Known]] = defaultdict(list)
+        self._all: list[KnownFile] = []
+        self._named: dict[str | None, list[KnownFile]] = defaultdict(list)
         for *cells, since, until in history.execute(query, [source]).fetchall():
-            known = Known._make([*cells, None if since is None else (since, until)])
+            known = KnownFile._make([*cells, None if since is None else (since, until)])
             if not known.name:
                 known = known._replace(filled=(known.started, known.ended))
             if _is_empty(history, source, known.filled or (known.started, known.ended)):
@@ -89,24 +89,24 @@ class KnownFiles:
         self._starts = [known.started for known in self._all]
         self._reaches = list(accumulate((known.ended for known in self._all), max))
 
-    def named(self, name: str | None) -> list[Known]:
+    def named(self, name: str | None) -> list[KnownFile]:
         """Return the notes of the files with this name. None gives the notes of release 0.2.0."""
         return self._named.get(name, [])
 
-    def find(self, file: LoggedFile) -> Known | None:
+    def find(self, file: LoggedFile) -> KnownFile | None:
         """Return the note with the same content and start as `file`, even if it was renamed."""
         first, last = (side(self._starts, file.started) for side in (bisect_left, bisect_right))
         same = [k for k in self._all[first:last] if k.size == file.size and k.is_start_of(file)]
         return max(same, key=lambda known: known.name == file.name, default=None)
 
-    def at_other_times(self, file: LoggedFile) -> list[Known]:
+    def at_other_times(self, file: LoggedFile) -> list[KnownFile]:
         """Return the notes of `file` from runs that read its name as a different time."""
         others = (
             other for other in self.named(file.name) if abs(other.started - file.started) > GAP_S
         )
         return [known for known in others if known.is_start_of(file)]
 
-    def rivals(self, file: LoggedFile) -> Iterator[Known]:
+    def rivals(self, file: LoggedFile) -> Iterator[KnownFile]:
         """Yield the other files that gave segments and overlap much of the time of `file`."""
         if not (this := self.find(file)):
             return
@@ -119,7 +119,7 @@ class KnownFiles:
             if min(this.ended, other.ended) - max(this.started, other.started) > allowed_s:
                 yield other
 
-    def is_continued(self, known: Known) -> bool:
+    def is_continued(self, known: KnownFile) -> bool:
         """Return whether another backfilled file begins exactly where `known` ends."""
         following = bisect_left(self._starts, known.ended - EXACT_S)
         return any(
@@ -137,7 +137,7 @@ class KnownFiles:
         with closing(history.execute(query, [source])) as starts:
             return all(self._overlapping(start - GAP_S, start + GAP_S) for (start,) in starts)
 
-    def _overlapping(self, since: float, until: float) -> list[Known]:
+    def _overlapping(self, since: float, until: float) -> list[KnownFile]:
         reaching = self._all[bisect_right(self._reaches, since) : bisect_left(self._starts, until)]
         return [known for known in reaching if known.ended > since]
 
@@ -157,10 +157,10 @@ class BackfilledSource:
             self.known = KnownFiles(history, name)
             self._stored_calendar = stored_calendars(history).get(name)
             # A source that was forgotten starts anew: its old time zone may have been the mistake.
-            in_use = name in sources(history) or self._is_live()
+            in_use = name in source_names(history) or self._is_live()
         self.last_calendar = (self._stored_calendar if in_use else None) or Calendar()
 
-    def drop_files(self, files: Iterable[Known]) -> None:
+    def drop_files(self, files: Iterable[KnownFile]) -> None:
         """Delete the notes that say that these files were backfilled."""
         with self._history.transaction():
             for known in files:
@@ -224,7 +224,7 @@ class BackfilledSource:
         return self._history.is_recorded_elsewhere(self.name)
 
 
-def digest_of(path: Path, size: int) -> str:
+def sample_digest(path: Path, size: int) -> str:
     """Return a hash of three samples from a file's first `size` bytes.
 
     The hash for a given `size` stays the same when the file grows.
@@ -298,7 +298,7 @@ def _note_file(
     )
 
 
-def _drop_note(history: History, source: str, known: Known) -> None:
+def _drop_note(history: History, source: str, known: KnownFile) -> None:
     query = "DELETE FROM recordings WHERE source = ? AND started = ? AND bytes = ?"
     history.execute(query, (source, known.started, known.size))
 

@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from ..common.files import TOKEN_FILES
 from ..errors import GenrestreamError
 from . import clips, model_versions, schema, stations
 from .history import History, require_history
@@ -32,8 +33,7 @@ HISTORY = "history.sqlite"
 STATIONS = "stations.sqlite"
 MODEL_VERSIONS = "lessons.sqlite"
 CLIPS = "clips.sqlite"
-TOKENS = ("token", "owner-token", "push-token")  # the files' names, here and in the data folder
-MEMBERS = (HISTORY, STATIONS, MODEL_VERSIONS, CLIPS, *TOKENS)
+MEMBERS = (HISTORY, STATIONS, MODEL_VERSIONS, CLIPS, *TOKEN_FILES)
 
 LARGEST_MANIFEST_BYTES = 100_000  # a real manifest has a few hundred
 BLOCK_BYTES = 1_000_000  # unpacked at a time
@@ -67,7 +67,7 @@ class BackupManifest(_Versioned, frozen=True):
     members: list[str]
 
 
-class Summary(NamedTuple):
+class BackupSummary(NamedTuple):
     """The counts of what a backup holds. `str` gives them as words for the user."""
 
     segments: int
@@ -86,7 +86,7 @@ class Summary(NamedTuple):
         return ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
 
 
-def write_backup(history: Path, token_folder: Path, backup: Path) -> Summary:
+def write_backup(history: Path, token_folder: Path, backup: Path) -> BackupSummary:
     """Write all stored state to the file `backup`, and return what it holds.
 
     The file appears only once it is complete and checked. Raises GenrestreamError, and then any
@@ -102,7 +102,7 @@ def write_backup(history: Path, token_folder: Path, backup: Path) -> Summary:
             _check_space(history, target.parent, has_daemon=has_daemon)
             made = datetime.now(UTC)
             take_snapshot(history, folder)
-            for name in TOKENS:
+            for name in TOKEN_FILES:
                 if os.path.lexists(token_folder / name):
                     shutil.copyfile(token_folder / name, folder / name)
             summary = summarise(folder)
@@ -126,7 +126,7 @@ def _check_name(target: Path, history: Path, token_folder: Path) -> None:
     """Raise GenrestreamError unless `target` is a new file, an empty file or an earlier backup."""
     real = database_paths(history)[HISTORY]
     suffixes = ("wal", "shm", "journal", "claims", "lock", "restoring")
-    ours = {token_folder.resolve() / name for name in TOKENS}
+    ours = {token_folder.resolve() / name for name in TOKEN_FILES}
     for path in database_paths(history).values():
         ours |= {path, *(Path(f"{path}-{suffix}") for suffix in suffixes)}
     if target in ours:
@@ -380,14 +380,14 @@ def _has_table(connection: Connection, table: str) -> bool:
     return bool(connection.execute(query, [table]).fetchall())
 
 
-def summarise(folder: Path) -> Summary:
+def summarise(folder: Path) -> BackupSummary:
     """Count the contents of the checked database copies in `folder`."""
     segments, clips, stations, versions = (
         sum(_select(folder / name, "count(*)"))
         for name in (HISTORY, CLIPS, STATIONS, MODEL_VERSIONS)
     )
     base_model_ids = _select(folder / MODEL_VERSIONS, "pupil", "in_use")
-    return Summary(segments, clips, stations, versions, base_model_ids)
+    return BackupSummary(segments, clips, stations, versions, base_model_ids)
 
 
 def _select(copy: Path, column: str, condition: str = "true") -> list[Any]:

@@ -96,10 +96,10 @@ class Clips:
         return self._column("audio", [id]).get(id)
 
     def descriptors(self, ids: Sequence[str]) -> dict[str | None, bytes]:
-        """Return the encoded `Window` of each of these segments that has one, by segment id."""
+        """Return the encoded `StoredWindow` of each given segment that has one, by segment id."""
         return self._column("descriptors", ids)
 
-    def having(self, ids: Iterable[str | None]) -> set[str | None]:
+    def ids_with_clips(self, ids: Iterable[str | None]) -> set[str | None]:
         """Return those of the segment ids that have a clip."""
         return {*self._column("id", filter(None, ids))}
 

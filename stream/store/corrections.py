@@ -10,9 +10,8 @@ from ..common.timing import new_id
 from ..errors import GenrestreamError
 from ..events import State, sure_style
 from ..signatures import StoredSound, sound_the_same
-from .clips import Clips
 from .history import History
-from .records import Clip, Row
+from .records import Clip, SegmentRow
 from .rows import RowFinder, identifies_a_song, song_corrections
 from .songs import LEAST_PLAY_S
 
@@ -21,7 +20,7 @@ MOST_EXAMPLES = 20_000  # only the newest corrections teach
 MOST_SOUNDS = 20  # compared for each title, since a placeholder title can have thousands
 
 
-class Label(NamedTuple):
+class OwnerLabel(NamedTuple):
     """What the owner says that a segment is: its state and, for music, its genre and style."""
 
     state: State
@@ -29,30 +28,30 @@ class Label(NamedTuple):
     style: str | None = None
 
 
-class Example(NamedTuple):
+class CorrectionExample(NamedTuple):
     """A correction with the segment's descriptors, from which a model can learn."""
 
     number: int
     genre: str
     style: str | None
     song: str | None
-    descriptors: bytes  # a Window, in MessagePack
+    descriptors: bytes  # a StoredWindow, in MessagePack
 
 
-def correct(history: History, clips: Clips, ids: Sequence[str], label: Label | None) -> str:
+def correct(history: History, ids: Sequence[str], label: OwnerLabel | None) -> str:
     """Give the segments `ids` a new label, or with None confirm each segment's present label.
 
     Returns the id of this change, which `undo` takes. Raises GenrestreamError for an unknown id.
     """
     finder, change = RowFinder(history), new_id(time.time())
     rows = [finder.find(id) for id in dict.fromkeys(ids)]
-    descriptors = clips.descriptors(ids)
+    descriptors = history.clips.descriptors(ids)
     for row in rows:
         if not row:
             raise GenrestreamError("one of those segments is not in the history: reload the list")
         was_music = (row.original or row).state == "music"
         song = row.title if was_music and identifies_a_song(row) else None
-        new_label = label or Label(row.state, row.genre, sure_style(row))
+        new_label = label or OwnerLabel(row.state, row.genre, sure_style(row))
         history.execute(
             "INSERT INTO corrections (change, segment, source, aired, state, genre, style, song, "
             "descriptors) VALUES (?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, "
@@ -83,11 +82,11 @@ def keep_descriptors(history: History, clips: Iterable[Clip]) -> None:
     history.execute_many(query, [(c.descriptors, c.id) for c in clips if c.descriptors])
 
 
-def examples(history: History) -> list[Example]:
+def teaching_examples(history: History) -> list[CorrectionExample]:
     """Return the corrections from which a model can learn, oldest first."""
     query = "SELECT number, genre, style, song, descriptors FROM corrections WHERE number = ?"
     numbers = _teaching_numbers(history)[:MOST_EXAMPLES][::-1]
-    return [Example(*history.execute(query, [number]).fetchone()) for number in numbers]
+    return [CorrectionExample(*history.execute(query, [number]).fetchone()) for number in numbers]
 
 
 def count_examples(history: History) -> int:
@@ -111,13 +110,15 @@ def _teaching_numbers(history: History) -> list[int]:
     return numbers
 
 
-def own_labels(history: History) -> list[tuple[str, str | None]]:
+def owner_labels(history: History) -> list[tuple[str, str | None]]:
     """Return each pair of genre and style that the owner has used in a correction."""
     query = "SELECT DISTINCT genre, style FROM corrections WHERE genre IS NOT NULL"
     return history.execute(query).fetchall()
 
 
-def most_doubtful(history: History, spans: dict[str, tuple[float, float]], count: int) -> list[Row]:
+def most_doubtful(
+    history: History, spans: dict[str, tuple[float, float]], count: int
+) -> list[SegmentRow]:
     """Return the `count` uncorrected music segments of which the model was least sure.
 
     `spans` gives the period to search for each source. Each song is returned only once.
@@ -134,7 +135,7 @@ def most_doubtful(history: History, spans: dict[str, tuple[float, float]], count
         for source, span in spans.items()
         for doubt in history.execute(query, (source, *span, *limits))
     )
-    finder, chosen = RowFinder(history), list[Row]()
+    finder, chosen = RowFinder(history), list[SegmentRow]()
     for _, _, id in islice(doubts, count * DOUBTS_PER_ROW):
         row = finder.find(id)
         if row and not row.corrected and not any(_same_song(row, other) for other in chosen):
@@ -144,6 +145,6 @@ def most_doubtful(history: History, spans: dict[str, tuple[float, float]], count
     return chosen
 
 
-def _same_song(first: Row, second: Row) -> bool:
+def _same_song(first: SegmentRow, second: SegmentRow) -> bool:
     same_title = (first.title or "").casefold() == (second.title or "").casefold()
     return same_title and identifies_a_song(first) and sound_the_same(first.sound, second.sound)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..common.timing import GAP_S, id_prefix
 from .history import History
-from .records import Forgotten, Span, outside, source_hash
+from .records import ForgottenPeriod, Span, outside, source_hash
 from .rows import DETACH_CORRECTION
 from .saving import free_start, part_id
 from .schema import DAY_S, FOR_EVER, overlapping
@@ -77,13 +77,15 @@ def forget(path: Path, spans: dict[str, Span]) -> str | None:
         return history.erase_traces()
 
 
-def periods_after(history: History, number: int) -> list[Forgotten]:
+def periods_after(history: History, number: int) -> list[ForgottenPeriod]:
     """Return the forgotten periods whose numbers are higher than `number`, oldest first."""
-    query = f"SELECT {', '.join(Forgotten._fields)} FROM forgotten WHERE number > ? ORDER BY 1"
-    return [Forgotten(*row) for row in history.query(query, [number])]
+    query = (
+        f"SELECT {', '.join(ForgottenPeriod._fields)} FROM forgotten WHERE number > ? ORDER BY 1"
+    )
+    return [ForgottenPeriod(*row) for row in history.query(query, [number])]
 
 
-def mark_applied(history: History, periods: list[Forgotten]) -> None:
+def mark_applied(history: History, periods: list[ForgottenPeriod]) -> None:
     """Tell `forget` that this daemon has dropped these periods of its sources from its memory."""
     hashes = {*map(source_hash, history.claims.held)}
     if numbers := [[period.number] for period in periods if period.source_hash in hashes]:
@@ -91,7 +93,7 @@ def mark_applied(history: History, periods: list[Forgotten]) -> None:
             history.execute_many("UPDATE forgotten SET applied = 1 WHERE number = ?", numbers)
 
 
-def reopen(history: History, period: Forgotten) -> None:
+def reopen(history: History, period: ForgottenPeriod) -> None:
     """Remove the mark from a forgotten period, so that rows can be stored in that time again."""
     with history.transaction():
         history.execute("DELETE FROM forgotten WHERE number = ?", [period.number])

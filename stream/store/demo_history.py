@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from ..common.timing import new_id
-from ..events import KEYS, Alert, Segment, State, Trouble
+from ..events import KEYS, Alert, AlertKind, Segment, State
 from .history import History
 from .records import Clip, ModelName
 from .saving import insert_segment, save_alert
@@ -31,7 +31,7 @@ BPMS = {
     "trance": (134, 140),
     "drum_and_bass": (172, 176),
 }
-TROUBLES: dict[State, Trouble] = {"warming": "down", "silence": "dead_air"}
+TROUBLES: dict[State, AlertKind] = {"warming": "down", "silence": "dead_air"}
 REASONS = {"down": "no audio for 10 s", "dead_air": "silent for 30 s"}
 
 

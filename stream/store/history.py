@@ -19,7 +19,7 @@ from .clips import Clips
 from .locks import Claims, SharedLock
 from .model_versions import ModelVersions
 from .side_files import BUSY_TIMEOUT_S, create_private, file_error, free_bytes
-from .stations import Stations
+from .stations import StoredStations
 
 FIRST_PRIVATE_VERSION = 3  # earlier histories were made readable by every user
 LARGEST_CHECKED_BYTES = 250_000_000  # checking every page of a larger file would delay the start
@@ -146,9 +146,9 @@ class History:
         """Return the side file that holds the models that have learned from corrections."""
         return ModelVersions(self.path)
 
-    def stations(self, config: Path | None) -> Stations:
+    def stations(self, config: Path | None) -> StoredStations:
         """Return the added stations of the daemon that runs the configuration file `config`."""
-        return Stations(self.path, config)
+        return StoredStations(self.path, config)
 
     @contextmanager
     def transaction(self) -> Iterator[Self]:
@@ -317,9 +317,6 @@ class History:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             remedy = REMEDIES.get(code, "check its folder's permissions and free space")
             raise file_error(error, f"cannot {verb} the history in {self.path}", remedy) from error
-
-
-Store = History.writer
 
 
 def require_history(path: Path) -> None:

@@ -41,7 +41,7 @@ class ModelVersion(msgspec.Struct, frozen=True):
     comparison: Comparison
 
 
-class Task(msgspec.Struct, frozen=True):
+class TeachingTask(msgspec.Struct, frozen=True):
     """A request to the training process to teach a base model the history's corrections."""
 
     history: bytes  # the history's path
@@ -50,7 +50,7 @@ class Task(msgspec.Struct, frozen=True):
     learned: list[int]  # the numbers of the corrections that the active model has learned
 
 
-class Result(msgspec.Struct, frozen=True):
+class TeachingResult(msgspec.Struct, frozen=True):
     """The training process's reply: a new model version and its file, or the reason for none."""
 
     model_version: ModelVersion | None = None
@@ -58,7 +58,7 @@ class Result(msgspec.Struct, frozen=True):
     refusal: str | None = None
 
 
-class Kept(NamedTuple):
+class StoredVersion(NamedTuple):
     """A stored model version, with its file's digest and whether it is the active version."""
 
     digest: str
@@ -75,12 +75,14 @@ class ModelVersions:
     def __init__(self, history: Path) -> None:
         self.path = history.with_name(f"{history.name}-lessons")
 
-    def of(self, base_model_id: str) -> list[Kept]:
+    def of(self, base_model_id: str) -> list[StoredVersion]:
         """Return the stored versions of a base model, newest first."""
         query = "SELECT digest, in_use, lesson FROM lessons WHERE pupil = ? ORDER BY number DESC"
         with _FILE.transaction(self.path) as connection:
             return [
-                Kept(digest, bool(in_use), msgspec.msgpack.decode(packed, type=ModelVersion))
+                StoredVersion(
+                    digest, bool(in_use), msgspec.msgpack.decode(packed, type=ModelVersion)
+                )
                 for digest, in_use, packed in connection.execute(query, [base_model_id])
             ]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from .records import Window
+from .records import StoredWindow
 from .side_files import SideFile
 
 VERSION = 1
@@ -37,7 +37,7 @@ class NotedTrack(NamedTuple):
 
     station: str
     artist: str
-    windows: list[Window]
+    windows: list[StoredWindow]
 
 
 class Notebook:
@@ -69,5 +69,5 @@ class Notebook:
         with _FILE.transaction(self.path) as connection:
             for station, artist, windows in connection.execute(query):
                 yield NotedTrack(
-                    station, artist, msgspec.msgpack.decode(windows, type=list[Window])
+                    station, artist, msgspec.msgpack.decode(windows, type=list[StoredWindow])
                 )

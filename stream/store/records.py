@@ -30,7 +30,7 @@ def source_hash(source: str) -> str:
     return hashlib.sha256(source.encode()).hexdigest()[:16]
 
 
-class Forgotten(NamedTuple):
+class ForgottenPeriod(NamedTuple):
     """A period of one source that `genrestream forget` has deleted."""
 
     number: int
@@ -50,7 +50,7 @@ class ModelName(NamedTuple):
     digest: str  # tells apart two models that have the same name
 
 
-class Row(NamedTuple):
+class SegmentRow(NamedTuple):
     """A segment as it is read from the history, with any correction by the owner applied."""
 
     source: str
@@ -73,7 +73,7 @@ class Row(NamedTuple):
     slogan: bool = False  # the title is a station's slogan or a show's name, not a song's
     corrected: Literal["owner", "song"] | None = None  # "song": by way of an earlier play
     change: str | None = None  # the id of the change that made that correction
-    original: "Row | None" = None  # the same row before the correction
+    original: "SegmentRow | None" = None  # the same row before the correction
 
     @property
     def seconds(self) -> float:
@@ -84,7 +84,7 @@ class Row(NamedTuple):
         """Return the tempo, key, uncorrected genre and signature, for comparing two plays."""
         return StoredSound(self.bpm, self.key, (self.original or self).genre, self.signature)
 
-    def as_marked(self) -> "Row":
+    def with_advert_state(self) -> "SegmentRow":
         """Return the row with the state `advert` and no genre or title if it is an advert.
 
         An advert counts as neither music nor talk, whatever it sounded like. Any other row is
@@ -92,14 +92,14 @@ class Row(NamedTuple):
         """
         if not self.advert:
             return self
-        marked = Row(
+        marked = SegmentRow(
             self.source, self.started, self.ended, cast(State, ADVERT), None, 1, True, None
         )
         return marked._replace(
             id=self.id, model=self.model, advert=True, superseded=self.superseded
         )
 
-    def within(self, since: float, until: float) -> "Row":
+    def within(self, since: float, until: float) -> "SegmentRow":
         """Return the row with its times cut to the period from `since` to `until`."""
         start = max(self.started, since)
         # In a history of version 1, a row can end before it starts.
@@ -132,10 +132,10 @@ class Clip(NamedTuple):
     started: float
     ended: float
     audio: bytes  # Ogg Opus
-    descriptors: bytes  # a Window, in MessagePack; empty unless the segment is music
+    descriptors: bytes  # a StoredWindow, in MessagePack; empty unless the segment is music
 
 
-class Window(NamedTuple):
+class StoredWindow(NamedTuple):
     """The descriptor values of one texture window, in the form in which they are stored."""
 
     families: dict[str, int]  # each descriptor family's name and version, in the values' order

@@ -16,9 +16,9 @@ import numpy as np
 
 from ..audio import Doubles
 from ..common.calendars import Calendar, Division, Period
-from ..events import guess, label, sure_style
+from ..events import label, label_with_guess, sure_style
 from .history import History
-from .records import Row
+from .records import SegmentRow
 from .rows import is_placeholder, next_day_with_rows, outages_between, rows_of_day
 from .schema import DAY_S
 from .songs import LEAST_PLAY_S, plays_by_title
@@ -103,7 +103,7 @@ class Report(NamedTuple):
 
 
 @dataclass
-class Sheet:
+class ReportTable:
     """A table of seconds, with a row for each period and a column for each kind of content."""
 
     periods: list[Period]
@@ -119,9 +119,9 @@ class Sheet:
         return Report.of(self.kinds, self.seconds.sum(axis=0))
 
 
-def tally(
+def compute_report_table(
     history: History, source: str, division: Division, plays: Counter[str] | None = None
-) -> Sheet:
+) -> ReportTable:
     """Return the seconds that a source spent on each kind of content, in each period of `division`.
 
     If `plays` is given, each play of a song is also counted there under its title.
@@ -145,10 +145,10 @@ def tally(
     cells = np.array(division.places)[pieces] * len(kinds) + part_codes
     shape = (len(division.periods), len(kinds))
     seconds = np.bincount(cells, np.diff(parts, append=until), shape[0] * shape[1])
-    return Sheet(division.periods, [*kinds], seconds.reshape(shape).astype(float))
+    return ReportTable(division.periods, [*kinds], seconds.reshape(shape).astype(float))
 
 
-def together(sheets: Iterable[Sheet]) -> Sheet:
+def merge_report_tables(sheets: Iterable[ReportTable]) -> ReportTable:
     """Add up the sheets of several sources into one sheet.
 
     Periods are matched by name, so each station counts in its own time zone.
@@ -161,7 +161,7 @@ def together(sheets: Iterable[Sheet]) -> Sheet:
     for sheet in sheets:
         places = np.ix_([rows[p.name] for p in sheet.periods], [*map(kinds.index, sheet.kinds)])
         seconds[places] += sheet.seconds
-    return Sheet([*periods.values()], kinds, seconds)
+    return ReportTable([*periods.values()], kinds, seconds)
 
 
 def most_played(history: History, plays: Counter[str], count: int) -> list[tuple[str, int]]:
@@ -176,7 +176,7 @@ def most_played(history: History, plays: Counter[str], count: int) -> list[tuple
     return list(islice(songs, count))
 
 
-def segment_object(row: Row, calendar: Calendar) -> dict[str, Any]:
+def segment_object(row: SegmentRow, calendar: Calendar) -> dict[str, Any]:
     """Return a segment as a JSON object, with its times in the calendar's time zone."""
     cells = row._asdict() | {
         "started": calendar.iso(row.started),
@@ -185,13 +185,13 @@ def segment_object(row: Row, calendar: Calendar) -> dict[str, Any]:
         "label": label(row),
         "sure": bool(row.sure),
         "style_sure": bool(row.style_sure),
-        "original": row.original and guess(row.original),
+        "original": row.original and label_with_guess(row.original),
         "original_confidence": row.original and row.original.confidence,
     }
     return {name: cells[name] for name in SEGMENT_COLUMNS}
 
 
-def figures(report: Report) -> dict[str, Any]:
+def report_figures(report: Report) -> dict[str, Any]:
     """Return a report's seconds and shares as a JSON object. Shares are of the monitored time."""
     monitored_s = report.monitored_s
     monitored = monitored_s / (monitored_s + report.not_monitored_s or 1)
@@ -218,7 +218,7 @@ def report_object(
         **({"period": period.name} if period.name else {}),
         "since": calendar.iso(period.since),
         "until": calendar.iso(period.until),
-        **figures(report),
+        **report_figures(report),
     }
 
 

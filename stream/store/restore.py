@@ -13,12 +13,11 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-from ..common.files import give_to_owner, make_folders
+from ..common.files import TOKEN_FILES, give_to_owner, make_folders
 from ..errors import GenrestreamError
 from .backup import (
     HISTORY,
     STATIONS,
-    TOKENS,
     BackupManifest,
     DamagedError,
     check_copy,
@@ -42,7 +41,7 @@ LOG_SUFFIXES = ("-wal", "-shm", "-journal")
 
 
 @dataclass
-class Restore:
+class PreparedRestore:
     """A backup that has been unpacked and checked, and the paths to which its files will move."""
 
     folder: Path  # holds the files, under their names in a backup
@@ -52,7 +51,7 @@ class Restore:
 
     def changed_tokens(self, token_folder: Path) -> dict[str, Path]:
         """Return the token files in `token_folder` that a restore would add or change, by name."""
-        places = {name: token_folder / name for name in TOKENS if self.has(name)}
+        places = {name: token_folder / name for name in TOKEN_FILES if self.has(name)}
         return {
             name: place
             for name, place in places.items()
@@ -88,7 +87,7 @@ class Restore:
         for file, place in new.items():
             file.chmod(0o600)
             flush_file(file)
-            give_to_owner(file, place if file.name in TOKENS else self.history)
+            give_to_owner(file, place if file.name in TOKEN_FILES else self.history)
         with exclusive_lock(self.history):
             unfinished = unfinished_restore(self.history)
             _make_private(unfinished)
@@ -117,8 +116,8 @@ class Restore:
 
 
 @contextmanager
-def prepared_restore(backup: Path, history: Path) -> Iterator[Restore]:
-    """Unpack and check a backup without changing anything, and yield the `Restore` to apply.
+def prepared_restore(backup: Path, history: Path) -> Iterator[PreparedRestore]:
+    """Unpack and check a backup without changing anything, and yield a `PreparedRestore`.
 
     Raises GenrestreamError, also for an OSError inside the `with` block.
     """
@@ -133,12 +132,12 @@ def prepared_restore(backup: Path, history: Path) -> Iterator[Restore]:
                 manifest = unpack(backup, folder)
                 for name in places.keys() & manifest.members:
                     check_copy(folder / name, f"{name} in the backup {backup}")
-                yield Restore(folder, manifest, real, places)
+                yield PreparedRestore(folder, manifest, real, places)
             else:
                 _copy_plain(backup, folder)
                 # If a plain copy lacks a side file, the present side file stays.
                 places = {n: place for n, place in places.items() if os.path.exists(folder / n)}
-                yield Restore(folder, None, real, places)
+                yield PreparedRestore(folder, None, real, places)
     except DamagedError as error:
         raise GenrestreamError(f"{error}: use another backup") from error
     except OSError as error:

@@ -13,7 +13,7 @@ from ..events import Alert
 from ..signatures import StoredSound, sound_the_same
 from ..tracklists import SHORTEST_ENTRY_S, is_listed
 from .history import History
-from .records import Outage, QueuedMessage, Row, Span
+from .records import Outage, QueuedMessage, SegmentRow, Span
 from .schema import CONTEXT_S, DAY_S, overlapping
 from .songs import LEAST_PLAY_S, find_slogans, has_one_sound, names_its_artist, plays_by_title
 
@@ -27,7 +27,7 @@ _CORRECTIONS = """
 """
 
 
-_STORED = Row._fields[: Row._fields.index("slogan")]
+_STORED = SegmentRow._fields[: SegmentRow._fields.index("slogan")]
 _ROWS = overlapping("segments", ", ".join([*_STORED, _CORRECTIONS]))
 
 # Talk, a jingle or a few seconds of an outro may show a song's title, but are not a play of it.
@@ -49,7 +49,7 @@ DETACH_CORRECTION = f"""
 """
 
 
-def sources(history: History) -> list[str]:
+def source_names(history: History) -> list[str]:
     """Return the sorted names of the sources that have segments or outages."""
     names = set()
     for table in ("segments", "outages"):
@@ -60,7 +60,7 @@ def sources(history: History) -> list[str]:
     return sorted(names)
 
 
-def rows_between(history: History, source: str, since: float, until: float) -> Iterator[Row]:
+def rows_between(history: History, source: str, since: float, until: float) -> Iterator[SegmentRow]:
     """Yield a source's segments that overlap a period, in order and with their full times."""
     unread_since = since
     while (day := next_day_with_rows(history, source, unread_since, until)) is not None:
@@ -71,7 +71,7 @@ def rows_between(history: History, source: str, since: float, until: float) -> I
                 yield row
 
 
-def rows_of_day(history: History, source: str, day: int) -> list[Row]:
+def rows_of_day(history: History, source: str, day: int) -> list[SegmentRow]:
     """Return a source's segments of one UTC day and of the hour before, with corrections applied.
 
     `day` counts from 1970. Slogans are always judged on these same rows, so what counts as a song
@@ -79,7 +79,7 @@ def rows_of_day(history: History, source: str, day: int) -> list[Row]:
     """
     period = {"source": source, "since": day * DAY_S - CONTEXT_S, "until": (day + 1) * DAY_S}
     found = history.execute(_ROWS, period).fetchall()
-    heard = [Row(*cells[:-2]).as_marked() for cells in found]
+    heard = [SegmentRow(*cells[:-2]).with_advert_state() for cells in found]
     slogans, rows = find_slogans(heard), []
     corrections_of = cache(partial(song_corrections, history))
     names_many_songs = cache(partial(is_placeholder, history))
@@ -105,9 +105,9 @@ class RowFinder:
 
     def __init__(self, history: History) -> None:
         self._history = history
-        self._days: dict[tuple[str, int], dict[str | None, Row]] = {}
+        self._days: dict[tuple[str, int], dict[str | None, SegmentRow]] = {}
 
-    def find(self, id: str) -> Row | None:
+    def find(self, id: str) -> SegmentRow | None:
         """Return the segment with this id, with corrections applied, or None if there is none."""
         query = "SELECT source, started FROM segments WHERE id = ?"
         if not (place := self._history.execute(query, [id]).fetchone()):
@@ -148,14 +148,14 @@ def is_placeholder(history: History, title: str) -> bool:
         ORDER BY started DESC LIMIT {COMPARED_ROWS}
     """
     rows = sorted(
-        (Row(*cells) for cells in history.execute(query, [title])),
+        (SegmentRow(*cells) for cells in history.execute(query, [title])),
         key=attrgetter("source", "started"),
     )
     by_source = (plays_by_title(group) for _, group in groupby(rows, key=attrgetter("source")))
     return not has_one_sound([play for plays in by_source for play in plays[title.casefold()]])
 
 
-def identifies_a_song(row: Row) -> bool:
+def identifies_a_song(row: SegmentRow) -> bool:
     """Return whether the row's title names a song well enough to look for it on any station."""
     return not row.slogan and names_its_artist(row.title or "")
 
@@ -265,7 +265,9 @@ def abandoned_alerts(history: History, before: float) -> list[Alert]:
     return list(map(_alert_from_row, history.execute(query, [before])))
 
 
-def _apply_correction(history: History, row: Row, number: int, by: Literal["owner", "song"]) -> Row:
+def _apply_correction(
+    history: History, row: SegmentRow, number: int, by: Literal["owner", "song"]
+) -> SegmentRow:
     query = "SELECT state, genre, style, change FROM corrections WHERE number = ?"
     state, genre, style, change = history.execute(query, [number]).fetchone()
     return row._replace(
@@ -281,14 +283,14 @@ def _apply_correction(history: History, row: Row, number: int, by: Literal["owne
     )
 
 
-def _tracklist_rows(rows: list[Row]) -> list[Row]:
+def _tracklist_rows(rows: list[SegmentRow]) -> list[SegmentRow]:
     """Return the rows that a tracklist would show."""
     return [row for row in rows if is_listed(row, row.seconds)]
 
 
-def _split_at_breaks(rows: list[Row]) -> list[list[Row]]:
+def _split_at_breaks(rows: list[SegmentRow]) -> list[list[SegmentRow]]:
     """Split rows into groups wherever no row covers a gap of over BREAK_S. Rows may overlap."""
-    groups: list[list[Row]] = []
+    groups: list[list[SegmentRow]] = []
     end = float("-inf")
     for row in rows:
         if row.started - end > BREAK_S:

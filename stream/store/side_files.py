@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from ..common.files import try_giving_to_owner
+from ..common.files import try_give_to_owner
 from ..errors import GenrestreamError
 
 BUSY_TIMEOUT_S = 10  # the longest wait for another writer
@@ -36,7 +36,7 @@ def create_private(path: Path) -> None:
     """Create an empty file that only its owner can read, unless the file exists."""
     if not os.path.exists(path):
         path.touch(0o600)
-        try_giving_to_owner(path, path)
+        try_give_to_owner(path, path)
 
 
 class SideFile(NamedTuple):

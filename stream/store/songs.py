@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ..signatures import sound_different, sound_the_same
-from .records import Row
+from .records import SegmentRow
 
 LEAST_PLAY_S = 30  # less music than this does not count as a play of a song
 OTHER_SONG_S = 90  # this much other music ends a play
@@ -37,10 +37,10 @@ class TitledPlay:
     other_s: float = 0.0
     tracks: int = 0
     genres: set[str | None] = field(default_factory=set)
-    longest: Row | None = None  # the longest segment of music
+    longest: SegmentRow | None = None  # the longest segment of music
 
 
-def plays_by_title(rows: Iterable[Row]) -> dict[str, list[TitledPlay]]:
+def plays_by_title(rows: Iterable[SegmentRow]) -> dict[str, list[TitledPlay]]:
     """Group one source's rows, which are in order of time, into plays by casefolded title."""
     found: dict[str, list[TitledPlay]] = defaultdict(list)
     all_music_s = 0.0
@@ -69,7 +69,7 @@ def plays_by_title(rows: Iterable[Row]) -> dict[str, list[TitledPlay]]:
     return found
 
 
-def find_slogans(rows: Iterable[Row]) -> set[str]:
+def find_slogans(rows: Iterable[SegmentRow]) -> set[str]:
     """Return the casefolded titles in one source's rows that do not behave like songs' titles."""
     return {
         title
@@ -82,7 +82,7 @@ def has_one_sound(title_plays: list[TitledPlay]) -> bool:
     """Return whether most of a title's plays sound like the same recording."""
     sounds = [play.longest.sound for play in title_plays if play.longest]
     # Among several plays, one key or tempo that was misread is outvoted.
-    differ = partial(sound_different, on_a_hint=len(sounds) > 2)
+    differ = partial(sound_different, either_suffices=len(sounds) > 2)
     return not sounds or any(
         2 * sum(differ(sound, other) for other in sounds) < len(sounds) for sound in sounds
     )

@@ -24,7 +24,7 @@ _SCHEMA = f"""
 _FILE = SideFile("stations", VERSION, _SCHEMA, "check its folder, or restore a backup")
 
 
-class Stations:
+class StoredStations:
     """The added stations of one daemon, which is identified by its configuration file.
 
     A station is a name and a table of source settings. Every method raises GenrestreamError if the

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from ..common.timing import GAP_S, pace
+from ..common.timing import GAP_S, drift_factor
 
 LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
@@ -45,7 +45,7 @@ class Clock:
         if jumped:
             start = start if set_back or not position else max(start, now)
             self._anchor, self._pace = Moment(position, start), 1.0
-        elif (new_pace := pace(lag_s)) != self._pace:
+        elif (new_pace := drift_factor(lag_s)) != self._pace:
             self._anchor, self._pace = Moment(position, now), new_pace
         self._reported, self._running = end, True
         self._last_arrival = LONG_AGO if set_back else self._last_arrival

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..descriptors import LEAST_STEPS, TEXTURE_STEPS
 from ..descriptors.families.rhythm import Rhythm
-from ..descriptors.tempo import PULSE_WIDTH, find_tempo, in_octave, nearby_tempo
+from ..descriptors.tempo import PULSE_WIDTH, find_tempo, fold_tempo, follow_tempo
 from ..events import KEYS
 from ..model.cues import TitleCues
 from ..model.evidence import bundled_certainty
@@ -84,9 +84,9 @@ class _SteadyTempo:
                 self._review(play)
             if self._bpm and self._is_confirmed:
                 pulse = analysis.texture.sums(Rhythm)[:PULSE_WIDTH]
-                drifted = nearby_tempo(pulse, analysis.texture.steps, self._bpm)
+                drifted = follow_tempo(pulse, analysis.texture.steps, self._bpm)
                 self._bpm = min(max(drifted, self._bpm / MOST_DRIFT), self._bpm * MOST_DRIFT)
-            self._shown = self._bpm and in_octave(self._bpm, self._style, analysis.bpm_range)
+            self._shown = self._bpm and fold_tempo(self._bpm, self._style, analysis.bpm_range)
         return self._shown
 
     def _review(self, play: Play) -> None:
@@ -236,8 +236,8 @@ class LiveEstimator:
             bpm=self._tempo.follow(play, analysis, style if style_sure else None),
             key=self._key.follow(play, analysis.step.count),
         )
-        scores = dict(zip(model.genres, rounded(posterior.tempered, 3), strict=True))
-        embedding = rounded(model.shown_part(posterior.embedding), 5)
+        scores = dict(zip(model.genres, rounded(posterior.display_scores, 3), strict=True))
+        embedding = rounded(model.leading_coordinates(posterior.embedding), 5)
         return Estimate(tags, analysis.texture.steps, item.start, scores, embedding)
 
 

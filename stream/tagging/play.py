@@ -9,7 +9,7 @@ import numpy as np
 from ..audio import Doubles, Floats
 from ..descriptors import LEAST_STEPS
 from ..descriptors.chroma import NOTES, REGISTERS
-from ..descriptors.tempo import PULSE_WIDTH, find_tempo, in_octave
+from ..descriptors.tempo import PULSE_WIDTH, find_tempo, fold_tempo
 from ..events import KEYS, State
 from ..model.confidence import softmax
 from ..model.cues import StepSound
@@ -144,7 +144,7 @@ class Play:
         if evidence and evidence.steps:
             model, choice = evidence.model, evidence.choose()
         else:
-            model, posterior = latest.model, latest.model.conclude(latest.likelihood)
+            model, posterior = latest.model, latest.model.apply_priors(latest.likelihood)
             share = min(self.steps / latest.steps, 1)
             choice = model.choose(posterior._replace(familiarity=share * posterior.familiarity))
         tempo, keys = find_tempo(self.pulse, self.steps), self.key_chances()
@@ -156,7 +156,7 @@ class Play:
             genre=model.genres[choice.genre],
             style=choice.style,
             style_sure=choice.style_sure,
-            bpm=tempo and in_octave(tempo.bpm, sure_style, bpm_range),
+            bpm=tempo and fold_tempo(tempo.bpm, sure_style, bpm_range),
             key=None if keys is None else KEYS[keys.argmax()],
         )
 

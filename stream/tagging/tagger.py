@@ -11,7 +11,7 @@ from ..audio import SAMPLE_RATE_HZ
 from ..audio.conversion import Converter
 from ..descriptors import STEP_S, Texture
 from ..descriptors.families.encoded import Patch
-from ..descriptors.tempo import PULSE_WIDTH, find_tempo, nearby_tempo
+from ..descriptors.tempo import PULSE_WIDTH, find_tempo, follow_tempo
 from ..errors import GenrestreamError
 from ..events import Prediction, Segment
 from ..model.confidence import softmax
@@ -259,4 +259,4 @@ def warm_up(model: Model) -> None:
     softmax(np.zeros(1), 1.0)
     softmax(np.zeros(1, np.float32), 1.0)
     find_tempo(np.zeros(PULSE_WIDTH), 1)
-    nearby_tempo(np.zeros(PULSE_WIDTH), 1, 120.0)
+    follow_tempo(np.zeros(PULSE_WIDTH), 1, 120.0)

@@ -41,7 +41,7 @@ def classify(blocks: Iterable[Floats], analysis: Analysis) -> Answer:
     if not reading:
         raise TooShortError
     tags = play.tags(analysis.bpm_range, reading)
-    scores = rounded(play.evidence(model).posterior().tempered, 3)
+    scores = rounded(play.evidence(model).posterior().display_scores, 3)
     return Answer(
         scores=dict(zip(model.genres, scores, strict=True)), model=model.name, **tags._asdict()
     )

@@ -1,6 +1,6 @@
 """The subprocess that trains a model on the user's corrections, for a running daemon.
 
-It reads one Task from standard input and writes one Result to standard output, both as msgpack.
+It reads a TeachingTask from standard input and prints a TeachingResult, both as msgpack.
 """
 
 import os
@@ -12,13 +12,13 @@ def main() -> None:
     import msgspec
 
     from ..errors import GenrestreamError
-    from ..store.model_versions import Result, Task
-    from .corrections import carry_out
+    from ..store.model_versions import TeachingResult, TeachingTask
+    from .corrections import teach_model
 
     try:
-        result = carry_out(msgspec.msgpack.decode(sys.stdin.buffer.read(), type=Task))
+        result = teach_model(msgspec.msgpack.decode(sys.stdin.buffer.read(), type=TeachingTask))
     except GenrestreamError as error:
-        result = Result(refusal=str(error))
+        result = TeachingResult(refusal=str(error))
     sys.stdout.buffer.write(msgspec.msgpack.encode(result))
 
 

@@ -13,7 +13,7 @@ from numpy.random import Generator
 
 from ..audio import SAMPLE_RATE_HZ, Floats
 from ..audio.conversion import Converter
-from ..audio.convolution import convolved, smoothed
+from ..audio.convolution import fft_convolve, lowpass
 from ..audio.decoding import decode_container
 
 Condition = Callable[[Floats, Generator], Floats]
@@ -42,7 +42,7 @@ def reverberate(samples: Floats, rng: Generator) -> Floats:
     decay_s = rng.uniform(0.15, 0.9)
     time = np.arange(int(decay_s * SAMPLE_RATE_HZ)) / SAMPLE_RATE_HZ
     noise = rng.standard_normal(len(time))
-    bass = smoothed(noise, 0.6)
+    bass = lowpass(noise, 0.6)
     envelope = 1000 ** (-time / decay_s)
     tail = bass * envelope + (noise - bass) * envelope ** rng.uniform(1, 2)
     tail[: int(rng.uniform(0.002, 0.015) * SAMPLE_RATE_HZ)] = 0
@@ -66,7 +66,7 @@ def compress(samples: Floats, rng: Generator) -> Floats:
     """Apply random dynamic range compression: even out the level, then soft-clip the peaks."""
     keep = np.exp(-1 / (rng.uniform(0.03, 0.5) * SAMPLE_RATE_HZ))
     mean_power = np.mean(samples**2) + 1e-12
-    power = smoothed(samples**2 / mean_power, keep, start=1.0)
+    power = lowpass(samples**2 / mean_power, keep, start=1.0)
     even = samples * (power + 0.02) ** -rng.uniform(0.1, 0.4)
     ceiling = np.std(even) * rng.uniform(2.5, 6) + 1e-9
     return np.asarray(0.9 * np.tanh(even / ceiling), np.float32)
@@ -75,7 +75,7 @@ def compress(samples: Floats, rng: Generator) -> Floats:
 def add_noise(samples: Floats, rng: Generator, *, below_db: float) -> Floats:
     """Add noise of a random colour between white and brown, `below_db` below the audio's level."""
     white = rng.standard_normal(len(samples), np.float32)
-    noise = smoothed(white, 1 - 10 ** rng.uniform(-2, 0))
+    noise = lowpass(white, 1 - 10 ** rng.uniform(-2, 0))
     gain = np.std(samples) / np.std(noise) * 10 ** (-below_db / 20)
     return np.asarray(samples + gain * noise, np.float32)
 
@@ -147,6 +147,6 @@ def _transcode(
 
 def _apply_filter(samples: Floats, response: np.ndarray) -> Floats:
     """Convolve the audio with an impulse response, keeping its length and its timing."""
-    filtered = convolved(samples, response.astype(np.float32))
+    filtered = fft_convolve(samples, response.astype(np.float32))
     delay = int(np.argmax(np.abs(response)))
     return filtered[delay : delay + len(samples)]

@@ -124,7 +124,7 @@ def measure_scatter(data: Dataset) -> Scatter:
     diagonals = np.array([np.diag(within), np.diag(within_tracks)])
     if base:
         scales = base.deviation / deviation
-        nuisance = share * nuisance + (1 - share) * base.whole_nuisance * np.outer(scales, scales)
+        nuisance = share * nuisance + (1 - share) * base.full_nuisance * np.outer(scales, scales)
         borrowed = np.array([base.within_clouds, base.within_tracks]) * scales**2
         diagonals = share * diagonals + (1 - share) * borrowed
     centres -= shares @ centres

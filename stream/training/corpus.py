@@ -24,9 +24,9 @@ from .libraries.library import (
     Library,
     OnProblem,
     check_count,
-    exact_name,
     find_moved_files,
-    tidy,
+    tidy_name,
+    validate_name,
     with_file_tags,
 )
 from .libraries.library import Track as Track
@@ -61,7 +61,7 @@ MOST_GENRES = 50
 LEAST_TRACKS = 5  # in a genre, and in any cluster
 
 
-class Name(NamedTuple):
+class GenreName(NamedTuple):
     """A genre and an optional style. An empty genre marks tracks to leave out."""
 
     genre: str
@@ -75,7 +75,7 @@ class Rename(NamedTuple):
     """A `--rename OLD=NEW` rule, which gives a new name to the labels that match a pattern."""
 
     pattern: str  # `*` matches any text
-    name: Name
+    name: GenreName
 
     @classmethod
     def parse(cls, text: str) -> "Rename":
@@ -83,24 +83,24 @@ class Rename(NamedTuple):
         old, equals, new = text.partition("=")
         if not (equals and old.strip()):
             raise GenrestreamError("--rename takes OLD=NEW, such as 'Deep House=House'")
-        parts = [exact_name(p, "--rename") if p.strip() else "" for p in new.split(":", 1)]
-        return cls(exact_name(old, "--rename"), Name(*parts))
+        parts = [validate_name(p, "--rename") if p.strip() else "" for p in new.split(":", 1)]
+        return cls(validate_name(old, "--rename"), GenreName(*parts))
 
     @property
     def keeps_apart(self) -> bool:
         """Return whether the rule is `X=X`, which stops the spelling X from being merged."""
-        return self.name == Name(self.pattern)
+        return self.name == GenreName(self.pattern)
 
     def fits(self, spellings: list[str]) -> bool:
         """Return whether the pattern matches any of these spellings."""
         if "*" not in self.pattern:
-            return gist(self.pattern) in map(gist, spellings)
+            return normalise_spelling(self.pattern) in map(normalise_spelling, spellings)
         literal = re.sub(r"([\[?])", r"[\1]", self.pattern.casefold())
         return any(fnmatchcase(spelling.casefold(), literal) for spelling in spellings)
 
 
 @cache
-def gist(spelling: str) -> str:
+def normalise_spelling(spelling: str) -> str:
     """Return a normalised spelling, the same for `Drum & Bass`, `DnB` and `drum'n'bass`."""
     letters = unicodedata.normalize("NFKD", spelling.casefold())
     letters = re.sub(r"(?<=[a-z])[\u0300-\u036f]+", "", letters)
@@ -115,20 +115,24 @@ def usual_spellings(spellings: Iterable[str], known: Iterable[str] = ()) -> dict
     A spelling in `known` is preferred, and otherwise the most common one. Labels that mean "no
     genre" map to the empty string.
     """
-    counts, usual = Counter(spellings), {gist(name): name for name in known}
+    counts, usual = Counter(spellings), {normalise_spelling(name): name for name in known}
     for spelling, _ in counts.most_common():
-        usual.setdefault(gist(spelling), "" if gist(spelling) in BLANKS else spelling)
-    return {spelling: usual[gist(spelling)] for spelling in counts}
+        usual.setdefault(
+            normalise_spelling(spelling), "" if normalise_spelling(spelling) in BLANKS else spelling
+        )
+    return {spelling: usual[normalise_spelling(spelling)] for spelling in counts}
 
 
 def _is_catch_all(spelling: str) -> bool:
     """Return whether a label, such as `Other` or a web address, says nothing about the music."""
-    return gist(spelling) in map(gist, CATCH_ALLS) or bool(WEB_ADDRESS.search(spelling))
+    return normalise_spelling(spelling) in map(normalise_spelling, CATCH_ALLS) or bool(
+        WEB_ADDRESS.search(spelling)
+    )
 
 
-def names_of(
-    spellings: Sequence[str], renames: Sequence[Rename], known: Iterable[Name]
-) -> dict[str, Name]:
+def resolve_labels(
+    spellings: Sequence[str], renames: Sequence[Rename], known: Iterable[GenreName]
+) -> dict[str, GenreName]:
     """Map each label to its genre and style, by merging spellings and applying `renames`.
 
     A label that names a style in `known` becomes that style of its genre. Raises GenrestreamError
@@ -140,20 +144,22 @@ def names_of(
         spelling: "" if _is_catch_all(word) and word not in by_word else word
         for spelling, word in usual.items()
     }
-    exact = {word.casefold(): Name(word) for word in usual.values()}
+    exact = {word.casefold(): GenreName(word) for word in usual.values()}
     exact |= {word.casefold(): name for word, name in by_word.items()}
 
     groups = defaultdict(list)
     for spelling in usual:
-        groups[gist(spelling)].append(spelling)
+        groups[normalise_spelling(spelling)].append(spelling)
     apart = {rule.pattern.casefold(): rule.name for rule in renames if rule.keeps_apart}
 
-    def name_of(spelling: str) -> Name:
-        rules = (r for r in renames if not r.keeps_apart and r.fits(groups[gist(spelling)]))
-        merged = next((rule.name for rule in rules), Name(usual[spelling]))
+    def name_of(spelling: str) -> GenreName:
+        rules = (
+            r for r in renames if not r.keeps_apart and r.fits(groups[normalise_spelling(spelling)])
+        )
+        merged = next((rule.name for rule in rules), GenreName(usual[spelling]))
         genre, style = apart.get(spelling.casefold(), merged)
-        name = exact.setdefault(genre.casefold(), Name(genre))
-        return Name(name.genre, style or name.style)
+        name = exact.setdefault(genre.casefold(), GenreName(genre))
+        return GenreName(name.genre, style or name.style)
 
     for rule in renames:
         if not rule.fits([*usual]):
@@ -162,7 +168,7 @@ def names_of(
 
 
 @dataclass(frozen=True)
-class Choices:
+class LibraryOptions:
     """The user's options for reading libraries.
 
     Attributes:
@@ -174,7 +180,7 @@ class Choices:
     labels: Labels | None = None
     renames: Sequence[Rename] = ()
     folder: Path | None = None
-    known: Sequence[Name] = ()
+    known: Sequence[GenreName] = ()
 
 
 @dataclass
@@ -194,7 +200,7 @@ class Corpus:
 
     tracks: list[Track] = field(default_factory=list)
     labels: set[Labels] = field(default_factory=set)
-    spellings: dict[Name, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    spellings: dict[GenreName, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     missing: list[Path] = field(default_factory=list)
     unlabelled: list[Path] = field(default_factory=list)
     disputed: dict[Path, list[str]] = field(default_factory=dict)
@@ -221,7 +227,9 @@ class Corpus:
         self.tracks, self.surplus = [t for t in kept if t in chosen], len(kept) - len(chosen)
 
 
-def read_corpora(paths: Iterable[Path], choices: Choices, on_problem: OnProblem = print) -> Corpus:
+def read_corpora(
+    paths: Iterable[Path], choices: LibraryOptions, on_problem: OnProblem = print
+) -> Corpus:
     """Read the libraries into a Corpus that lists each file once and spells each genre one way.
 
     Raises GenrestreamError if a library cannot be read.
@@ -276,7 +284,7 @@ def _label_tracks(
     if not tracks:
         raise GenrestreamError(f"{path} lists no tracks: export it again")
     if labels == "folders" and library.labels != "folders":
-        return labels, [replace(t, label=tidy(t.path.absolute().parent.name)) for t in tracks]
+        return labels, [replace(t, label=tidy_name(t.path.absolute().parent.name)) for t in tracks]
     if labels != "playlists":
         tracks = [*map(with_file_tags, tracks)] if library.unread else tracks
         untagged = library.unread and 2 * sum(not track.label for track in tracks) > len(tracks)
@@ -294,17 +302,17 @@ def _label_tracks(
 
 
 def _unify_names(
-    tracks: list[Track], choices: Choices, spellings: dict[Name, Counter[str]]
+    tracks: list[Track], choices: LibraryOptions, spellings: dict[GenreName, Counter[str]]
 ) -> list[Track]:
     """Return the tracks with one spelling of each genre, style and era, and fill `spellings`."""
     labels = [track.label for track in tracks if track.label]
-    names = names_of(labels, choices.renames, choices.known)
+    names = resolve_labels(labels, choices.renames, choices.known)
     genres = sorted({name.genre for name in names.values()})
     marked = dict(zip(genres, distinct_names(genres), strict=True))
     names = {label: name._replace(genre=marked[name.genre]) for label, name in names.items()}
     for label, count in Counter(labels).items():
         spellings[names[label]][label] = count
-    named = [(track, names.get(track.label, Name(""))) for track in tracks]
+    named = [(track, names.get(track.label, GenreName(""))) for track in tracks]
     known = (name.style for name in choices.known if name.style)
     styles = usual_spellings((track.style or name.style for track, name in named), known)
     eras = usual_spellings(track.era for track in tracks)

@@ -14,17 +14,17 @@ import numpy as np
 from ..descriptors import TEXTURE_STEPS
 from ..errors import GenrestreamError
 from ..model.genre_model import Model
-from ..store.corrections import Example, examples
+from ..store.corrections import CorrectionExample, teaching_examples
 from ..store.history import History
-from ..store.model_versions import ModelVersion, Result, Task
-from ..store.records import Comparison, Window
+from ..store.model_versions import ModelVersion, TeachingResult, TeachingTask
+from ..store.records import Comparison, StoredWindow
 from ..store.songs import artist_in
 from .corpus import LEAST_TRACKS, MOST_GENRES, usual_spellings
-from .dataset import Dataset, LiveWindows, dataset_of, holds
+from .dataset import Dataset, LiveWindows, is_trainable, live_dataset
 from .evaluation import Answers
 from .grouping import FOLDS, joined_groups
 from .inheritance import required_stats
-from .recipes import Recipe, starting_from
+from .recipes import Recipe, recipe_from_base
 
 MOST_OTHER_MUSIC = 2_000  # of the base model's examples, for measuring how two models agree
 
@@ -37,7 +37,9 @@ class Corrections(NamedTuple):
     left_out: list[str]
 
 
-def read_corrections(stored: Sequence[Example], recipe: Recipe, *, alone: bool) -> Corrections:
+def read_corrections(
+    stored: Sequence[CorrectionExample], recipe: Recipe, *, alone: bool
+) -> Corrections:
     """Turn stored corrections into training data for a recipe.
 
     `alone` means that no library adds tracks, so a new genre with too few corrections is left out.
@@ -48,8 +50,8 @@ def read_corrections(stored: Sequence[Example], recipe: Recipe, *, alone: bool) 
     styles = usual_spellings((e.style or "" for e in stored), (n.style for n in recipe.known))
     tracks, left_out = {}, []
     for number, genre, style, song, descriptors in stored:
-        window = msgspec.msgpack.decode(descriptors, type=Window)
-        if genres[genre] and holds(window, recipe.families):
+        window = msgspec.msgpack.decode(descriptors, type=StoredWindow)
+        if genres[genre] and is_trainable(window, recipe.families):
             name, artist = f"correction {number}", artist_in(song)
             tracks[number] = LiveWindows(name, genres[genre], styles[style or ""], artist, [window])
     if unusable := len(stored) - len(tracks):
@@ -67,21 +69,21 @@ def read_corrections(stored: Sequence[Example], recipe: Recipe, *, alone: bool) 
     if not tracks:
         advice = left_out or ["first confirm or change some tracks' genres on the desk"]
         raise GenrestreamError(f"no corrections can be used yet: {'; '.join(advice)}")
-    return Corrections(dataset_of([*tracks.values()], recipe.families), [*tracks], left_out)
+    return Corrections(live_dataset([*tracks.values()], recipe.families), [*tracks], left_out)
 
 
-def carry_out(task: Task) -> Result:
+def teach_model(task: TeachingTask) -> TeachingResult:
     """Train the new model version that a daemon has asked for, from all corrections in a history.
 
     Raises GenrestreamError if no correction can be used.
     """
-    recipe = starting_from(Model.parse(task.base, "that is taught"), extends=True)
+    recipe = recipe_from_base(Model.parse(task.base, "that is taught"), extends=True)
     with History.reading(Path(os.fsdecode(task.history))) as history:
-        data, numbers, left_out = read_corrections(examples(history), recipe, alone=True)
+        data, numbers, left_out = read_corrections(teaching_examples(history), recipe, alone=True)
     new, present = recipe.train(data), Model.parse(task.present, "in use")
     comparison = compare_models(recipe, data, ~np.isin(numbers, task.learned), present, new)
     new.write(file := BytesIO())
-    return Result(ModelVersion(time.time(), numbers, left_out, comparison), file.getvalue())
+    return TeachingResult(ModelVersion(time.time(), numbers, left_out, comparison), file.getvalue())
 
 
 def compare_models(

@@ -17,7 +17,7 @@ from ..audio.files import truncation_notice
 from ..descriptors import FAMILIES, Families, qualified_names, without_costly
 from ..errors import GenrestreamError
 from ..model.genre_model import TrainingStats
-from ..store.records import Window
+from ..store.records import StoredWindow
 from .augmentation import Condition
 from .corpus import Track
 from .extraction import TrackWindows, describe_track
@@ -246,10 +246,10 @@ class LiveWindows(NamedTuple):
     label: str
     style: str
     artist: str
-    windows: list[Window]
+    windows: list[StoredWindow]
 
 
-def holds(window: Window, families: Families) -> bool:
+def is_trainable(window: StoredWindow, families: Families) -> bool:
     """Return whether a stored window can be used to train on these descriptor families.
 
     The window must have every family that is not costly, in the versions of this release.
@@ -259,7 +259,7 @@ def holds(window: Window, families: Families) -> bool:
     return wanted <= window.families.keys() and window.families.items() <= versions.items()
 
 
-def values_of(window: Window, families: Families) -> Floats:
+def window_descriptors(window: StoredWindow, families: Families) -> Floats:
     """Return a stored window's descriptors for these families, with NaN for a missing family."""
     edges = np.cumsum([len(FAMILIES[name].names) for name in window.families])[:-1]
     parts = np.split(np.frombuffer(window.values, "<f4"), edges)
@@ -269,7 +269,7 @@ def values_of(window: Window, families: Families) -> Floats:
     )
 
 
-def dataset_of(tracks: Sequence[LiveWindows], families: Families) -> Dataset:
+def live_dataset(tracks: Sequence[LiveWindows], families: Families) -> Dataset:
     """Return a dataset of tracks that were heard live, in the order given."""
     return _assemble([_describe_live(track, families) for track in tracks], families)
 
@@ -277,8 +277,8 @@ def dataset_of(tracks: Sequence[LiveWindows], families: Families) -> Dataset:
 def _describe_live(track: LiveWindows, families: Families) -> tuple[Track, TrackWindows]:
     steps = np.array([window.steps for window in track.windows])
     values = {
-        "windows": np.array([values_of(window, families) for window in track.windows]),
-        "fingerprint": values_of(track.windows[steps.argmax()], FINGERPRINT),
+        "windows": np.array([window_descriptors(window, families) for window in track.windows]),
+        "fingerprint": window_descriptors(track.windows[steps.argmax()], FINGERPRINT),
     }
     whole, none = steps == steps.max(), np.zeros(len(steps), np.int64)
     description = TrackWindows("", "", steps, whole, none.astype(float), none - 1, values)

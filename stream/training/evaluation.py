@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 
 from ..audio import Doubles, Integers
-from ..common.text import percent
+from ..common.text import format_percent
 from ..errors import GenrestreamError
 from ..model.evidence import Evidence
 from ..model.genre_model import Model
-from .corpus import Name
+from .corpus import GenreName
 from .dataset import Dataset
 from .grouping import assign_folds, group_tracks
 from .recipes import Recipe, names_in
@@ -122,7 +122,7 @@ class Evaluation:
         interval = "95% interval {:.0%} to {:.0%}".format(*self.interval)
         yield f"Accuracy {self.accuracy:.1%} on {self.tracks} tracks ({interval})."
         yield f"Method: {self.method}."
-        right = percent(self.accuracy_when_sure)
+        right = format_percent(self.accuracy_when_sure)
         yield f"Sure of {self.sure_share:.0%} of the tracks, and right on {right} of those."
         if tracks := sum(style.tracks for style in self.styles.values()):
             right_styles = sum(s.tracks * (s.recall or 0) for s in self.styles.values()) / tracks
@@ -184,7 +184,7 @@ def _answer_by_folds(
     return answers
 
 
-def score(model: Model, data: Dataset) -> Evaluation:
+def score_model(model: Model, data: Dataset) -> Evaluation:
     """Evaluate a trained model on a dataset. Tracks that it was trained on inflate the result."""
     numbers = np.array([_genre_index(model, genre) for genre in data.genres])
     groups, _ = group_tracks(data.labels, data.artists, data.recordings)
@@ -237,11 +237,13 @@ def _summarise(
     answers: Answers,
     groups: Integers,
     folded_by_track: list[str],
-    known: list[Name],
+    known: list[GenreName],
 ) -> Evaluation:
     styles = _style_results(data, answers, known)
     given = {
-        str(Name(data.genres[g], s)) for g, s in zip(data.labels, data.styles, strict=True) if s
+        str(GenreName(data.genres[g], s))
+        for g, s in zip(data.labels, data.styles, strict=True)
+        if s
     }
     right = answers.genres == labels
     confusion = np.zeros((len(genres), len(genres)), int)
@@ -277,7 +279,9 @@ def _summarise(
     )
 
 
-def _style_results(data: Dataset, answers: Answers, known: list[Name]) -> dict[str, GenreResult]:
+def _style_results(
+    data: Dataset, answers: Answers, known: list[GenreName]
+) -> dict[str, GenreResult]:
     """Return the result for each style that has enough tracks or is already known to the model."""
     answered = np.array([style.casefold() for style in answers.styles])
     labelled = np.array([style.casefold() for style in data.styles])
@@ -285,7 +289,7 @@ def _style_results(data: Dataset, answers: Answers, known: list[Name]) -> dict[s
     for genre, style in sorted({*zip(data.labels.tolist(), data.styles, strict=True)}):
         styled = (data.labels == genre) & (labelled != "") & (answered != "")
         listed = (data.labels == genre) & (labelled == style.casefold())
-        enough = listed.sum() >= LEAST_STYLE_TRACKS or Name(data.genres[genre], style) in known
+        enough = listed.sum() >= LEAST_STYLE_TRACKS or GenreName(data.genres[genre], style) in known
         if enough and (actual := styled & listed).any():
             predicted = styled & (answered == style.casefold())
             results[f"{data.genres[genre]}: {style}"] = GenreResult(

@@ -19,7 +19,7 @@ from .. import defaults
 from ..audio import SAMPLE_RATE_HZ, Doubles, Floats, Integers
 from ..audio.decoding import decode_file
 from ..audio.files import open_file, tagged_artist
-from ..common.files import cache_folder, replacing
+from ..common.files import atomic_write, cache_folder
 from ..descriptors import LEAST_STEPS, TEXTURE_STEPS, Extractor, Families, Family
 from ..errors import GenrestreamError
 from .augmentation import EMPHASIS, Condition
@@ -39,7 +39,7 @@ COPY_SAMPLES, COPY_STEPS = 14 * SAMPLE_RATE_HZ, 24
 # A cached table has a row per window, with five facts before the descriptors: the share of the file
 # that is present, the take (0 for the original, then each condition), the excerpt, the window's
 # last step, and its length.
-FACTS = 5
+FACT_COLUMNS = 5
 
 
 def audio_digest(path: Path) -> str:
@@ -52,7 +52,7 @@ def audio_digest(path: Path) -> str:
         if len(digest := note.read_bytes()) == DIGEST_BYTES:
             return digest.hex()
     digest = _digest_of_packets(path)
-    with suppress(GenrestreamError), replacing(note, make_folder=True, durable=False) as file:
+    with suppress(GenrestreamError), atomic_write(note, make_folder=True, durable=False) as file:
         file.write(digest)
     return digest.hex()
 
@@ -113,8 +113,8 @@ def describe_track(path: Path, families: Families, conditions: Sequence[Conditio
     """
     artist = tagged_artist(path)
     digest = audio_digest(path)
-    tables = tables_of(path, digest, families, conditions)
-    facts = tables[families[0]][:, :FACTS]
+    tables = load_tables(path, digest, families, conditions)
+    facts = tables[families[0]][:, :FACT_COLUMNS]
     takes, places = facts[:, 1], list(map(tuple, facts[:, 2:].tolist()))
     recorded = {place: window for window, place in enumerate(places) if not takes[window]}
     twins = np.where(takes > 0, [recorded.get(place, -1) for place in places], -1)
@@ -123,7 +123,7 @@ def describe_track(path: Path, families: Families, conditions: Sequence[Conditio
     values = {
         family.name: _fill_costly_rows(table, facts, twins)
         if family.is_costly
-        else table[:, FACTS:]
+        else table[:, FACT_COLUMNS:]
         for family, table in tables.items()
     }
     steps = facts[:, -1].astype(np.int64)
@@ -136,15 +136,15 @@ def _fill_costly_rows(table: Floats, facts: Floats, twins: Integers) -> Floats:
 
     A copy that the encoder skipped gets its original's values. Other missing windows get NaN.
     """
-    rows = {tuple(row[1:FACTS]): row[FACTS:] for row in table}
-    unheard = np.full(table.shape[1] - FACTS, np.nan, np.float32)
+    rows = {tuple(row[1:FACT_COLUMNS]): row[FACT_COLUMNS:] for row in table}
+    unheard = np.full(table.shape[1] - FACT_COLUMNS, np.nan, np.float32)
     values = np.array([rows.get(tuple(window[1:]), unheard) for window in facts])
     borrowing = np.isnan(values[:, 0]) & (twins >= 0)
     values[borrowing] = values[twins[borrowing]]
     return values
 
 
-def tables_of(
+def load_tables(
     path: Path, digest: str, families: Families, conditions: Sequence[Condition]
 ) -> dict[type[Family], Floats]:
     """Return each family's table of windows for a file, computing and caching any missing table."""
@@ -158,7 +158,7 @@ def tables_of(
         for family in missing:
             with (
                 suppress(GenrestreamError),  # without a cache, training is only slower
-                replacing(files[family], make_folder=True, durable=False) as cache,
+                atomic_write(files[family], make_folder=True, durable=False) as cache,
             ):
                 np.save(cache, tables[family])
     return tables

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..descriptors import SETS, Families
 from ..errors import GenrestreamError
-from ..model.catalogue import resolved
+from ..model.catalogue import resolve_default
 from ..model.classifiers import Classifier
 from ..model.genre_model import Cluster, Model
 from .augmentation import (
@@ -21,13 +21,13 @@ from .augmentation import (
 from .calibration import calibrate, fit_extent
 from .classifiers import fit_learned, fit_paper, fit_ranges, top_by_genre, top_by_pulse_clarity
 from .clusters import one_cluster_per_genre, split_by_style_and_era
-from .corpus import LEAST_TRACKS, MOST_GENRES, Name
+from .corpus import LEAST_TRACKS, MOST_GENRES, GenreName
 from .dataset import Dataset, fill_costly_descriptors
 from .inheritance import required_stats, training_stats_of, with_base_examples, with_base_stats
 
 LEAST_THRESHOLD = 0.66  # for `sure`. Over 85% of the answers this confident are right
 # The augmentation conditions of the default recipes.
-IN_USE = (through_opus, in_a_room, on_the_air, through_aac_or_mp3, in_a_mix, in_a_room)
+DEFAULT_CONDITIONS = (through_opus, in_a_room, on_the_air, through_aac_or_mp3, in_a_mix, in_a_room)
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Recipe:
         return self.fit is fit_learned
 
     @property
-    def known(self) -> list[Name]:
+    def known(self) -> list[GenreName]:
         """Return the genres and styles that the new model keeps from the model that it extends."""
         return names_in(self.base) if self.base and self.extends else []
 
@@ -135,25 +135,25 @@ class Recipe:
 RECIPES = {
     recipe.name: recipe
     for recipe in (
-        Recipe("light", fit_learned, IN_USE, split=split_by_style_and_era),
+        Recipe("light", fit_learned, DEFAULT_CONDITIONS, split=split_by_style_and_era),
         Recipe("paper", fit_paper),
         Recipe("gain-ratio", fit_ranges, choose_descriptors=top_by_pulse_clarity),
-        Recipe("neural", fit_learned, IN_USE, split=split_by_style_and_era),
-        Recipe("deep", fit_learned, IN_USE, split=split_by_style_and_era),
+        Recipe("neural", fit_learned, DEFAULT_CONDITIONS, split=split_by_style_and_era),
+        Recipe("deep", fit_learned, DEFAULT_CONDITIONS, split=split_by_style_and_era),
     )
 }
 
 
 def find_recipe(name: str) -> Recipe:
     """Return the recipe of this name, or for `default`. Raises GenrestreamError if unknown."""
-    if resolved(name) not in RECIPES:
+    if resolve_default(name) not in RECIPES:
         raise GenrestreamError(
             f"there is no recipe {name!r}: choose from default, {', '.join(RECIPES)}"
         )
-    return RECIPES[resolved(name)]
+    return RECIPES[resolve_default(name)]
 
 
-def starting_from(base: Model, *, extends: bool) -> Recipe:
+def recipe_from_base(base: Model, *, extends: bool) -> Recipe:
     """Return the recipe that trains a new model from the training statistics of `base`.
 
     With `extends`, the new model also keeps the base model's genres and examples. Raises
@@ -163,10 +163,12 @@ def starting_from(base: Model, *, extends: bool) -> Recipe:
     return replace(find_recipe(base.recipe), base=base, extends=extends)
 
 
-def names_in(model: Model) -> list[Name]:
+def names_in(model: Model) -> list[GenreName]:
     """Return every genre of a model, followed by every style."""
-    styles = [Name(genre, style) for genre, names in model.style_names.items() for style in names]
-    return [*map(Name, model.genres), *styles]
+    styles = [
+        GenreName(genre, style) for genre, names in model.style_names.items() for style in names
+    ]
+    return [*map(GenreName, model.genres), *styles]
 
 
 def count_recordings(data: Dataset) -> dict[str, int]:

@@ -7,7 +7,7 @@ from itertools import cycle
 import numpy as np
 
 from ..audio import Floats
-from ..common.text import percent
+from ..common.text import format_percent
 from ..model.classifiers import MapClassifier
 from ..model.genre_model import Model
 from .evaluation import Evaluation
@@ -65,10 +65,12 @@ font-family="system-ui, sans-serif" font-size="13" role="img" aria-label="The di
 def report_page(result: Evaluation, model: Model) -> str:
     """Return the HTML page that reports an evaluation and shows the model's map."""
     genres = (
-        (name, scores.tracks, percent(scores.recall), percent(scores.precision))
+        (name, scores.tracks, format_percent(scores.recall), format_percent(scores.precision))
         for name, scores in (result.genres | result.styles).items()
     )
-    suspects = ((s.label, s.sounds_like, percent(s.confidence), s.file) for s in result.suspects)
+    suspects = (
+        (s.label, s.sounds_like, format_percent(s.confidence), s.file) for s in result.suspects
+    )
     listing = _table(("label", "sounds like", "confidence", "file"), suspects)
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">

@@ -14,7 +14,13 @@ from starlette.requests import HTTPConnection
 from .. import defaults
 from ..common.urls import is_loopback
 from ..errors import GenrestreamError
-from ..service.tokens import new_token, owner_token_path, push_token_path, stored_token, token_path
+from ..service.tokens import (
+    new_token,
+    owner_token_path,
+    push_token_path,
+    read_or_create_token,
+    token_path,
+)
 
 SOCKET_TABLES = (Path("/proc/net/tcp"), Path("/proc/net/tcp6"))
 ROOT_UID = 0
@@ -83,7 +89,9 @@ class Access:
     def __init__(self, host: str) -> None:
         self.exposed = not is_loopback(host)
         try:
-            tokens = [*map(stored_token, (token_path(), owner_token_path(), push_token_path()))]
+            tokens = [
+                *map(read_or_create_token, (token_path(), owner_token_path(), push_token_path()))
+            ]
         except GenrestreamError:
             if self.exposed:
                 raise
@@ -234,7 +242,7 @@ def _socket_owners(local_port: int, remote_port: int) -> set[int]:
     return owners
 
 
-def reachable(host: str) -> str:
+def reachable_host(host: str) -> str:
     """Return the host to put in a URL for a server that listens on `host`.
 
     For 0.0.0.0 and ::, this is the machine's address on the local network.

@@ -21,7 +21,7 @@ from ..common.urls import split_url, without_secrets
 from ..errors import GenrestreamError
 from ..events import Alert, Status
 from ..outputs import Output
-from ..outputs.notices import notice
+from ..outputs.notices import alert_message
 from ..service.config import API_SOURCE_KEYS
 from ..service.stations import StationManager
 from ..sources.directory import Directory
@@ -138,7 +138,7 @@ async def test_alert_outputs(request: Request) -> Response:
     now = datetime.now(UTC)
     reason = "This is a test: genrestream's alerts reach you."
     alert = Alert(new_id(now.timestamp()), "test", "test", now, now, reason, recovered=True)
-    message = notice(alert, Status("test", now, "live"))
+    message = alert_message(alert, Status("test", now, "live"))
     senders = [output for output in supervisor_of(request).outputs if output.name]
     results = await asyncio.gather(*(_send_test(output, message) for output in senders))
     return json({"outputs": results})

@@ -18,9 +18,9 @@ from ..model.catalogue import bundled_labels
 from ..outputs.live_state import LoadedModel
 from ..service.history_reader import ReadQueue
 from ..service.teaching import Teacher
-from ..store.corrections import Label, correct, count_examples, own_labels, undo
+from ..store.corrections import OwnerLabel, correct, count_examples, owner_labels, undo
 from ..store.history import History
-from ..store.model_versions import Kept
+from ..store.model_versions import StoredVersion
 from .endpoints import history_reader_of, json, live_state_of, read_json
 
 MAX_SEGMENTS = 1_000  # in one correction
@@ -35,15 +35,17 @@ class _CorrectionBody(msgspec.Struct, forbid_unknown_fields=True):
     genre: Name | None = None
     style: Name | None = None
 
-    def label(self, known: dict[str, list[str]]) -> Label | None:
+    def label(self, known: dict[str, list[str]]) -> OwnerLabel | None:
         """Return the requested label in its known spelling, or None for a confirmation."""
         genre, style = ((name or "").strip() or None for name in (self.genre, self.style))
         if (self.state and genre) or (not genre and (style or self.genre is not None)):
             raise HTTPException(400, "expected a `state`, or a `genre` and perhaps its `style`")
         if genre:
             genre = _known_spelling(distinct_names([genre])[0], known)
-            return Label("music", genre, style and _known_spelling(style, known.get(genre, ())))
-        return Label(self.state) if self.state else None
+            return OwnerLabel(
+                "music", genre, style and _known_spelling(style, known.get(genre, ()))
+            )
+        return OwnerLabel(self.state) if self.state else None
 
 
 class _ModelChoiceBody(msgspec.Struct, forbid_unknown_fields=True):
@@ -56,7 +58,7 @@ async def known_labels(request: Request, queue: ReadQueue) -> dict[str, list[str
     They come from earlier corrections and the running models, or the bundled ones if none runs.
     """
     reader, stations = history_reader_of(request), live_state_of(request).stations.values()
-    labels = await reader.read(own_labels, queue) if reader.exists else []
+    labels = await reader.read(owner_labels, queue) if reader.exists else []
     for facts in {station.model.name: station.model.facts for station in stations}.values():
         labels += [(g, style) for g in facts.genres for style in [None, *facts.styles.get(g, ())]]
     styles: dict[str, set[str]] = {}
@@ -70,9 +72,7 @@ async def add_correction(request: Request) -> Response:
     body = await read_json(request, _CorrectionBody, 64 * MAX_SEGMENTS)
     reader = history_reader_of(request)
     label = body.label(await known_labels(request, ReadQueue.URGENT))
-    change = await reader.change(
-        lambda history: correct(history, history.clips, body.segments, label)
-    )
+    change = await reader.change(lambda history: correct(history, body.segments, label))
     return json({"change": change}, 201)
 
 
@@ -145,7 +145,7 @@ async def _model_object(request: Request, model: LoadedModel) -> dict[str, objec
     }
 
 
-def _version_object(kept: Kept) -> dict[str, object]:
+def _version_object(kept: StoredVersion) -> dict[str, object]:
     version = kept.model_version
     facts = {"id": kept.digest, "made": version.made, "learned": len(version.learned)}
     return facts | {"left_out": version.left_out, "comparison": version.comparison._asdict()}

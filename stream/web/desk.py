@@ -12,29 +12,35 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ..common.calendars import DIVISIONS, Calendar, When, divide
+from ..common.calendars import DIVISIONS, Calendar, RequestedPeriod, divide
 from ..errors import GenrestreamError
-from ..events import Alert, fields_of, guess, label, sure_style
+from ..events import Alert, fields_of, label, label_with_guess, sure_style
 from ..outputs.live_state import SourceState
 from ..service.history_reader import ReadQueue
 from ..store import corrections
 from ..store.clips import Clips
 from ..store.history import History
-from ..store.records import Outage, Row, outside
+from ..store.records import Outage, SegmentRow, outside
 from ..store.reports import (
     PERIOD_COLUMNS,
     SEGMENT_COLUMNS,
     TITLE_COLUMNS,
-    Sheet,
-    figures,
+    ReportTable,
+    compute_report_table,
+    merge_report_tables,
     most_played,
     period_rows,
+    report_figures,
     report_object,
     segment_object,
-    tally,
-    together,
 )
-from ..store.rows import newest_alerts, outages_between, rows_between, sources, stored_calendars
+from ..store.rows import (
+    newest_alerts,
+    outages_between,
+    rows_between,
+    source_names,
+    stored_calendars,
+)
 from ..store.schema import DAY_S
 from .corrections import known_labels
 from .endpoints import (
@@ -61,7 +67,7 @@ class _HistoryQuery(NamedTuple):
     """The sources and the period that a request asks the history about."""
 
     calendars: dict[str, Calendar]  # by source
-    when: When
+    when: RequestedPeriod
 
     def span(self, source: str) -> tuple[float, float]:
         """Return the start and end of the period in a source's time zone, up to now at most."""
@@ -126,7 +132,7 @@ async def segments(request: Request) -> Response:
             lines = [[*segment_object(row, calendar).values()] for row in found]
             return csv([[SEGMENT_COLUMNS, *lines]], "segments")
         shown = _with_clips(rows, scope.calendars, history.clips)
-        ((_, report),) = tally(history, source, divide(calendar, *span, None))
+        ((_, report),) = compute_report_table(history, source, divide(calendar, *span, None))
         return json(
             {
                 "now": scope.when.now,
@@ -135,7 +141,7 @@ async def segments(request: Request) -> Response:
                 "hours": divide(calendar, *whole, "hour").periods,
                 "segments": [item | {"match": m} for item, m in zip(shown, matches, strict=True)],
                 "outages": _gap_objects(outages_between(history, source, *span), rows, calendar),
-                **figures(report),
+                **report_figures(report),
             }
         )
 
@@ -178,7 +184,7 @@ async def report(request: Request) -> Response:
         plays, sheets = Counter[str](), {}
         for source, calendar in scope.calendars.items():
             division = divide(calendar, *scope.span(source), by)
-            sheets[source] = tally(history, source, division, plays)
+            sheets[source] = compute_report_table(history, source, division, plays)
         if query.get("format") == "csv":
             return csv(_csv_batches(sheets, scope), "report")
         if query.get("format") == "titles":
@@ -228,7 +234,7 @@ async def _known_sources(request: Request) -> dict[str, Calendar]:
 
     def stored(history: History) -> dict[str, Calendar]:
         calendars = stored_calendars(history)
-        return {name: calendars.get(name, Calendar()) for name in sources(history)}
+        return {name: calendars.get(name, Calendar()) for name in source_names(history)}
 
     reader, stations = history_reader_of(request), live_state_of(request).stations
     known = await reader.read(stored) if reader.exists else {}
@@ -246,7 +252,7 @@ async def _history_query(request: Request, max_days: int) -> _HistoryQuery:
     if unknown := {*names} - known.keys():
         raise HTTPException(404, f"the history has no source {min(unknown)[:64]!r}")
     calendars = {name: known[name] for name in names or known}
-    when = When(query.get("day"), query.get("since"), query.get("until"), time.time())
+    when = RequestedPeriod(query.get("day"), query.get("since"), query.get("until"), time.time())
     when.check([*calendars.values()])
     for since, until in map(when.whole, {*calendars.values()}):
         if until - since > max_days * DAY_S:
@@ -254,7 +260,7 @@ async def _history_query(request: Request, max_days: int) -> _HistoryQuery:
     return _HistoryQuery(calendars, when)
 
 
-def _with_new_track(rows: list[Row], station: SourceState) -> list[Row]:
+def _with_new_track(rows: list[SegmentRow], station: SourceState) -> list[SegmentRow]:
     """Split the open segment's row where a new track seems to have begun.
 
     The monitor's headline already shows that track, although it is too young to have a segment.
@@ -263,33 +269,39 @@ def _with_new_track(rows: list[Row], station: SourceState) -> list[Row]:
     if not (station.turn and now and unfinished and rows and rows[-1].id == unfinished.id):
         return rows
     turn, last = station.turn.timestamp(), rows[-1]
-    tags = {name: getattr(now, name) for name in Row._fields if hasattr(now, name)}
-    return [*rows[:-1], last._replace(ended=turn), Row(started=turn, ended=last.ended, **tags)]
+    tags = {name: getattr(now, name) for name in SegmentRow._fields if hasattr(now, name)}
+    return [
+        *rows[:-1],
+        last._replace(ended=turn),
+        SegmentRow(started=turn, ended=last.ended, **tags),
+    ]
 
 
-def _matches(row: Row, words: list[str], wanted: str | None) -> bool:
+def _matches(row: SegmentRow, words: list[str], wanted: str | None) -> bool:
     """Return whether a row has the label `wanted`, if one is given, and all the search words."""
     names = (label(row), sure_style(row), row.state, "corrected" if row.corrected else None)
-    text = f"{row.title or ''} {guess(row)} {'talk' * (row.state == 'speech')}".casefold()
+    text = (
+        f"{row.title or ''} {label_with_guess(row)} {'talk' * (row.state == 'speech')}".casefold()
+    )
     return (not wanted or wanted in names) and all(word in text for word in words)
 
 
 def _with_clips(
-    rows: Sequence[Row], calendars: dict[str, Calendar], clips: Clips
+    rows: Sequence[SegmentRow], calendars: dict[str, Calendar], clips: Clips
 ) -> list[dict[str, Any]]:
     """Return the rows as JSON objects that also say whether the segment has an audio clip."""
-    audible = clips.having(row.id for row in rows)
+    audible = clips.ids_with_clips(row.id for row in rows)
     return [_row_object(row, calendars[row.source]) | {"clip": row.id in audible} for row in rows]
 
 
-def _row_object(row: Row, calendar: Calendar) -> dict[str, Any]:
+def _row_object(row: SegmentRow, calendar: Calendar) -> dict[str, Any]:
     """Return a segment's JSON object, with its Unix times and the id of its correction."""
     more = {"from": row.started, "to": row.ended, "change": row.change}
     return segment_object(row, calendar) | more
 
 
 def _gap_objects(
-    outages: list[Outage], rows: list[Row], calendar: Calendar
+    outages: list[Outage], rows: list[SegmentRow], calendar: Calendar
 ) -> list[dict[str, object]]:
     """Return the outages as JSON objects, without the parts that backfilled segments cover."""
     gaps, starts = [], [row.started for row in rows]
@@ -311,12 +323,14 @@ def _offset_s(calendar: Calendar, now: float) -> float:
     return offset.total_seconds() if offset else 0.0
 
 
-def _summary_object(sheets: dict[str, Sheet], scope: _HistoryQuery) -> dict[str, object]:
+def _summary_object(sheets: dict[str, ReportTable], scope: _HistoryQuery) -> dict[str, object]:
     """Return a report's JSON object, with figures for each source and for all together."""
 
-    def sheet_object(sheet: Sheet, *, wanted: bool = True) -> dict[str, object]:
-        periods = [{"period": p.name, **figures(part)} for p, part in sheet] if wanted else None
-        return figures(sheet.total()) | {"periods": periods}
+    def sheet_object(sheet: ReportTable, *, wanted: bool = True) -> dict[str, object]:
+        periods = (
+            [{"period": p.name, **report_figures(part)} for p, part in sheet] if wanted else None
+        )
+        return report_figures(sheet.total()) | {"periods": periods}
 
     detailed = len(sheets) <= MAX_DETAILED_SOURCES
     reports = []
@@ -325,11 +339,11 @@ def _summary_object(sheets: dict[str, Sheet], scope: _HistoryQuery) -> dict[str,
         head = {"source": source, "since": calendar.iso(since), "until": calendar.iso(until)}
         clock = {"timezone": calendar.timezone, "dayparts": dict(calendar.dayparts)}
         reports.append(head | clock | sheet_object(sheet, wanted=detailed))
-    return {"sources": reports, "together": sheet_object(together(sheets.values()))}
+    return {"sources": reports, "together": sheet_object(merge_report_tables(sheets.values()))}
 
 
 def _csv_batches(
-    sheets: dict[str, Sheet], scope: _HistoryQuery
+    sheets: dict[str, ReportTable], scope: _HistoryQuery
 ) -> Iterator[list[Sequence[object]]]:
     """Yield a report's CSV rows in batches: the header, and then one batch for each source."""
     yield [PERIOD_COLUMNS]

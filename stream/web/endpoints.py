@@ -71,7 +71,7 @@ def live_state_of(request: HTTPConnection) -> LiveState:
 
 def history_reader_of(request: HTTPConnection) -> HistoryReader:
     """Return the object through which endpoints query and correct the history."""
-    return supervisor_of(request).archive
+    return supervisor_of(request).history_reader
 
 
 def requested_sources(request: HTTPConnection) -> list[str]:

@@ -35,7 +35,7 @@ WHOLE_DAEMON: dict[str, tuple[str, Callable[[LiveState], float | None]]] = {
     "workers": ("Worker processes.", lambda s: s.workers),
     "workers_lost_total": ("Workers that crashed or hung.", lambda s: s.workers_lost),
     "worker_cpu_seconds_total": ("CPU time of all workers.", lambda s: s.worker_cpu_s),
-    "history_up": ("0 while it cannot be written.", lambda s: not s.history_trouble),
+    "history_up": ("0 while it cannot be written.", lambda s: not s.history_error),
     "undelivered_events": ("Events that wait for a webhook or a broker.", lambda s: s.undelivered),
     "encoder_ratio": ("Of recent music, what Whisper's encoder heard.", lambda s: s.encoder_share),
 }

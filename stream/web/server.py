@@ -14,10 +14,10 @@ from uvicorn.server import ServerState
 from .. import defaults
 from ..errors import GenrestreamError
 from ..events import Event
-from ..outputs import FAREWELL_S, Output
+from ..outputs import SHUTDOWN_GRACE_S, Output
 from ..service.config import ServerSettings
 from ..service.supervisor import Supervisor
-from .access import Access, KeyPlace, reachable
+from .access import Access, KeyPlace, reachable_host
 from .app import make_app
 from .sockets import MAX_AUDIO_MESSAGE_BYTES, EventClients
 
@@ -25,7 +25,7 @@ CLIENT_TIMEOUT_S = 5  # for a client to send its request, or to read more of the
 BACKLOG = 1024  # connections: after a restart, every client comes back within a second
 
 
-class Server(Output):
+class WebServer(Output):
     """An output that serves the pages and the API, and sends events to WebSocket clients."""
 
     def __init__(self, settings: ServerSettings, supervisor: Supervisor) -> None:
@@ -50,7 +50,7 @@ class Server(Output):
     def url(self, path: str = "/", *, scheme: str = "http", with_token: bool = True) -> str:
         """Return the URL of `path` for clients, with the read token if live data needs it."""
         query = self._query(self._access.token) if with_token else ""
-        return f"{scheme}://{reachable(self._settings.host)}:{self._port}{path}{query}"
+        return f"{scheme}://{reachable_host(self._settings.host)}:{self._port}{path}{query}"
 
     def sign_in_url(self, place: KeyPlace) -> str:
         """Return a link that signs the owner in, with a new key that suits where it is shown.
@@ -71,7 +71,7 @@ class Server(Output):
         The URL uses loopback if it can, because elsewhere browsers capture sound only over TLS.
         """
         anywhere = self._settings.host in ("0.0.0.0", "::")
-        host = defaults.HOST if anywhere else reachable(self._settings.host)
+        host = defaults.HOST if anywhere else reachable_host(self._settings.host)
         token = f"#token={self._access.push_token}" if with_token else ""
         return f"http://{host}:{self._port}/send?{urlencode({'source': source})}{token}"
 
@@ -124,7 +124,7 @@ class HttpListener:
         """Stop listening, and give the running requests a short time to finish."""
         self._server.close()
         if self._requests:
-            await asyncio.wait(self._requests, timeout=FAREWELL_S)
+            await asyncio.wait(self._requests, timeout=SHUTDOWN_GRACE_S)
 
     async def _handle(self, scope: Scope, receive: Receive, send: Send) -> None:
         if task := asyncio.current_task():

@@ -15,7 +15,7 @@ from ..errors import GenrestreamError
 from ..events import Event
 from ..outputs.live_state import LiveState, SourceState
 from ..sources.files import Pcm
-from ..sources.push import Piece, Push
+from ..sources.push import Push, PushedAudio
 from .access import Access
 from .endpoints import live_state_of, requested_sources, supervisor_of
 
@@ -242,14 +242,14 @@ class AudioSenders:
                     raise _CloseError(TOO_FAST, "the sender is faster than real time: check `pcm`")
                 self._played_at[name] = due
                 if data:
-                    push(name, Piece(pcm, data))
+                    push(name, PushedAudio(pcm, data))
         except _CloseError as error:
             ending = error.reason
             raise
         except WebSocketDisconnect:
             pass
         finally:
-            push(name, Piece(pcm, b"", ending))
+            push(name, PushedAudio(pcm, b"", ending))
 
 
 async def _receive_audio(websocket: WebSocket, timeout_s: float) -> bytes | None:

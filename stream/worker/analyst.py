@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from ..audio import SAMPLE_RATE_HZ, Floats
 from ..common.timing import JITTER_S
 from ..events import Prediction, Segment, long_label
-from ..sources.inlet import EncodedAudio, Item, Title, after
+from ..sources.inlet import EncodedAudio, Item, Title, skip_seconds
 from ..store.records import Clip
 from ..tagging import Tagger
 from .clips import Clipper
@@ -106,7 +106,7 @@ class _BurstBuffer:
         parts, self._held, self._check = self._held, [], None
         self._latest = None if last else arrival.time if held_s else latest
         if latest is None:
-            parts = list(after(heard_until - (arrival.time - held_s), parts))
+            parts = list(skip_seconds(heard_until - (arrival.time - held_s), parts))
         # No part is dated before the previous arrival, unless the clock was set back.
         earliest = min(latest or 0.0, arrival.time)
         return [(part, max(end, earliest)) for part, end in _with_end_times(parts, arrival.time)]
@@ -120,7 +120,7 @@ def _with_end_times(parts: list[Part], end: float) -> Iterator[tuple[Part, float
         yield part, time
 
 
-class Analyst:
+class SourcePipeline:
     """The pipeline that turns one source's decoded audio and titles into events and clips."""
 
     def __init__(

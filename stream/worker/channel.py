@@ -1,4 +1,4 @@
-"""Plays a source: connects to it, has its audio analysed, and reconnects after a failure."""
+"""Plays a source, has its audio analysed, notices outages and dead air, and reconnects."""
 
 import asyncio
 import logging
@@ -8,8 +8,9 @@ import traceback
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from ..audio import Floats
+from ..audio import STEP_S, Floats
 from ..common.text import printable
+from ..common.timing import GAP_S, new_id
 from ..descriptors.families.encoded import Patch
 from ..errors import GenrestreamError
 from ..events import SOUND_IS_BACK, Condition, Prediction, Segment, Status
@@ -17,12 +18,87 @@ from ..model.genre_model import Model
 from ..sources.inlet import Inlet, Title
 from ..sources.kinds import make_source
 from ..sources.source import SourceSettings
+from ..store.records import Outage
 from ..tagging import Tagger
 from . import messages
-from .analyst import SETTLE_S, Analyst, Arrival, Outcome, Part, decode_items, seconds_of
-from .messages import News, Start
-from .outages import DeadAirDetector, OutageTracker
+from .analyst import SETTLE_S, Arrival, Outcome, Part, SourcePipeline, decode_items, seconds_of
+from .messages import SourceReport, StartSource
 from .scheduler import Scheduler
+
+DEAD_AIR_WORDS = {"silence": "silent", "noise": "only noise"}
+
+
+class OutageTracker:
+    """A tracker of the periods in which one source sent no audio. All times are Unix times.
+
+    Only time in which the tracker was running counts, so `tick` must be called about every second.
+    """
+
+    def __init__(self, source: str, now: float, on_change: Callable[[Outage], None]) -> None:
+        """Start to watch. `on_change` receives the outage whenever an outage grows or ends."""
+        self._source, self._on_change = source, on_change
+        self._watching_since = self._ticked = now
+        self._heard_until: float | None = None
+        self._open: Outage | None = None
+
+    def tick(self, now: float) -> None:
+        """Extend any open outage to `now`. After a long gap between ticks, start to watch anew."""
+        if abs(now - self._ticked) > GAP_S:  # the clock was set, or this process was frozen
+            self._watching_since, self._heard_until = now, None
+            if self._open:
+                self._open = self._begin(now, self._open.reason)
+        self._ticked = now
+        self._extend_to(now)
+
+    def mark_down(self, reason: str, now: float) -> None:
+        """Open an outage from the end of the last audio, unless an outage is already open."""
+        self.tick(now)
+        self._open = self._open or self._begin(self._heard_until or now, reason)
+        self._extend_to(now)
+
+    def add_audio(self, span: tuple[float, float], now: float, *, losing_audio: bool) -> None:
+        """Record audio that covered the times in `span`, and end any open outage.
+
+        A long gap before this audio is also an outage, unless we have been `losing_audio`
+        ourselves.
+        """
+        self.tick(now)
+        start, end = span
+        paused = self._heard_until and start - self._heard_until > GAP_S and not losing_audio
+        if paused and not self._open:
+            self._open = self._begin(self._heard_until or now, "the audio paused")
+        self._extend_to(start)
+        self._open, self._heard_until = None, end
+
+    def _begin(self, time: float, reason: str) -> Outage:
+        start = max(time, self._watching_since)
+        return Outage(new_id(start), self._source, start, start, reason)
+
+    def _extend_to(self, time: float) -> None:
+        if self._open:
+            self._on_change(self._open._replace(ended=min(time, self._ticked)))
+
+
+class DeadAirDetector:
+    """A detector of `after_s` seconds in which a source sends only silence or noise.
+
+    Noise counts because a failed feed is seldom silent: it hisses, hums or plays a test tone.
+    """
+
+    def __init__(self, after_s: float) -> None:
+        self._after_s, self._dead_s = after_s, 0.0
+        self._reason: str | None = None
+
+    def follow(self, prediction: Prediction) -> str | None:
+        """Take the newest prediction, and return the reason during dead air, or else None."""
+        if prediction.state in DEAD_AIR_WORDS:
+            self._dead_s = max(self._dead_s + STEP_S, prediction.window)
+            if self._dead_s >= self._after_s and not self._reason:
+                self._reason = f"{DEAD_AIR_WORDS[prediction.state]} for {self._after_s:g} s"
+        elif prediction.state != "warming":  # a click is not the end of dead air
+            self._dead_s, self._reason = 0.0, None
+        return self._reason
+
 
 FIRST_RETRY_S, LONGEST_RETRY_S = 1.0, 30.0
 STEADY_S = 30.0  # of audio, after which retries start from the shortest wait again
@@ -33,7 +109,7 @@ TRIAL_S = 2.0  # a station that sends this much audio has passed its trial
 log = logging.getLogger("genrestream")
 
 
-def make_tagger(model: Model, order: Start) -> Tagger:
+def make_tagger(model: Model, order: StartSource) -> Tagger:
     """Return a tagger with the source's settings, which leaves a costly encoder to the caller."""
     return Tagger(
         model,
@@ -44,7 +120,7 @@ def make_tagger(model: Model, order: Start) -> Tagger:
     )
 
 
-class Channel:
+class SourceRunner:
     """The runner of one source, which plays the source and passes each result to `send`.
 
     The scheduler calls `decode` and `analyse` when it is this source's turn, and the scheduler's
@@ -52,7 +128,11 @@ class Channel:
     """
 
     def __init__(
-        self, order: Start, tagger: Tagger, scheduler: Scheduler, send: Callable[[News], None]
+        self,
+        order: StartSource,
+        tagger: Tagger,
+        scheduler: Scheduler,
+        send: Callable[[SourceReport], None],
     ) -> None:
         self._name, self._settings = order.source, order.settings
         self._scheduler, self._send, self._start_s = scheduler, send, order.position
@@ -60,7 +140,7 @@ class Channel:
         self._recorded, self._has_played = order.recorded, bool(order.heard_until or order.position)
         self.tagger = tagger
         self._encoder = scheduler.live_encoder if self.source.on_air else scheduler.file_encoder
-        self.analyst = Analyst(
+        self.analyst = SourcePipeline(
             self.tagger,
             real_time=self.source.real_time,
             clips=order.clips,
@@ -69,7 +149,9 @@ class Channel:
             position=order.position,
         )
         self.analyst.title_override = order.title
-        self.outages = OutageTracker(order.source, time.time(), lambda o: send(messages.Down(o)))
+        self.outages = OutageTracker(
+            order.source, time.time(), lambda o: send(messages.OutageChanged(o))
+        )
         self._inlet = Inlet(self._request_turn, may_drop=self.source.endless)
         self._inlet.on_gap = self._record_gap
         self._status: tuple[Condition, str | None] = ("connecting", None)
@@ -97,7 +179,7 @@ class Channel:
         def deliver(output: Floats) -> None:
             patch.deliver(output)
             if self in self._scheduler.clients:
-                self._send(messages.Heard(self._name, patch.seconds))
+                self._send(messages.AudioEncoded(self._name, patch.seconds))
                 self._resume()
 
         return patch._replace(deliver=deliver)
@@ -111,8 +193,8 @@ class Channel:
         try:
             if self._recorded:
                 await self.source.recall(self._name, has_played=self._has_played)
-            if self.source.awaited:
-                self._set_status("connecting", self.source.awaited)
+            if self.source.waiting_reason:
+                self._set_status("connecting", self.source.waiting_reason)
                 await self.source.wait(0)
             while True:
                 await self._scheduler.admit()
@@ -250,14 +332,14 @@ class Channel:
     def _report(self, outcome: Outcome) -> None:
         """Send the messages that result from one analysis, and update the outage record."""
         if self._inlet.dropped_s > self._dropped_s:
-            self._send(messages.Dropped(self._name, self._inlet.dropped_s - self._dropped_s))
+            self._send(messages.AudioDropped(self._name, self._inlet.dropped_s - self._dropped_s))
             self._dropped_s, self._dropped_at = self._inlet.dropped_s, time.monotonic()
         if outcome.span:
             losing = time.monotonic() - self._dropped_at < LOSING_S
             self.outages.add_audio(outcome.span, time.time(), losing_audio=losing)
         if outcome.open_segment != self._open_segment:
             self._open_segment = outcome.open_segment
-            self._send(messages.Unfinished(self._name, outcome.open_segment, outcome.boundary))
+            self._send(messages.OpenSegment(self._name, outcome.open_segment, outcome.boundary))
         for clip in outcome.clips:
             self._send(messages.Clipped(clip))
         for event in outcome.events:
@@ -265,7 +347,7 @@ class Channel:
                 self._update_status(event)
                 self._send(messages.Predicted(event))
             else:
-                self._send(messages.Finished(event))
+                self._send(messages.SegmentEnded(event))
 
     def _update_status(self, prediction: Prediction) -> None:
         """Set the status to "dead_air" or "live", according to the newest prediction."""
@@ -280,7 +362,9 @@ class Channel:
             self.outages.mark_down(reason or "", time.time())
         if (condition, reason) != self._status:
             self._status = (condition, reason)
-            self._send(messages.Changed(Status(self._name, datetime.now(UTC), condition, reason)))
+            self._send(
+                messages.StatusChanged(Status(self._name, datetime.now(UTC), condition, reason))
+            )
 
 
 async def try_station(settings: SourceSettings) -> str | None:

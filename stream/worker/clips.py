@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..audio import SAMPLE_RATE_HZ, STEP_S, Floats
-from ..audio.opus import opus
+from ..audio.opus import encode_opus
 from ..descriptors import LEAST_STEPS, Texture
 from ..events import Prediction, Segment
 from ..model.track_model import OPEN_STEPS
-from ..store.records import Clip, Window
+from ..store.records import Clip, StoredWindow
 from ..tagging import Tagger
 
 CLIP_S = 10.0
@@ -22,10 +22,10 @@ KEPT_S = SETTLED_S + CLIP_S + 5
 WINDOW_EVERY_S = 10.0
 
 
-def window_of(texture: Texture, steps: int) -> Window:
+def stored_window(texture: Texture, steps: int) -> StoredWindow:
     """Return the descriptors of a texture window's latest `steps`, in the form that is stored."""
     families = {family.name: family.version for family in texture.families}
-    return Window(families, steps, texture.describe(steps).astype("<f4").tobytes())
+    return StoredWindow(families, steps, texture.describe(steps).astype("<f4").tobytes())
 
 
 class Clipper:
@@ -37,7 +37,7 @@ class Clipper:
     def __init__(self, tagger: Tagger) -> None:
         self._tagger = tagger
         self._blocks: deque[tuple[float, NDArray[np.int16]]] = deque()  # with start positions
-        self._windows: deque[tuple[float, Window]] = deque()  # with end positions
+        self._windows: deque[tuple[float, StoredWindow]] = deque()  # with end positions
         self._window_due = 0.0
         self._clipped: str | None = None  # the open segment's id, once it has its clip
 
@@ -48,7 +48,7 @@ class Clipper:
         self._blocks.append((position - len(samples) / SAMPLE_RATE_HZ, pcm))
         texture = self._tagger.texture
         if position >= self._window_due and texture.steps >= LEAST_STEPS:
-            self._windows.append((position, window_of(texture, texture.steps)))
+            self._windows.append((position, stored_window(texture, texture.steps)))
             self._window_due = position + WINDOW_EVERY_S
 
     def clips(
@@ -93,7 +93,7 @@ class Clipper:
             if at <= until and at - (window.steps - LEAST_STEPS) * STEP_S >= segment.start
         ]
         window = max(inside, key=lambda window: window.steps, default=None)
-        audio = opus(samples / np.float32(32_767))
+        audio = encode_opus(samples / np.float32(32_767))
         started = segment.started.timestamp() + start - segment.start
         descriptors = msgspec.msgpack.encode(window) if window else b""
         yield Clip(segment.id, segment.source, started, started + end - start, audio, descriptors)

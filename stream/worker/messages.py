@@ -15,7 +15,7 @@ from typing import Generic, NamedTuple, Self, TypeVar
 import msgspec
 
 from ..events import Prediction, Segment, Status
-from ..sources.push import Piece
+from ..sources.push import PushedAudio
 from ..sources.source import SourceSettings
 from ..store.records import Clip, Outage
 
@@ -30,7 +30,7 @@ class Message(msgspec.Struct, tag=True, frozen=True, array_like=True):
     """The base class of all orders and reports."""
 
 
-class Load(Message, frozen=True):
+class LoadModel(Message, frozen=True):
     """An order to load a model from a file's content. The Reply holds its facts, or a refusal."""
 
     digest: str
@@ -38,19 +38,19 @@ class Load(Message, frozen=True):
     content: bytes
 
 
-class Keep(Message, frozen=True):
+class KeepModels(Message, frozen=True):
     """An order to unload every model whose digest is not listed."""
 
     digests: frozenset[str]
 
 
-class Check(Message, frozen=True):
+class CheckSource(Message, frozen=True):
     """An order to check a source without playing it. The Reply refuses a source that is missing."""
 
     settings: SourceSettings
 
 
-class Try(Message, frozen=True):
+class TryStation(Message, frozen=True):
     """An order to play a station for a moment. The Reply is a refusal unless audio arrives.
 
     The worker carries out no other order in the meantime.
@@ -59,7 +59,7 @@ class Try(Message, frozen=True):
     settings: SourceSettings
 
 
-class Start(Message, frozen=True):
+class StartSource(Message, frozen=True):
     """An order to start playing and analysing a source."""
 
     source: str
@@ -72,28 +72,28 @@ class Start(Message, frozen=True):
     recorded: bool = False  # without a history, nothing about the source is written to disk
 
 
-class Switch(Message, frozen=True):
+class SwitchModel(Message, frozen=True):
     """An order to switch a playing source, without a gap, to a loaded model of the same `build`."""
 
     source: str
     digest: str
 
 
-class Retitle(Message, frozen=True):
+class OverrideTitle(Message, frozen=True):
     """An order to show this title in place of a source's titles. None restores the source's."""
 
     source: str
     title: str | None
 
 
-class Pushed(Message, frozen=True):
+class PushAudio(Message, frozen=True):
     """An order that hands a `push` source the next piece of what its client has sent."""
 
     source: str
-    piece: Piece
+    piece: PushedAudio
 
 
-class Stop(Message, frozen=True):
+class StopSource(Message, frozen=True):
     """An order to stop a source. The worker ends the open segments, and then reports the end."""
 
     source: str
@@ -125,19 +125,19 @@ class Predicted(Message, frozen=True):
     event: Prediction
 
 
-class Finished(Message, frozen=True):
+class SegmentEnded(Message, frozen=True):
     """A report that carries a segment that has ended."""
 
     event: Segment
 
 
-class Changed(Message, frozen=True):
+class StatusChanged(Message, frozen=True):
     """A report that carries a source's new status."""
 
     event: Status
 
 
-class Unfinished(Message, frozen=True):
+class OpenSegment(Message, frozen=True):
     """A report of a source's open segment so far, which becomes final if the worker is lost."""
 
     source: str
@@ -151,27 +151,27 @@ class Clipped(Message, frozen=True):
     clip: Clip
 
 
-class Down(Message, frozen=True):
+class OutageChanged(Message, frozen=True):
     """A report that a source's outage has begun, grown longer or ended."""
 
     outage: Outage
 
 
-class Dropped(Message, frozen=True):
+class AudioDropped(Message, frozen=True):
     """A report that so many more seconds of a source's audio were dropped without analysis."""
 
     source: str
     seconds: float
 
 
-class Heard(Message, frozen=True):
+class AudioEncoded(Message, frozen=True):
     """A report that the costly encoder has processed so many more seconds of a source's audio."""
 
     source: str
     seconds: float
 
 
-class Ended(Message, frozen=True):
+class SourceEnded(Message, frozen=True):
     """The last report on a source, which says that it has ended, failed or been stopped."""
 
     source: str
@@ -186,16 +186,25 @@ class Logged(Message, frozen=True):
     text: str
 
 
-class Alive(Message, frozen=True):
+class Heartbeat(Message, frozen=True):
     """A report that the worker's event loop is still running, sent every HEARTBEAT_S."""
 
     cpu_s: float  # the CPU time used since the previous heartbeat
 
 
-Question = Load | Check | Try
-Order = Question | Keep | Start | Switch | Retitle | Pushed | Stop
-News = Predicted | Finished | Changed | Unfinished | Clipped | Down | Dropped | Heard
-Report = News | Ended | Reply | Logged | Alive
+Question = LoadModel | CheckSource | TryStation
+Order = Question | KeepModels | StartSource | SwitchModel | OverrideTitle | PushAudio | StopSource
+SourceReport = (
+    Predicted
+    | SegmentEnded
+    | StatusChanged
+    | OpenSegment
+    | Clipped
+    | OutageChanged
+    | AudioDropped
+    | AudioEncoded
+)
+Report = SourceReport | SourceEnded | Reply | Logged | Heartbeat
 
 
 class MessageCodec(NamedTuple, Generic[Sent]):

@@ -18,8 +18,8 @@ from ..sources.kinds import make_source
 from ..sources.push import Push
 from ..tagging.tagger import warm_up
 from . import messages
-from .channel import Channel, make_tagger, try_station
-from .messages import Ended, MessageLink, ModelFacts, Order, Reply
+from .channel import SourceRunner, make_tagger, try_station
+from .messages import MessageLink, ModelFacts, Order, Reply, SourceEnded
 from .scheduler import Scheduler
 
 BLOCKING_CALLS = 64  # threads, made only when needed: slow name lookups must not hold up the rest
@@ -41,7 +41,7 @@ class _Worker:
         self._link = MessageLink(messages.REPORTS, messages.ORDERS)
         self._scheduler = Scheduler(self._link.flush)
         self._models: dict[str, Model | GenrestreamError] = {}  # by digest
-        self._playing: dict[str, tuple[Channel, asyncio.Task[None]]] = {}
+        self._playing: dict[str, tuple[SourceRunner, asyncio.Task[None]]] = {}
 
     async def run(self, end: socket.socket) -> None:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(BLOCKING_CALLS))
@@ -61,27 +61,27 @@ class _Worker:
 
     async def _carry_out(self, order: Order) -> None:
         match order:
-            case messages.Load():
+            case messages.LoadModel():
                 self._link.send(await asyncio.to_thread(self._load, order))
-            case messages.Keep(digests):
+            case messages.KeepModels(digests):
                 self._models = {d: model for d, model in self._models.items() if d in digests}
-            case messages.Check() | messages.Try():
+            case messages.CheckSource() | messages.TryStation():
                 self._link.send(await _test_source(order))
-            case messages.Start():
+            case messages.StartSource():
                 self._start(order)
                 await asyncio.sleep(0)  # hundreds at once must not delay the playing sources
-            case messages.Switch(source, digest) if source in self._playing:
+            case messages.SwitchModel(source, digest) if source in self._playing:
                 if isinstance(model := self._models[digest], Model):
                     self._playing[source][0].switch(model)
-            case messages.Retitle(source, title) if source in self._playing:
+            case messages.OverrideTitle(source, title) if source in self._playing:
                 self._playing[source][0].analyst.title_override = title
-            case messages.Pushed(source, piece) if source in self._playing:
+            case messages.PushAudio(source, piece) if source in self._playing:
                 if isinstance(pushed := self._playing[source][0].source, Push):
                     pushed.receive(piece)
-            case messages.Stop(source) if source in self._playing:
+            case messages.StopSource(source) if source in self._playing:
                 self._playing[source][1].cancel()
 
-    def _load(self, order: messages.Load) -> Reply:
+    def _load(self, order: messages.LoadModel) -> Reply:
         """Load a model and its kernels, and return a reply with its facts or with the error."""
         try:
             model = Model.parse(order.content, order.origin)
@@ -94,12 +94,12 @@ class _Worker:
         self._models[order.digest] = model
         return Reply(facts=_facts_of(model))
 
-    def _start(self, order: messages.Start) -> None:
+    def _start(self, order: messages.StartSource) -> None:
         model = self._models[order.digest]
         if isinstance(model, GenrestreamError):  # an encoder's weights have gone since the start
-            self._link.send(Ended(order.source, printable(model), failed=True))
+            self._link.send(SourceEnded(order.source, printable(model), failed=True))
             return
-        channel = Channel(order, make_tagger(model, order), self._scheduler, self._link.send)
+        channel = SourceRunner(order, make_tagger(model, order), self._scheduler, self._link.send)
         task = asyncio.create_task(channel.run())
         task.add_done_callback(partial(self._on_end, order.source))
         self._playing[order.source] = (channel, task)
@@ -107,18 +107,18 @@ class _Worker:
     def _on_end(self, source: str, task: asyncio.Task[None]) -> None:
         del self._playing[source]
         if task.cancelled():
-            self._link.send(Ended(source, "stopped"))
+            self._link.send(SourceEnded(source, "stopped"))
         elif error := task.exception():
-            self._link.send(Ended(source, printable(error), failed=True))
+            self._link.send(SourceEnded(source, printable(error), failed=True))
         else:
-            self._link.send(Ended(source, "the audio has ended"))
+            self._link.send(SourceEnded(source, "the audio has ended"))
 
     async def _heartbeat(self) -> None:
         """Send a heartbeat every second. If an analysis hangs, the service sees them stop."""
         used_s = 0.0
         while True:
             before_s, used_s = used_s, time.process_time()
-            self._link.send(messages.Alive(used_s - before_s))
+            self._link.send(messages.Heartbeat(used_s - before_s))
             for channel, _ in self._playing.values():
                 channel.outages.tick(time.time())
             await asyncio.sleep(messages.HEARTBEAT_S)
@@ -136,10 +136,10 @@ class _Worker:
                 gc.collect()
 
 
-async def _test_source(order: messages.Check | messages.Try) -> Reply:
+async def _test_source(order: messages.CheckSource | messages.TryStation) -> Reply:
     """Check a source or try a station, and return the reply for the service."""
     try:
-        if isinstance(order, messages.Try):
+        if isinstance(order, messages.TryStation):
             return Reply(title=await try_station(order.settings))
         await asyncio.to_thread(make_source(order.settings).check)
     except GenrestreamError as error:

@@ -5,14 +5,14 @@ import zipfile
 
 import numpy as np
 from genrestream.audio.decoding import read_file
-from genrestream.audio.finding import audio_files
+from genrestream.audio.finding import find_audio_files
 
 from tests.support import ffmpeg
 
 
 def scan(folder):
     problems = []
-    return [path.name for path in audio_files(folder, problems.append)], problems
+    return [path.name for path in find_audio_files(folder, problems.append)], problems
 
 
 def dsf(blocks):

@@ -11,7 +11,7 @@ from genrestream import Tagger
 from genrestream.sources.demo import two_step
 from genrestream.store.clips import Clips
 from genrestream.store.records import Clip
-from genrestream.worker.clips import window_of
+from genrestream.worker.clips import stored_window
 
 from tests.servers import Daemon, live
 from tests.store.backups import run_in, succeed, tokens
@@ -28,7 +28,7 @@ def prepare_history(path):
     clips = [Clip(f"t{n}", "am", 0, 0, bytes(30_000), b"") for n in range(1000)]
     for n, id in enumerate(SEGMENTS):
         (tagger := Tagger("light", RATE + 900 * n)).feed(two_step(160 + 4 * n, 12))
-        window = msgspec.msgpack.encode(window_of(tagger.texture, tagger.texture.heard))
+        window = msgspec.msgpack.encode(stored_window(tagger.texture, tagger.texture.heard))
         clips.append(Clip(id, "fm", 0, 0, f"the audio of {id}".encode(), window))
     Clips(history_of(path, *rows)).add(clips, 1e9)
     return path

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from genrestream import GenrestreamError, Tagger, defaults
 from genrestream.descriptors.families.rhythm import Rhythm
-from genrestream.descriptors.tempo import find_tempo, in_octave
+from genrestream.descriptors.tempo import find_tempo, fold_tempo
 from genrestream.sources.demo import four_on_the_floor, two_step
 
 from tests.support import RATE, hiss, sine, texture_of
@@ -42,7 +42,7 @@ def test_a_click_track(bpm):
     ],
 )
 def test_the_style_and_then_the_range_choose_the_octave(bpm, style, bpm_range, expected):
-    assert in_octave(bpm, style, bpm_range) == expected
+    assert fold_tempo(bpm, style, bpm_range) == expected
 
 
 @pytest.mark.parametrize("samples", [hiss(4), hiss(30), sine(440, 20)], ids=["4 s", "30 s", "tone"])

@@ -19,7 +19,7 @@ def wheel(tmp_path_factory):
 def installed(wheel, tmp_path_factory, monkeypatch):
     """The weights of musicnn are at hand, for this test alone."""
     monkeypatch.setenv("GENRESTREAM_WEIGHTS", str(tmp_path_factory.getbasetemp() / "musicnn"))
-    if not weights.is_at_hand(MUSICNN):
+    if not weights.is_installed(MUSICNN):
         weights.install(MUSICNN, wheel)
 
 

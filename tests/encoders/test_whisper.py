@@ -24,13 +24,13 @@ from genrestream.model.catalogue import bundled_path
 from genrestream.model.genre_model import Model
 from genrestream.sources.demo import four_on_the_floor, prelude
 from genrestream.store.clips import Clips
-from genrestream.store.corrections import Label, correct
-from genrestream.store.history import Store
+from genrestream.store.corrections import OwnerLabel, correct
+from genrestream.store.history import History
 from genrestream.store.model_versions import ModelVersion, ModelVersions
 from genrestream.store.records import Clip, Comparison
 from genrestream.training.extraction import describe_track
-from genrestream.training.recipes import IN_USE
-from genrestream.worker.clips import window_of
+from genrestream.training.recipes import DEFAULT_CONDITIONS
+from genrestream.worker.clips import stored_window
 
 from tests.encoders.signals import signal
 from tests.servers import live, reply, with_ranges
@@ -241,11 +241,11 @@ def test_a_file_in_a_daemon_gives_the_same_answers_at_any_speed(deep, clip, tmp_
 
 
 def test_only_one_copy_of_a_training_track_goes_through_the_encoder(patches, clip):
-    description = describe_track(clip("blues"), SETS["deep"], IN_USE)
+    description = describe_track(clip("blues"), SETS["deep"], DEFAULT_CONDITIONS)
     assert len(patches) == 4 + 2
     values, copies = description.values["whisper"], description.twins >= 0
     differs = (values[copies] != values[description.twins[copies]]).any(axis=1)
-    assert np.isfinite(values).all() and differs.mean() == 1 / len(IN_USE)
+    assert np.isfinite(values).all() and differs.mean() == 1 / len(DEFAULT_CONDITIONS)
 
 
 def test_a_trained_model_names_its_weights_and_answers_without_patches(deep, gtzan, tmp_path):
@@ -271,11 +271,10 @@ def test_corrections_that_neural_heard_teach_deep(deep, corpus, tmp_path):
     clips = Clips(path := history_of(tmp_path / "h", *rows))
     for n, track in enumerate(taught):
         (tagger := Tagger("neural")).feed(read_file(track))
-        window = msgspec.msgpack.encode(window_of(tagger.texture, tagger.texture.heard))
+        window = msgspec.msgpack.encode(stored_window(tagger.texture, tagger.texture.heard))
         clips.add([Clip(f"s{n}", "fm", 0, 0, b"", window)], 1e9)
-    with (store := Store(path)).transaction() as connection:
-        correct(connection, clips, [f"s{n}" for n in range(len(rows))], Label("music", "folk"))
-    store.close()
+    with History.changing(path) as opened:
+        correct(opened, [f"s{n}" for n in range(len(rows))], OwnerLabel("music", "folk"))
     output = tmp_path / "taught.npz"
     result = genrestream("train", "--extend", "deep", "--corrections", "--file", path, "-o", output)
     assert f"from {len(taught)} tracks" in result.stdout, result.stderr
@@ -318,4 +317,4 @@ def test_a_model_that_needs_other_weights_is_refused(tmp_path):
         np.savez(tmp_path / "other.npz", **{**original, "header": text})
     with pytest.raises(GenrestreamError, match="other weights"):
         Model.load(tmp_path / "other.npz")
-    assert not weights.is_at_hand(WHISPER)  # loading a model needs no weights
+    assert not weights.is_installed(WHISPER)  # loading a model needs no weights

@@ -17,10 +17,10 @@ from genrestream import Tagger
 from genrestream.model.catalogue import bundled_path
 from genrestream.sources.demo import four_on_the_floor, two_step
 from genrestream.store.clips import Clips
-from genrestream.store.corrections import Label, correct
-from genrestream.store.history import Store
+from genrestream.store.corrections import OwnerLabel, correct
+from genrestream.store.history import History
 from genrestream.store.records import Clip
-from genrestream.worker.clips import window_of
+from genrestream.worker.clips import stored_window
 
 from tests.manual.examples import EXAMPLES
 from tests.outputs.brokers import broker
@@ -75,11 +75,10 @@ def belongings(tmp_path_factory, beat):
     clips = Clips(history)
     for n in range(len(rows)):
         (tagger := Tagger("light", RATE + 900 * n)).feed(two_step(160 + 4 * n, 12))
-        window = msgspec.msgpack.encode(window_of(tagger.texture, tagger.texture.heard))
+        window = msgspec.msgpack.encode(stored_window(tagger.texture, tagger.texture.heard))
         clips.add([Clip(f"s{n}", "jazz", 0, 0, b"", window)], 2e9)
-    with (store := Store(history)).transaction() as connection:
-        correct(connection, clips, [f"s{n}" for n in range(len(rows))], Label("music", "disco"))
-    store.close()
+    with History.changing(history) as opened:
+        correct(opened, [f"s{n}" for n in range(len(rows))], OwnerLabel("music", "disco"))
     return folder
 
 

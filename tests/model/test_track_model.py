@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from genrestream.model.track_model import (
     KINDS,
-    MOST_FIT,
-    MOST_START,
+    MAX_FIT_SCORE,
+    MAX_START_SCORE,
     OPEN_STEPS,
     backward,
     divide,
@@ -77,8 +77,10 @@ def test_a_lasting_change_of_kind_is_an_item_and_a_brief_one_is_not():
 @given(st.integers(0, 10_000), st.sampled_from([0.0, 0.03, 0.5, 1.0]))
 def test_the_most_extreme_scores_neither_overflow_nor_vanish(seed, share):
     rng = np.random.default_rng(seed)
-    starts = np.exp(np.where(rng.random((OPEN_STEPS, KINDS)) < share, MOST_START, -MOST_START))
-    fits = np.exp(-2 * MOST_FIT * (rng.random((OPEN_STEPS, KINDS)) < rng.choice([0.5, 1])))
+    starts = np.exp(
+        np.where(rng.random((OPEN_STEPS, KINDS)) < share, MAX_START_SCORE, -MAX_START_SCORE)
+    )
+    fits = np.exp(-2 * MAX_FIT_SCORE * (rng.random((OPEN_STEPS, KINDS)) < rng.choice([0.5, 1])))
     items, chance = divided(starts, fits, age=1000)
     assert 0 < chance <= 1 + 1e-9
     assert all(later - start >= 4 for (_, start), (_, later) in pairwise(items[1:]))

@@ -25,4 +25,4 @@ def short_pauses(monkeypatch):
     monkeypatch.setattr(NotifyJSON, "request_rate_per_sec", 0)
     for module in (webhook, mqtt):
         monkeypatch.setattr(module, "retry_delays", lambda: repeat(0.02))
-        monkeypatch.setattr(module, "FAREWELL_S", 0.02)
+        monkeypatch.setattr(module, "SHUTDOWN_GRACE_S", 0.02)

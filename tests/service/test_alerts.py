@@ -7,7 +7,7 @@ from genrestream.outputs.live_state import LiveState
 from genrestream.service.alerts import RECOVERY_S, Alerts, judge_format
 from genrestream.service.history_reader import HistoryReader
 from genrestream.sources.source import SourceSettings
-from genrestream.store.records import Row
+from genrestream.store.records import SegmentRow
 
 from tests.outputs.brokers import broker, payloads
 from tests.servers import broadcast, live, reply
@@ -55,7 +55,7 @@ def test_a_format_is_judged_on_enough_sure_music(minutes, verdict):
         kind = ("speech", None) if label == "speech" else ("music", genre)
         span = (now, now := now + 60 * length)
         rows.append(
-            Row(
+            SegmentRow(
                 "fm", *span, *kind, 0.5, "?" not in label, None, style=style, style_sure=bool(style)
             )
         )

@@ -9,7 +9,7 @@ from contextlib import closing
 from genrestream.store.clips import Clips
 from genrestream.store.model_versions import ModelVersion, ModelVersions
 from genrestream.store.records import Clip, Comparison
-from genrestream.store.stations import Stations
+from genrestream.store.stations import StoredStations
 
 from tests.store.histories import history_of
 from tests.support import genrestream
@@ -25,7 +25,7 @@ def data_folder(folder, source="fm", config=None):
     clips = [Clip(f"s{n}", source, n, n + 1, source.encode() * 3000, b"d") for n in range(5)]
     Clips(history).add(clips, 1e9)
     for name in ("zulu", "alpha"):
-        Stations(history, config).put(name, {"input": f"http://127.0.0.1:9/{source}/{name}"})
+        StoredStations(history, config).put(name, {"input": f"http://127.0.0.1:9/{source}/{name}"})
     model_version = ModelVersion(1e9, [1], [], Comparison(1, 0, 1, 1.0))
     ModelVersions(history).add("light", "abc", model_version, source.encode())
     ModelVersions(history).use("light", "abc")

@@ -20,7 +20,7 @@ from genrestream.service.recorder import Recorder
 from genrestream.sources.inlet import Title
 from genrestream.store.history import HistorySettings
 from genrestream.store.records import ModelName
-from genrestream.worker.analyst import Analyst, Arrival, Decoded
+from genrestream.worker.analyst import Arrival, Decoded, SourcePipeline
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -74,7 +74,7 @@ class World:
         await asyncio.sleep(0)
         self.tagger = Tagger(self.model, source="fm")
         heard_until = self.recorder.heard_until["fm"]
-        self.analyst = Analyst(self.tagger, real_time=True, heard_until=heard_until)
+        self.analyst = SourcePipeline(self.tagger, real_time=True, heard_until=heard_until)
         self.arrival = self.time()
 
     async def stop(self):

@@ -7,7 +7,7 @@ from unittest.mock import patch
 import pytest
 from genrestream.store.deleting import forget
 from genrestream.store.history import History
-from genrestream.store.rows import sources
+from genrestream.store.rows import source_names
 
 from tests.store.histories import history_of
 
@@ -58,7 +58,7 @@ def test_forget_says_when_a_reader_keeps_the_log_from_being_cleared(tmp_path, mo
     monkeypatch.setattr("genrestream.store.history.BUSY_TIMEOUT_S", 0.2)
     path = history_of(tmp_path / "h", ("fm", 1e9, 3, "rock"))
     with History.reading(path) as reader:
-        assert sources(reader) == ["fm"]
+        assert source_names(reader) == ["fm"]
         assert "still reading" in forget(path, {"fm": (0, 2e9)})
 
 

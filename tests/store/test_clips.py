@@ -14,7 +14,7 @@ from genrestream import Tagger
 from genrestream.audio.decoding import decode_container, read_file
 from genrestream.common.timing import new_id
 from genrestream.store.clips import Clips
-from genrestream.store.records import Clip, Window
+from genrestream.store.records import Clip, StoredWindow
 from genrestream.worker.clips import Clipper
 from scipy.signal import correlate
 
@@ -47,7 +47,9 @@ def test_each_segment_gets_one_clip_of_its_own_sound(clip, sizes):
         near = audio[max(round(start * RATE) - 800, 0) :][: len(heard) + 1_600]
         likeness = correlate(near, heard).max() / np.linalg.norm(near) / np.linalg.norm(heard)
         assert likeness > 0.8
-    window = msgspec.msgpack.decode(max(kept_clip.descriptors for kept_clip in clips), type=Window)
+    window = msgspec.msgpack.decode(
+        max(kept_clip.descriptors for kept_clip in clips), type=StoredWindow
+    )
     assert len(window.values) == 4 * len(tagger.texture.names)
 
 
@@ -56,7 +58,7 @@ def test_the_oldest_go_first_whatever_order_they_came_in(tmp_path):
     for batch in (made[50:], made[:50]):
         clips.add(batch, 1e6)
         assert 900_000 < clips.path.stat().st_size <= 1e6
-    kept = clips.having(kept_clip.id for kept_clip in made)
+    kept = clips.ids_with_clips(kept_clip.id for kept_clip in made)
     assert kept == {kept_clip.id for kept_clip in made[-len(kept) :]}
     assert clips.path.stat().st_mode & 0o077 == 0
 

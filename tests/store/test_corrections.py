@@ -13,7 +13,7 @@ from genrestream.audio.decoding import read_file
 from genrestream.events import long_label
 from genrestream.store import corrections, deleting, saving
 from genrestream.store.clips import Clips
-from genrestream.store.corrections import Label
+from genrestream.store.corrections import OwnerLabel
 from genrestream.store.history import History
 from genrestream.store.records import Clip, ModelName, RecordBatch
 from genrestream.store.reports import pack_days
@@ -24,13 +24,13 @@ from tests.store.histories import at, history_of, version_2
 from tests.support import RATE, genrestream, sql
 
 SONG, SLOGAN = "A Band - A Song", "Hit Radio - Only the best"
-START, BLUES = "2026-01-05T10:00Z", Label("music", "blues")
+START, BLUES = "2026-01-05T10:00Z", OwnerLabel("music", "blues")
 ALWAYS = (0, 2e9)
 
 
 def correct(store, ids, label=BLUES):
     with History.changing(store) as history:
-        return corrections.correct(history, history.clips, ids, label)
+        return corrections.correct(history, ids, label)
 
 
 def labels(store, source="fm"):
@@ -77,10 +77,10 @@ def test_later_plays_take_a_correction_and_undo_brings_all_back(plays):
 
 
 def test_the_newest_word_holds_and_a_segments_own_beats_its_songs(plays):
-    correct(plays, ["s3"], Label("music", "electronic", "house"))
+    correct(plays, ["s3"], OwnerLabel("music", "electronic", "house"))
     correct(plays, ["s0"])
     assert labels(plays) == ["blues", "blues", "speech", "electronic (house)"]
-    correct(plays, ["s0"], Label("speech"))
+    correct(plays, ["s0"], OwnerLabel("speech"))
     assert labels(plays)[:2] == ["speech", "unsure"]
     correct(plays, ["s1"], None)
     assert labels(plays)[1] == "rock"
@@ -120,7 +120,7 @@ def test_a_slogan_that_shows_itself_only_later_takes_nothing(tmp_path):
 
 def teaching(store):
     with History.reading(store) as history:
-        return [(example.genre, example.song) for example in corrections.examples(history)]
+        return [(example.genre, example.song) for example in corrections.teaching_examples(history)]
 
 
 def broadcast(store, source, start, title, audio):
@@ -146,13 +146,13 @@ def test_a_correction_passes_only_to_plays_that_sound_the_same(tmp_path, gtzan, 
         broadcast(store, "replays", at(START) + day * 86_400, title, audio)
     for day, audio in enumerate(others[: 1 if title == SONG else None], 3):
         broadcast(store, "others", at(START) + day * 86_400, title, audio)
-    correct(store, [first], Label("music", "polka"))
+    correct(store, [first], OwnerLabel("music", "polka"))
     assert "polka" not in labels(store, "others")
     assert labels(store, "replays") == ["polka", "polka"] * (title == SONG)
     assert [line["title"] for line in ask(store, "--titles")] == [SONG] * (title == SONG)
 
 
-@pytest.mark.parametrize("label", [None, Label("music", "jazz"), Label("speech")])
+@pytest.mark.parametrize("label", [None, OwnerLabel("music", "jazz"), OwnerLabel("speech")])
 @pytest.mark.parametrize(
     "stale",
     [(0.7, "pop", SONG, 0.9, "an advert"), (1, "speech", SONG), (0.2, "rock", SONG)],
@@ -204,7 +204,7 @@ def test_the_same_notes_outweigh_an_unsteady_tempo_and_an_early_repeat_is_a_song
 def test_only_the_latest_correction_of_a_song_teaches(plays):
     Clips(plays).add([Clip(id, "fm", 0, 0, b"sound", b"values") for id in ("s1", "s3")], 1e9)
     correct(plays, ["s1"])
-    correct(plays, ["s3"], Label("music", "folk"))
+    correct(plays, ["s3"], OwnerLabel("music", "folk"))
     assert teaching(plays) == [("folk", SONG)]
 
 
@@ -266,7 +266,7 @@ def test_the_review_has_the_most_doubtful_first_and_each_song_once(tmp_path):
 def test_descriptors_and_songs_outlast_their_clip_and_their_row_but_not_forgetting(plays):
     clips, kept = Clips(plays), "SELECT segment, descriptors FROM corrections ORDER BY number DESC"
     clips.add([Clip("s1", "fm", 0, 0, b"sound", b"values")], 1e9)
-    correct(plays, ["s1"], Label("music", "jazz"))
+    correct(plays, ["s1"], OwnerLabel("music", "jazz"))
     clips.expire(0, 0)
     correct(plays, ["s1"])
     assert (clips.audio("s1"), sql(plays, kept)[0]) == (None, ("s1", b"values"))

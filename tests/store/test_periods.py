@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 from genrestream.common.calendars import Calendar, divide
 from genrestream.store.history import History
-from genrestream.store.reports import pack_days, tally
+from genrestream.store.reports import compute_report_table, pack_days
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -131,7 +131,9 @@ def test_packed_days_give_what_counting_each_minute_gives(tmp_path_factory, span
 
     def counted():
         with History.reading(store) as history:
-            sheet = tally(history, "fm", divide(Calendar("UTC"), since, until, "hour"))
+            sheet = compute_report_table(
+                history, "fm", divide(Calendar("UTC"), since, until, "hour")
+            )
         return {name: seconds / 60 for name, seconds in sheet.total().seconds.items()}
 
     expected = Counter(filter(None, minutes[first : first + length]))

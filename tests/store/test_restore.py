@@ -20,7 +20,7 @@ from genrestream.errors import GenrestreamError
 from genrestream.store import schema
 from genrestream.store.backup import unpack
 from genrestream.store.history import History
-from genrestream.store.stations import Stations
+from genrestream.store.stations import StoredStations
 
 from tests.store.backups import (
     SUFFIXES,
@@ -86,7 +86,7 @@ def test_a_history_behind_a_link_is_restored_where_the_daemon_looks(original, ba
     (link := tmp_path / "data/history.sqlite").symlink_to(real := tmp_path / "disk/h.db")
     succeed(link.parent, "restore", backup)
     assert link.is_symlink() and state(real)["-clips"] == state(original)["-clips"]
-    assert [*Stations(link, None).all()] == ["zulu", "alpha"]
+    assert [*StoredStations(link, None).all()] == ["zulu", "alpha"]
     assert "5 clips, 2 added stations" in succeed(link.parent, "backup", tmp_path / "again.zip")
 
 
@@ -376,17 +376,17 @@ def test_added_stations_follow_to_another_configuration(tmp_path, names_config):
     history = data_folder(tmp_path / "old", config=old)
     succeed(history.parent, "backup", tmp_path / "b.zip")
     succeed(tmp_path / "new", "restore", tmp_path / "b.zip", *["--config", new] * names_config)
-    assert [*Stations(tmp_path / "new/history.sqlite", new).all()] == ["zulu", "alpha"]
+    assert [*StoredStations(tmp_path / "new/history.sqlite", new).all()] == ["zulu", "alpha"]
 
     succeed(history.parent, "restore", tmp_path / "b.zip", "--yes")  # in place, nothing moves
-    assert [len(Stations(history, config).all()) for config in (old, new)] == [2, 0]
+    assert [len(StoredStations(history, config).all()) for config in (old, new)] == [2, 0]
 
 
 def test_daemons_that_share_a_history_keep_their_own_stations(tmp_path):
     (first := tmp_path / "first.toml").touch()
     (second := tmp_path / "second.toml").touch()
     history = data_folder(tmp_path / "old", config=first)
-    Stations(history, second).put("other", {"input": "http://127.0.0.1:9/"})
+    StoredStations(history, second).put("other", {"input": "http://127.0.0.1:9/"})
     succeed(history.parent, "backup", tmp_path / "b.zip")
     said = succeed(tmp_path / "new", "restore", tmp_path / "b.zip", "--config", first)
     assert str(second) in said and state(tmp_path / "new/history.sqlite") == state(history)

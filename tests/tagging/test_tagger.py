@@ -261,7 +261,8 @@ def test_a_senders_clock_does_not_carry_the_times_away(ppm):
 
 
 def test_listening_loads_nothing_that_only_training_needs():
-    code = "import sys, genrestream.cli.listening; print(*sys.modules)"
+    daemon = ("cli.downloads", "cli.views", "service.supervisor", "sources.kinds", "web.server")
+    code = f"import sys, {', '.join(f'genrestream.{name}' for name in daemon)}; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"genrestream.training.dataset", "onnx", "sounddevice"} & set(modules)
 

@@ -5,7 +5,7 @@ import unicodedata
 
 import pytest
 from genrestream import GenrestreamError
-from genrestream.training.corpus import Choices, Track, read_corpora
+from genrestream.training.corpus import LibraryOptions, Track, read_corpora
 from genrestream.training.libraries import read_library
 from hypothesis import given
 from hypothesis import strategies as st
@@ -18,7 +18,7 @@ def read(folder, text):
     for name in ("house/a.mp3", "dnb/b.mp3", "0.mp3", "1.mp3", "2.mp3", "3.mp3"):
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).touch()
-    return read_corpora([folder / "list.csv"], Choices()).tracks
+    return read_corpora([folder / "list.csv"], LibraryOptions()).tracks
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_links_that_run_in_a_circle_are_missing_files(tmp_path, links):
     for n in range(links):
         (tmp_path / f"{n}.mp3").symlink_to(f"{(n + 1) % links}.mp3")
     (tmp_path / "list.csv").write_text("path,label\n0.mp3,house")
-    assert read_corpora([tmp_path / "list.csv"], Choices()).missing == [tmp_path / "0.mp3"]
+    assert read_corpora([tmp_path / "list.csv"], LibraryOptions()).missing == [tmp_path / "0.mp3"]
 
 
 def test_a_real_folder(tmp_path):
@@ -101,6 +101,6 @@ def test_a_real_folder(tmp_path):
     (tmp_path / "house/loop").symlink_to(tmp_path)
     found = [
         (str(track.path.relative_to(tmp_path)), track.label)
-        for track in read_corpora([tmp_path], Choices()).tracks
+        for track in read_corpora([tmp_path], LibraryOptions()).tracks
     ]
     assert sorted(found) == sorted(zip(audio, ["Forró", "Forró", "house"], strict=True))

@@ -10,7 +10,7 @@ from genrestream.model.genre_model import Model
 from genrestream.training.corpus import Track
 from genrestream.training.dataset import load_dataset
 from genrestream.training.evaluation import Answers
-from genrestream.training.recipes import RECIPES, starting_from
+from genrestream.training.recipes import RECIPES, recipe_from_base
 
 LIGHT = RECIPES["light"]
 
@@ -35,14 +35,14 @@ def breaks(corpus):
 
 def test_a_genre_is_added_to_a_file_and_then_a_style(held_out_model, gtzan, breaks, tmp_path):
     base, others = Model.load(held_out_model), described(gtzan("valid")[::3], ())
-    starting_from(base, extends=True).train(described(breaks[:12])).save(tmp_path / "m")
+    recipe_from_base(base, extends=True).train(described(breaks[:12])).save(tmp_path / "m")
     model = Model.load(tmp_path / "m")
     assert model.genres == tuple(sorted([*base.genres, "jungle"]))
     assert right(model, described(breaks[12:32], ())) >= 0.7
     assert right(model, others) >= right(base, others) - 0.05
 
     rock = [replace(clip, style="ours") for clip in gtzan("train", genre="rock")[:6]]
-    again = starting_from(model, extends=True).train(described([*rock, breaks[0]]))
+    again = recipe_from_base(model, extends=True).train(described([*rock, breaks[0]]))
     assert (again.genres, again.style_names) == (model.genres, {"rock": ["ours"]})
     assert len(again.clusters) == len(model.clusters) + 1
     assert sum(map(len, again.examples())) == sum(map(len, model.examples())) + 7
@@ -60,7 +60,7 @@ def test_what_is_borrowed_stands_in_for_copies_through_codecs(held_out_model, gt
         copies = pairs.twins >= 0
         return np.linalg.norm(points[copies] - points[pairs.twins[copies]], axis=1).mean()
 
-    assert moved(starting_from(Model.load(held_out_model), extends=False)) < 0.9 * moved(LIGHT)
+    assert moved(recipe_from_base(Model.load(held_out_model), extends=False)) < 0.9 * moved(LIGHT)
 
 
 def test_a_descriptor_that_stands_still_in_a_few_tracks_does_no_harm(
@@ -70,10 +70,10 @@ def test_a_descriptor_that_stands_still_in_a_few_tracks_does_no_harm(
         [clip for genre in ("blues", "pop") for clip in gtzan("train", genre=genre)[:5]]
     )
     few.values[:, 3] = 0
-    starting_from(Model.load(held_out_model), extends=False).train(few).save(tmp_path / "m")
+    recipe_from_base(Model.load(held_out_model), extends=False).train(few).save(tmp_path / "m")
     assert right(Model.load(tmp_path / "m"), few) == 1
 
 
 def test_a_model_without_training_statistics_says_so():
     with pytest.raises(GenrestreamError, match="has no training statistics"):
-        starting_from(Model.load("paper"), extends=True)
+        recipe_from_base(Model.load("paper"), extends=True)

@@ -9,7 +9,13 @@ from pathlib import Path
 import pytest
 from genrestream import GenrestreamError
 from genrestream.training import corpus as corpora
-from genrestream.training.corpus import Choices, Name, Rename, gist, read_corpora
+from genrestream.training.corpus import (
+    GenreName,
+    LibraryOptions,
+    Rename,
+    normalise_spelling,
+    read_corpora,
+)
 from genrestream.training.extraction import audio_digest
 from genrestream.training.libraries.library import first_genre
 from hypothesis import given
@@ -47,7 +53,7 @@ def rows_in(folder):
 
 
 def read(*paths, **choices):
-    return read_corpora(paths, Choices(**choices))
+    return read_corpora(paths, LibraryOptions(**choices))
 
 
 def labelled(corpus):
@@ -65,7 +71,7 @@ def test_a_library_gives_its_tags_and_is_left_as_it_was(music, tmp_path, writer)
     corpus = read(file)
     assert labelled(corpus) == expected(music)
     assert (corpus.missing, corpus.unlabelled) == ([], [music / "f.aiff"])
-    assert corpus.spellings[Name("Drum & Bass")] == {"Drum & Bass": 2, "DnB": 1}
+    assert corpus.spellings[GenreName("Drum & Bass")] == {"Drum & Bass": 2, "DnB": 1}
     assert (file.read_bytes(), [*tmp_path.iterdir()]) == (before, [file])
 
 
@@ -151,7 +157,7 @@ def test_folders_of_genres_outrank_tags_unless_told(music):
     ],
 )
 def test_spellings_of_one_genre_are_merged(spellings):
-    assert len({*map(gist, spellings)}) == 1
+    assert len({*map(normalise_spelling, spellings)}) == 1
 
 
 def test_other_genres_are_not():
@@ -167,7 +173,7 @@ def test_other_genres_are_not():
         "🔥",
         "🎹",
     )
-    assert len({*map(gist, names)}) == len(names)
+    assert len({*map(normalise_spelling, names)}) == len(names)
 
 
 @pytest.mark.parametrize(
@@ -180,7 +186,7 @@ def test_other_genres_are_not():
 )
 def test_the_user_overrules(music, renames, names):
     tracks = read(music, labels="tags", renames=[*map(Rename.parse, renames)]).tracks
-    found = {track.path: str(Name(track.label, track.style)) for track in tracks}
+    found = {track.path: str(GenreName(track.label, track.style)) for track in tracks}
     assert found == {path: name for path, (name, _) in expected(music, names).items()}
 
 
@@ -190,9 +196,9 @@ def test_a_mistyped_rename_is_refused(music):
 
 
 def test_tags_take_the_names_of_a_model_that_is_extended(music):
-    known = [Name("electronic"), Name("rock"), Name("electronic", "drum and bass")]
+    known = [GenreName("electronic"), GenreName("rock"), GenreName("electronic", "drum and bass")]
     tracks = read(music, labels="tags", known=known).tracks
-    assert {Name(t.label, t.style) for t in tracks} == {*known[1:], Name("House")}
+    assert {GenreName(t.label, t.style) for t in tracks} == {*known[1:], GenreName("House")}
 
 
 def test_a_track_in_two_playlists_is_left_out_until_one_is(music, tmp_path):
@@ -386,7 +392,7 @@ def test_a_catch_all_is_no_genre_unless_it_is_asked_for(music, tmp_path, tag):
     write.table(file := tmp_path / "list", [(music / "b.flac", tag, "", "")])
     assert (read(file).tracks, read(file).unlabelled) == ([], [music / "b.flac"])
     name = first_genre(tag)
-    for choices in ({"renames": [Rename.parse(f"{name}={name}")]}, {"known": [Name(name)]}):
+    for choices in ({"renames": [Rename.parse(f"{name}={name}")]}, {"known": [GenreName(name)]}):
         assert [track.label for track in read(file, **choices).tracks] == [name]
 
 

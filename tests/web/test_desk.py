@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from genrestream.audio.opus import opus
+from genrestream.audio.opus import encode_opus
 from genrestream.store.clips import Clips
 from genrestream.store.records import Clip
 from playwright.sync_api import expect
@@ -40,7 +40,7 @@ def desk(listen, visit, tmp_path, beat):
         ("fm", "2026-01-06T09:00Z", 4, "rock?", SONG, 0.4),
         ("am", "2026-01-07T23:00Z", 120, "blues"),
     )
-    Clips(history).add([Clip("s1", "fm", 0, 0, opus(beat[: 9 * RATE]), b"")], 1e9)
+    Clips(history).add([Clip("s1", "fm", 0, 0, encode_opus(beat[: 9 * RATE]), b"")], 1e9)
     (config := tmp_path / "c.toml").touch()
 
     def start(*options):

@@ -62,7 +62,7 @@ def test_a_flood_is_refused_holds_up_nothing_else_and_is_dropped_with_its_client
 def test_a_page_says_that_the_daemon_is_busy_and_tries_again(daemon, visit):
     visit.forgiven.append("503")
     page = visit(daemon.link("view=alerts&source=fm"))
-    expect(page.locator("#view")).to_contain_text("No alert stands")
+    expect(page.locator("#view")).to_contain_text("No active alerts")
 
     def refuse_once(route):
         """Hand the page a refusal from a flood, which may drain before the page itself asks."""

@@ -1,6 +1,6 @@
 import genrestream
 import pytest
-from genrestream.audio.opus import opus
+from genrestream.audio.opus import encode_opus
 from genrestream.store.clips import Clips
 from genrestream.store.records import Clip
 from genrestream.web.app import LIVE, MODULES
@@ -37,7 +37,7 @@ def test_an_answer_that_strays_is_caught():
 def test_every_operation_succeeds_as_described(listen, station, beat, beat_mp3, tmp_path):
     rows = (("fm", 1e9, 4, "rock?", "A - B"), ("fm", None, 5, "electronic/house"))
     history = history_of(tmp_path / "data/history.sqlite", *rows)
-    Clips(history).add([Clip("s0", "fm", 0, 0, opus(beat[:RATE]), b"")], 2e9)
+    Clips(history).add([Clip("s0", "fm", 0, 0, encode_opus(beat[:RATE]), b"")], 2e9)
     url, hook = station.add("/live", live(beat_mp3)), station.add("/hook", reply())
     (config := tmp_path / "c.toml").write_text("history.clips_days = 36_000")
     directory = radio_browser(station, [{"name": "Jazz", "url": url, "tags": "jazz"}])

@@ -10,7 +10,7 @@ from genrestream.audio.decoding import read_file
 from genrestream.model.genre_model import Model
 from genrestream.store.clips import Clips
 from genrestream.store.records import Clip
-from genrestream.worker.clips import window_of
+from genrestream.worker.clips import stored_window
 from playwright.sync_api import expect
 
 from tests.servers import live, radio_browser
@@ -35,7 +35,7 @@ def history(corpus, tmp_path):
     files = [corpus / line.split(",")[0] for line in folk if ",dev," in line][:COUNT]
     for n, file in enumerate(files):
         (tagger := Tagger("light")).feed(read_file(file))
-        window = msgspec.msgpack.encode(window_of(tagger.texture, tagger.texture.heard))
+        window = msgspec.msgpack.encode(stored_window(tagger.texture, tagger.texture.heard))
         clips.append(Clip(f"s{n}", "fm", 0, 0, b"", window))
     Clips(path).add(clips, 1e9)
     return path, files[0]

@@ -5,7 +5,7 @@ from genrestream.sources.inlet import STALE_S
 from genrestream.sources.source import SourceSettings
 from genrestream.worker import messages
 from genrestream.worker import scheduler as pacing
-from genrestream.worker.channel import Channel
+from genrestream.worker.channel import SourceRunner
 from genrestream.worker.scheduler import Scheduler
 
 from tests.servers import live
@@ -25,8 +25,8 @@ def test_past_capacity_a_station_loses_old_audio_but_is_not_taken_for_stalled(st
 
     async def overload():
         scheduler = Scheduler(flush)
-        order = messages.Start("radio", settings, "")
-        channel = Channel(order, Tagger("light", source="radio"), scheduler, news.append)
+        order = messages.StartSource("radio", settings, "")
+        channel = SourceRunner(order, Tagger("light", source="radio"), scheduler, news.append)
         tasks = [asyncio.create_task(part.run()) for part in (channel, scheduler)]
         async with asyncio.timeout(120):
             while len(of(messages.Predicted)) < 12:
@@ -34,10 +34,10 @@ def test_past_capacity_a_station_loses_old_audio_but_is_not_taken_for_stalled(st
         assert not any(task.done() for task in tasks)
 
     asyncio.run(overload())
-    assert [changed.event.status for changed in of(messages.Changed)] == ["live"]
+    assert [changed.event.status for changed in of(messages.StatusChanged)] == ["live"]
     assert len(station.requests) == 1
-    assert sum(dropped.seconds for dropped in of(messages.Dropped)) >= 2
-    assert of(messages.Down) == []
+    assert sum(dropped.seconds for dropped in of(messages.AudioDropped)) >= 2
+    assert of(messages.OutageChanged) == []
 
 
 def test_dead_stations_use_up_none_of_an_overloaded_workers_admissions(monkeypatch):
@@ -47,8 +47,10 @@ def test_dead_stations_use_up_none_of_an_overloaded_workers_admissions(monkeypat
 
     async def connect():
         scheduler = Scheduler(None)
-        orders = [messages.Start(name, settings, "") for name in "abc"]
-        channels = [Channel(order, Tagger("light"), scheduler, news.append) for order in orders]
+        orders = [messages.StartSource(name, settings, "") for name in "abc"]
+        channels = [
+            SourceRunner(order, Tagger("light"), scheduler, news.append) for order in orders
+        ]
         tasks = [asyncio.create_task(channel.run()) for channel in channels]
         async with asyncio.timeout(120):
             while scheduler.admitted < 6:
@@ -56,5 +58,5 @@ def test_dead_stations_use_up_none_of_an_overloaded_workers_admissions(monkeypat
         assert not any(task.done() for task in tasks)
 
     asyncio.run(connect())
-    changes = [item.event for item in news if isinstance(item, messages.Changed)]
+    changes = [item.event for item in news if isinstance(item, messages.StatusChanged)]
     assert {event.source for event in changes if event.status == "stalled"} == set("abc")

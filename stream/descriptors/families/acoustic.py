@@ -20,7 +20,7 @@ import numpy as np
 from ...audio import SAMPLE_RATE_HZ, Doubles, Floats
 from ...audio.filterbanks import TOP_HZ, bin_of, hann
 from ...common.jit import kernel
-from ..dsp import TINY, FrameLoudness, place_of_highest
+from ..dsp import TINY, FrameLoudness, argmax
 from ..simd import periodicity
 from ..simd.bands import EARLIER, Bands
 from ..simd.spectrum import Spectrum
@@ -135,7 +135,7 @@ def _rolloff(magnitudes: Doubles) -> float:
 def _irregularity(magnitudes: Doubles) -> float:
     """Return Jensen's irregularity of the spectral peaks that reach 1% of the highest."""
     differences = squares = previous = 0.0
-    least = magnitudes[place_of_highest(magnitudes)] / 100
+    least = magnitudes[argmax(magnitudes)] / 100
     for n in range(1, BINS - 1):
         peak = magnitudes[n]
         if magnitudes[n - 1] < peak >= magnitudes[n + 1] and peak > least:

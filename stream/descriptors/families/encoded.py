@@ -15,7 +15,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from ...audio import STEP_S, Doubles, Floats
-from ...audio.ring import Ring
+from ...audio.ring import RingBuffer
 from ...encoders import MUSICNN, WHISPER, Encoder
 from ...encoders.runner import shared_runner
 from ..steps import HISTORY_SAMPLES, STEP_SAMPLES, Step
@@ -48,7 +48,7 @@ class EncoderFamily(Family):
     def __init__(self) -> None:
         self._runner = shared_runner(self.encoder)
         self._patch_samples = self.encoder.patch_steps * STEP_SAMPLES
-        self._audio = Ring(self._patch_samples)
+        self._audio = RingBuffer(self._patch_samples)
         self._waiting = 0  # the samples since the last patch, at most the length of a patch
         self._steps_to_patch = self.encoder.first_patch_steps
         self._age = self._patches = 0  # the steps and the patches of the current sound

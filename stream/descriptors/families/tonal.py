@@ -26,13 +26,13 @@ from ...audio import SAMPLE_RATE_HZ, Doubles, Floats
 from ...audio.filterbanks import bin_of, hann
 from ...common.jit import kernel
 from ..dsp import TINY, add_up, dot, log_spread, take_logs
-from ..simd.spectrum import BINS, MARGIN, Spectrum, add_floor, peak_heights, transpose_sheet
+from ..simd.spectrum import MARGIN, PEAK_BINS, Spectrum, add_floor, peak_heights, transpose_sheet
 from ..steps import Step
 from . import Family, combine
 
 WINDOW = hann(2048)  # 128 ms tells semitones apart from 130 Hz up
 EVERY = 4  # frames from one analysis window to the next
-SPECTRUM = Spectrum(WINDOW, BINS + MARGIN, every=EVERY)
+SPECTRUM = Spectrum(WINDOW, PEAK_BINS + MARGIN, every=EVERY)
 REGION_EDGES = np.array([bin_of(hz, 2048) for hz in (60, 250, 500, 1000, 2000, 4000)])
 REGIONS = len(REGION_EDGES) - 1
 LAGS = np.array([1, 2, 3, 5, 8, 16, 31])  # windows: 0.06 to 2 s
@@ -43,7 +43,7 @@ PER_REGION = 2 + len(LAGS) + len(GLIDES)
 # A change of key alters only the phase of each harmonic of the chroma, not its magnitude.
 # Harmonic 12 measures how closely the peaks keep to the semitone grid.
 HARMONICS = np.array([1, 2, 3, 4, 5, 6, 7, 8, 12])
-_HZ = np.maximum(np.arange(BINS), 1) * SAMPLE_RATE_HZ / len(WINDOW)
+_HZ = np.maximum(np.arange(PEAK_BINS), 1) * SAMPLE_RATE_HZ / len(WINDOW)
 _TURNS = 2 * np.pi * np.outer(HARMONICS, np.log2(_HZ / 440))
 CIRCLE = np.stack([np.cos(_TURNS), np.sin(_TURNS)], axis=1).astype(np.float32)
 CHROMA_LOW, CHROMA_HIGH = bin_of(250, 2048), bin_of(2250, 2048)
@@ -71,10 +71,10 @@ class Tonal(Family):
     width = CHROMA_SUMS + len(HARMONICS) * PER_HARMONIC
 
     def __init__(self) -> None:
-        self._peaks = np.zeros((KEPT, BINS + GLIDES[-1]), np.float32)
+        self._peaks = np.zeros((KEPT, PEAK_BINS + GLIDES[-1]), np.float32)
         self._phasors = np.zeros((KEPT, len(HARMONICS)), np.complex64)
         self._seen = 0
-        self.salience = np.zeros(BINS, np.float32)  # Σ h² over the newest step
+        self.salience = np.zeros(PEAK_BINS, np.float32)  # Σ h² over the newest step
 
     def measure(self, step: Step, sums: Floats) -> None:
         windows = SPECTRUM.windows(step)
@@ -103,7 +103,7 @@ def _measure(
     heights = transpose_sheet(peak_heights(spectrum))
     for t in range(windows):
         _measure_peaks(heights[t], seen + t, peaks, sums[1:])
-        for n in range(BINS):
+        for n in range(PEAK_BINS):
             salience[n] += heights[t, n] * heights[t, n]
         weights, chroma_heights = powers[t], heights[t, CHROMA_LOW:]
         for n in range(len(weights)):

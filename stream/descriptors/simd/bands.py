@@ -8,7 +8,7 @@ import numpy as np
 from ...audio import Doubles, Floats
 from ...audio.filterbanks import bin_of, dct_matrix, filter_spans, hann, mel_filters
 from ...common.jit import kernel
-from ..dsp import TINY, place_of_highest, take_logs, take_roots
+from ..dsp import TINY, argmax, take_logs, take_roots
 from ..steps import Step
 from .lanes import ROW, load, load_row, store, sum_first
 from .sheets import apply_filters, new_sheet, put_row, row, sum_rows, zeros
@@ -107,7 +107,7 @@ def _add_floors(bins: Floats, frames: int, peak: Doubles) -> None:
     """Add the FLOOR and DIP levels to the power spectrum in place, and update the recent peak."""
     totals = np.empty(ROW, np.float32)
     store(totals, 0, sum_rows(bins, 0, BINS))
-    peak[0] = max(peak[0] * PEAK_DECAY, totals[place_of_highest(totals[:frames])])
+    peak[0] = max(peak[0] * PEAK_DECAY, totals[argmax(totals[:frames])])
     floor, dip = np.float32(peak[0]) * FLOOR + TINY, DIP / np.float32(frames)
     for n in range(BINS):
         put_row(bins, n, row(bins, n) + (floor + dip * sum_first(row(bins, n), frames)))

@@ -23,7 +23,7 @@ COS_FIFTH, COS_TWO_FIFTHS = np.cos([2 * np.pi / 5, 4 * np.pi / 5])
 SIN_FIFTH, SIN_TWO_FIFTHS = np.sin([2 * np.pi / 5, 4 * np.pi / 5])
 
 # For the peaks of the high-resolution spectrum, whose sheet is LANES wide.
-BINS = 512  # up to 4 kHz
+PEAK_BINS = 512  # up to 4 kHz
 MARGIN = 8  # a bin's height is measured against this many bins on each side
 FLOOR = np.float32(1e-8)  # as a share of a window's total power
 
@@ -232,12 +232,12 @@ def add_floor(spectrum: Floats) -> None:
 @kernel
 def peak_heights(levels: Floats) -> Floats:
     """Return how far each bin's level is above the mean of the bins around it, or 0 if below."""
-    heights = new_sheet(BINS, LANES)
+    heights = new_sheet(PEAK_BINS, LANES)
     heights[:MARGIN] = 0
     around = load(levels, 0)
     for n in range(1, 2 * MARGIN):
         around = around + load(levels, n * LANES)
-    for n in range(MARGIN, BINS):
+    for n in range(MARGIN, PEAK_BINS):
         entering, leaving = load(levels, (n + MARGIN) * LANES), load(levels, (n - MARGIN) * LANES)
         mean = (around + entering) * np.float32(1 / (2 * MARGIN + 1))
         store(heights, n * LANES, max(load(levels, n * LANES) - mean, np.float32(0)))

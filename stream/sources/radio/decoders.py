@@ -12,8 +12,14 @@ from typing import NamedTuple, cast
 import av
 
 from ...audio import Floats
-from ...audio.bitstreams import HEADER_BYTES, LATM, Chain, LogicalStream, frame_header
-from ...audio.decoding import OFFLINE, FrameConverter
+from ...audio.bitstreams import (
+    FRAME_HEADER_BYTES,
+    LATM_SYNC_BYTE,
+    LogicalStream,
+    OggDemuxer,
+    parse_frame_header,
+)
+from ...audio.decoding import OFFLINE_OPTIONS, FrameConverter
 from ...audio.files import ID3_HEADER, ID3_HEADER_BYTES, id3_size
 from ...errors import GenrestreamError
 from ..inlet import Title
@@ -101,8 +107,8 @@ class MpegDecoder(_PacketDecoder):
     def split(self, data: bytes) -> list[bytes]:
         """Add bytes to the stream, and return the frames that are now complete."""
         data, at, frames = self._rest + data, self._to_skip, []
-        while at + HEADER_BYTES <= len(data):
-            kind, size = frame_header(data, at)
+        while at + FRAME_HEADER_BYTES <= len(data):
+            kind, size = parse_frame_header(data, at)
             if not size or kind != self._kind:
                 if data.startswith(b"ID3", at) and at + ID3_HEADER_BYTES > len(data):
                     break
@@ -126,16 +132,16 @@ class MpegDecoder(_PacketDecoder):
 
 
 def _codec_of(frame: bytes) -> str:
-    return "aac_latm" if frame[0] == LATM else "mp3float" if frame[1] & 6 else "aac"
+    return "aac_latm" if frame[0] == LATM_SYNC_BYTE else "mp3float" if frame[1] & 6 else "aac"
 
 
 def _is_chained(data: bytes, at: int) -> bool | None:
     """Return whether several frames of one kind start at `at`, or None if more data is needed."""
-    first, _ = frame_header(data, at)
+    first, _ = parse_frame_header(data, at)
     for _ in range(CHAINED_FRAMES):
-        if at + HEADER_BYTES > len(data):
+        if at + FRAME_HEADER_BYTES > len(data):
             return None
-        kind, size = frame_header(data, at)
+        kind, size = parse_frame_header(data, at)
         if not size or kind != first:
             return False
         at += size
@@ -147,7 +153,7 @@ class OggDecoder(_PacketDecoder):
 
     def __init__(self, charset: str | None = None) -> None:
         super().__init__()
-        self._chain, self._charset = Chain(), charset
+        self._chain, self._charset = OggDemuxer(), charset
 
     def decode(self, data: bytes) -> Iterator[Floats | Title]:
         self._count_input(data, LARGEST_HEADERS_BYTES)
@@ -220,7 +226,9 @@ class PartDecoder:
         data, tags = _without_tags(data)
         with (
             suppress(av.FFmpegError),
-            av.open(BytesIO(data), "r", options=OFFLINE, metadata_errors="replace") as container,
+            av.open(
+                BytesIO(data), "r", options=OFFLINE_OPTIONS, metadata_errors="replace"
+            ) as container,
         ):
             for stream in container.streams.audio[:1]:
                 self._use_codec(stream.codec_context)
@@ -251,7 +259,7 @@ def _without_tags(data: bytes) -> tuple[bytes, deque[tuple[int, bytes]]]:
     Return the remaining audio, and each tag with its offset in that audio.
     """
     tags: deque[tuple[int, bytes]] = deque()
-    starts_with_frame = len(data) >= HEADER_BYTES and frame_header(data, 0)[1]
+    starts_with_frame = len(data) >= FRAME_HEADER_BYTES and parse_frame_header(data, 0)[1]
     if not (starts_with_frame or id3_size(data)):
         return data, tags
     audio, at = bytearray(), 0

@@ -19,7 +19,7 @@ import msgspec
 import numpy as np
 
 from ...audio import SAMPLE_RATE_HZ, Floats
-from ...common.files import replacing
+from ...common.files import atomic_write
 from ...common.http_client import READ_BYTES, Response
 from ...errors import GenrestreamError
 from ..inlet import Inlet
@@ -111,7 +111,7 @@ class PlayedAudio:
 def _write(path: Path, data: bytes) -> None:
     with (
         suppress(GenrestreamError),
-        replacing(path, mode=0o600, make_folder=True, durable=False) as file,
+        atomic_write(path, mode=0o600, make_folder=True, durable=False) as file,
     ):
         file.write(data)
 

@@ -12,9 +12,9 @@ from contextlib import aclosing, suppress
 import av
 
 from ...audio import Floats
-from ...audio.decoding import OFFLINE, decode_container
+from ...audio.decoding import OFFLINE_OPTIONS, decode_container
+from ...common.background import iterate_in_thread
 from ...common.http_client import HttpClient, Response, range_headers
-from ...common.threads import iterate_in_thread
 from ...common.urls import resolve, split_url
 from ...errors import GenrestreamError
 from ..inlet import CATCH_UP_S, LIVE_SPEED, Decoder, EncodedAudio, Inlet, Title, decode_stream, play
@@ -59,7 +59,7 @@ async def _decode_mp4(client: HttpClient, url: str, size: int) -> AsyncGenerator
 
     def blocks() -> Iterator[Floats]:
         try:
-            with av.open(file, "r", "mp4", OFFLINE, metadata_errors="replace") as container:
+            with av.open(file, "r", "mp4", OFFLINE_OPTIONS, metadata_errors="replace") as container:
                 if not container.streams.audio:
                     raise GenrestreamError("that file has no sound track")
                 yield from decode_container(container)

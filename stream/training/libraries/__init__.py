@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from ...audio.finding import SUFFIX
+from ...audio.finding import AUDIO_SUFFIX
 from ...errors import GenrestreamError
 from . import dj_programs, folders, tables
 from .library import Labels, Library, OnProblem, read_bytes
@@ -24,11 +24,11 @@ def read_library(path: Path, labels: Labels | None, on_problem: OnProblem) -> Li
     """
     if os.path.isdir(path):
         return folders.read_folder(path, labels, on_problem)
-    if SUFFIX.search(path.name):
+    if AUDIO_SUFFIX.search(path.name):
         raise GenrestreamError(f"{path} is one track: give its folder, or a library that lists it")
     if folders.is_playlist(path):
         return folders.read_m3u(path)
-    if dj_programs.is_database(path):
+    if dj_programs.is_sqlite_file(path):
         return dj_programs.read_mixxx(path)
     if not (data := read_bytes(path)):
         raise GenrestreamError(f"{path} is empty: export it again")

@@ -24,11 +24,11 @@ from .library import (
     Track,
     check_count,
     check_path,
+    decode_text,
     first_genre,
     is_streamed,
-    path_of,
-    text_of,
-    tidy,
+    parse_location,
+    tidy_name,
 )
 
 MOST_DEPTH = 100
@@ -53,7 +53,7 @@ APPLE_BUILT_IN_PLAYLISTS = {"Master", "Distinguished Kind", "Folder"}  # keys th
 
 
 def is_xml(data: bytes) -> bool:
-    return text_of(data[:1024], "ignore").lstrip().startswith("<")
+    return decode_text(data[:1024], "ignore").lstrip().startswith("<")
 
 
 def parse_xml(path: Path, data: bytes, used_attributes: Set[str]) -> Element:
@@ -87,7 +87,7 @@ def parse_xml(path: Path, data: bytes, used_attributes: Set[str]) -> Element:
     parser.EntityDeclHandler = lambda *_: refuse("defines entities")
     parser.AttlistDeclHandler = lambda *_: refuse("defines attributes")  # for every element
     try:
-        for piece in PIECE.finditer((data if is_utf8 else text_of(data).encode()).lstrip()):
+        for piece in PIECE.finditer((data if is_utf8 else decode_text(data).encode()).lstrip()):
             count_before = count
             parser.Parse(_without_forbidden_characters(piece[0]))
             if count == count_before and len(piece[0]) >= LONGEST_ELEMENT_BYTES:
@@ -116,7 +116,7 @@ def read_rekordbox(root: Element) -> Library:
         location, genre = entry.attrib["Location"], first_genre(entry.get("Genre", ""))
         if is_streamed(location):
             continue
-        track = Track(path_of(location), genre, entry.get("Artist", ""))
+        track = Track(parse_location(location), genre, entry.get("Artist", ""))
         by_id[entry.get("TrackID")] = by_location[location] = track
         check_count(len(by_location))
     playlists = []
@@ -124,7 +124,7 @@ def read_rekordbox(root: Element) -> Library:
         for node in folder.iterfind(f"NODE[@Type='{PLAYLIST}']"):
             known = by_location if node.get("KeyType") == BY_LOCATION else by_id
             keys = (entry.get("Key", "") for entry in node.iterfind("TRACK"))
-            name, within = (tidy(each.get("Name", "")) for each in (node, folder))
+            name, within = (tidy_name(each.get("Name", "")) for each in (node, folder))
             playlists.append(Playlist(name, [known[k] for k in keys if k in known], within))
             check_count(len(playlists))
     return Library([*by_location.values()], playlists)
@@ -145,7 +145,7 @@ def read_traktor(root: Element) -> Library:
     for parent in root.iterfind("PLAYLISTS//NODE"):
         for node in parent.iterfind("SUBNODES/NODE[@TYPE='PLAYLIST']"):
             keys = (key.get("KEY", "") for key in node.iterfind("PLAYLIST/ENTRY/PRIMARYKEY"))
-            name, within = (tidy(each.get("NAME", "")) for each in (node, parent))
+            name, within = (tidy_name(each.get("NAME", "")) for each in (node, parent))
             if name not in TRAKTOR_BUILT_IN_PLAYLISTS:
                 playlists.append(Playlist(name, [tracks[k] for k in keys if k in tracks], within))
                 check_count(len(playlists))
@@ -173,7 +173,7 @@ def read_apple(root: Element) -> Library:
         facts = _plist_dict(entry)
         location, genre, artist = (_text(facts, key) for key in ("Location", "Genre", "Artist"))
         if location and not is_streamed(location) and not APPLE_NOT_MUSIC & facts.keys():
-            tracks[id] = Track(path_of(location), first_genre(genre), artist)
+            tracks[id] = Track(parse_location(location), first_genre(genre), artist)
             check_count(len(tracks))
     check_count(len(library.get("Playlists", ())))
     playlists, lists = [], [*map(_plist_dict, library.get("Playlists", ()))]
@@ -182,8 +182,8 @@ def read_apple(root: Element) -> Library:
         ids = (_text(_plist_dict(item), "Track ID") for item in facts.get("Playlist Items", ()))
         members = [tracks[id] for id in ids if id in tracks]
         parent = _text(facts, "Parent Persistent ID")
-        within = tidy(parent and names.get(parent, ""))
-        playlists.append(Playlist(tidy(_text(facts, "Name")), members, within))
+        within = tidy_name(parent and names.get(parent, ""))
+        playlists.append(Playlist(tidy_name(_text(facts, "Name")), members, within))
     return Library([*tracks.values()], playlists)
 
 
@@ -197,7 +197,7 @@ def _text(items: dict[str, Element], key: str) -> str:
     return (items[key].text or "") if key in items else ""
 
 
-def is_database(path: Path) -> bool:
+def is_sqlite_file(path: Path) -> bool:
     """Return whether the path is a readable SQLite file."""
     if os.path.isfile(path):
         with suppress(OSError), path.open("rb") as file:
@@ -210,10 +210,10 @@ def read_mixxx(path: Path) -> Library:
     rows, members = read_mixxx_rows(path, MOST_ENTRIES + 1, LARGEST_BYTES)
     check_count(max(len(rows), len(members)))
     tracks = {
-        id: Track(path_of(str(location)), first_genre(str(genre)), str(artist))
+        id: Track(parse_location(str(location)), first_genre(str(genre)), str(artist))
         for id, location, genre, artist in rows
     }
     playlists: dict[str, list[Track]] = {}
     for name, id in (member for member in members if member[1] in tracks):
-        playlists.setdefault(tidy(str(name)), []).append(tracks[id])
+        playlists.setdefault(tidy_name(str(name)), []).append(tracks[id])
     return Library([*tracks.values()], [Playlist(*pair) for pair in playlists.items()])

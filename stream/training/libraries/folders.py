@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 import ftfy
 
-from ...audio.finding import audio_files
+from ...audio.finding import find_audio_files
 from ...errors import GenrestreamError
 from ..grouping import lead_artist
 from .library import (
@@ -22,11 +22,11 @@ from .library import (
     Playlist,
     Track,
     check_count,
-    exact_name,
     is_streamed,
-    path_of,
+    parse_location,
     read_bytes,
-    tidy,
+    tidy_name,
+    validate_name,
     with_file_tags,
 )
 
@@ -48,7 +48,7 @@ def read_m3u(path: Path) -> Library:
         check_count(count)
         if (location := line.strip().strip('"')) and not is_streamed(location):
             tracks.append(Track(_file_at(location, path.parent), ""))
-    return Library(tracks, [Playlist(tidy(path.stem), tracks)], unread=True)
+    return Library(tracks, [Playlist(tidy_name(path.stem), tracks)], unread=True)
 
 
 def _file_at(location: str, folder: Path) -> Path:
@@ -56,10 +56,10 @@ def _file_at(location: str, folder: Path) -> Path:
 
     VLC writes `a b.mp3` as `a%20b.mp3`, but that can also be a file's real name.
     """
-    literal = path_of(location, folder)
+    literal = parse_location(location, folder)
     if "%" in location and not (location.lower().startswith("file:") or os.path.exists(literal)):
         with suppress(UnicodeDecodeError):
-            return path_of(unquote(location, errors="strict"), folder)
+            return parse_location(unquote(location, errors="strict"), folder)
     return literal
 
 
@@ -70,7 +70,7 @@ def read_folder(folder: Path, labels: Labels | None, on_problem: OnProblem) -> L
     the files' tags are. Raises GenrestreamError if the folder has no audio and no playlists.
     """
     tracks = []
-    for path in audio_files(folder, on_problem) if labels != "playlists" else ():
+    for path in find_audio_files(folder, on_problem) if labels != "playlists" else ():
         tracks.append(Track(path, ""))
         check_count(len(tracks))
     if not tracks:
@@ -83,11 +83,11 @@ def read_folder(folder: Path, labels: Labels | None, on_problem: OnProblem) -> L
         or labels == "tags"
         or not (labels or _are_genre_folders(subfolders, len(tracks)))
     ):
-        whole = [] if subfolders else [Playlist(tidy(folder.resolve().name), tracks)]
+        whole = [] if subfolders else [Playlist(tidy_name(folder.resolve().name), tracks)]
         return Library(tracks, whole, unread=True)
     for track in (track for track in tracks if len(track.path.parts) == depth + 1):
         on_problem(f"{track.path} is left out: it is in no genre's folder")
-    names = {name: exact_name(name, str(folder)) for name in subfolders}
+    names = {name: validate_name(name, str(folder)) for name in subfolders}
     labelled = [Track(t.path, names[name]) for name, inside in subfolders.items() for t in inside]
     return Library(labelled, labels="folders")
 

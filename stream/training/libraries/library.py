@@ -16,7 +16,7 @@ from urllib.parse import unquote
 
 from tinytag import TinyTag, TinyTagException
 
-from ...audio.finding import SUFFIX, audio_files
+from ...audio.finding import AUDIO_SUFFIX, find_audio_files
 from ...common.text import printable
 from ...errors import GenrestreamError
 
@@ -81,7 +81,7 @@ def read_bytes(path: Path) -> bytes:
     raise GenrestreamError(f"{path} is over {LARGEST_BYTES:,} bytes: is it a library?")
 
 
-def text_of(data: bytes, errors: str = "strict") -> str:
+def decode_text(data: bytes, errors: str = "strict") -> str:
     """Decode bytes as UTF-8, UTF-16 or UTF-32, whichever they appear to be."""
     return data.decode(json.detect_encoding(data), errors)
 
@@ -96,7 +96,7 @@ def is_streamed(location: str) -> bool:
     """Return whether a library entry is a station or a streaming service's track, not a file."""
     if re.match("https?:", location, re.I) or BEATPORT.match(location):
         return True
-    return bool(SERVICE.match(location)) and not SUFFIX.search(location[-8:])
+    return bool(SERVICE.match(location)) and not AUDIO_SUFFIX.search(location[-8:])
 
 
 def check_path(location: str) -> None:
@@ -110,7 +110,7 @@ def check_path(location: str) -> None:
         )
 
 
-def path_of(location: str, folder: Path = Path()) -> Path:
+def parse_location(location: str, folder: Path = Path()) -> Path:
     """Convert a path or `file:` URL from any operating system. Relative paths start at `folder`."""
     check_path(location)
     if url := re.match(r"file:(?://(?:localhost)?(?=/)|//(?=[a-z]:))?(.*)", location, re.I):
@@ -120,7 +120,7 @@ def path_of(location: str, folder: Path = Path()) -> Path:
     return (Path() if on_a_drive else folder) / location.replace("\\", "/")
 
 
-def exact_name(text: str, place: str) -> str:
+def validate_name(text: str, place: str) -> str:
     """Return a typed name with its spaces and Unicode form normalised.
 
     Raises GenrestreamError if the name is blank, too long or not printable. The message starts with
@@ -160,7 +160,7 @@ def _match_in_folder(paths: set[Path], folder: Path, on_problem: OnProblem) -> d
         raise GenrestreamError(f"{folder} is not a folder: name the one that now holds the music")
     files: dict[Ending, list[Path]] = defaultdict(list)
     unescaped: dict[Ending, list[Path]] = defaultdict(list)  # playlist entries may be decoded
-    for file in audio_files(folder, on_problem):
+    for file in find_audio_files(folder, on_problem):
         for ending in _endings(file.absolute()):
             files[ending].append(file)
         for ending in _endings(Path(unquote(str(file.absolute())))) if "%" in str(file) else ():
@@ -205,10 +205,10 @@ def first_genre(tag: str) -> str:
     first = re.split(r"[;,|\\\0]", text.lstrip(";, "), maxsplit=1)[0].strip()
     if number := ID3V1_NUMBER.fullmatch(first):
         first = number[2] or _id3v1_genre(int(number[1] or number[3])) or first
-    return tidy(first)
+    return tidy_name(first)
 
 
-def tidy(name: str) -> str:
+def tidy_name(name: str) -> str:
     """Return a name as printable, normalised text with single spaces, cut to 64 characters."""
     words = name[:LONGEST_TAG_CHARACTERS].split()
     return unicodedata.normalize("NFC", printable(" ".join(words))[:LONGEST_NAME_CHARACTERS])

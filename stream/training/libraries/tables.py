@@ -12,18 +12,18 @@ from itertools import islice, product
 from pathlib import Path
 from typing import NamedTuple
 
-from ...audio.finding import SUFFIX
+from ...audio.finding import AUDIO_SUFFIX
 from ...errors import GenrestreamError
 from .library import (
     Library,
     Playlist,
     Track,
     check_count,
-    exact_name,
     first_genre,
     is_streamed,
-    path_of,
-    tidy,
+    parse_location,
+    tidy_name,
+    validate_name,
 )
 
 SPREADSHEET_PATH_NAMES = ("path", "file")  # no DJ program uses these names
@@ -82,7 +82,7 @@ def read_table(path: Path, data: bytes) -> Library:
         raise GenrestreamError(f"{path} is not valid CSV ({error}): check its quotes") from error
     if not tracks:
         raise GenrestreamError(f"{path} lists no tracks: add a row for each under the header")
-    return Library(tracks, [Playlist(tidy(path.stem), tracks)])
+    return Library(tracks, [Playlist(tidy_name(path.stem), tracks)])
 
 
 def _tracks(path: Path, header: Header, rows: Iterator[tuple[int, list[str]]]) -> Iterator[Track]:
@@ -107,10 +107,14 @@ def _tracks(path: Path, header: Header, rows: Iterator[tuple[int, list[str]]]) -
         if "\0" in cells["path"]:
             raise GenrestreamError(f"{place}: the path is not text; type it again")
         label, style, era = (
-            exact_name(cells[column], place) if cells.get(column) else ""
+            validate_name(cells[column], place) if cells.get(column) else ""
             for column in ("label", "style", "era")
         )
-        file = path_of(cells["path"], path.parent) if cells["path"] else Path(f"{place}: no file")
+        file = (
+            parse_location(cells["path"], path.parent)
+            if cells["path"]
+            else Path(f"{place}: no file")
+        )
         yield Track(file, label, cells.get("artist", ""), style, era)
 
 
@@ -171,7 +175,7 @@ def _path_column(rows: Iterable[list[str]]) -> int | None:
     paths, names = Counter[int](), Counter[int]()
     for row in rows:
         for at, cell in enumerate(row):
-            if SUFFIX.search(cell.strip(' "')):
+            if AUDIO_SUFFIX.search(cell.strip(' "')):
                 (paths if "/" in cell or "\\" in cell else names)[at] += 1
     return next((at for at, _ in (paths or names).most_common(1)), None)
 

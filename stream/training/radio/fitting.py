@@ -16,8 +16,8 @@ from ...errors import GenrestreamError
 from ...model.genre_model import Model
 from ...store.notebook import Notebook, NotedTrack
 from ..clusters import BOUND_DEVIATIONS
-from ..corpus import LEAST_TRACKS, Name
-from ..dataset import Dataset, LiveWindows, dataset_of
+from ..corpus import LEAST_TRACKS, GenreName
+from ..dataset import Dataset, LiveWindows, live_dataset
 from ..evaluation import Answers
 from ..inheritance import required_stats
 from ..recipes import Recipe
@@ -37,7 +37,7 @@ class TrackSimilarity:
     def __init__(self, model: Model) -> None:
         self.size = len((model.fallback or model).descriptors)
         self._stats = stats = required_stats(model).only(list(range(self.size)))
-        nuisance = stats.whole_nuisance + SHRINKAGE * np.diag(stats.within_clouds + 1e-3)
+        nuisance = stats.full_nuisance + SHRINKAGE * np.diag(stats.within_clouds + 1e-3)
         self._whitening = np.linalg.inv(np.linalg.cholesky(nuisance)).T
 
     def directions(self, tracks: Floats) -> Floats:
@@ -66,7 +66,7 @@ class StationTracks(NamedTuple):
     """The tracks of all stations as training data. Each array has one entry for each track."""
 
     data: Dataset
-    names: list[Name]
+    names: list[GenreName]
     labels: np.ndarray  # indices into `names`
     station_ranks: np.ndarray  # 0 for the label's station with the most tracks, and so on
     directions: np.ndarray  # from TrackSimilarity
@@ -106,7 +106,7 @@ def resume_recipe(
 
 def check_track_counts(stations: list[TrainingStation]) -> None:
     """Raise GenrestreamError if the stations of any label have played too few tracks."""
-    counts = Counter[Name]()
+    counts = Counter[GenreName]()
     for station in stations:
         counts[station.label] += station.tracks
     if few := [f"{label} has {n}" for label, n in counts.items() if n < LEAST_TRACKS]:
@@ -118,7 +118,7 @@ def check_track_counts(stations: list[TrainingStation]) -> None:
         )
 
 
-def harvest(
+def collect_tracks(
     entries: Sequence[NotedTrack], stations: Mapping[str, TrainingStation], model: Model
 ) -> StationTracks:
     """Turn a notebook's tracks into training data. `model` is the model that analysed them."""
@@ -130,7 +130,7 @@ def harvest(
         LiveWindows(station.name, *station.label, entry.artist, entry.windows)
         for station, entry in zip(origins, entries, strict=True)
     ]
-    data = dataset_of(tracks, model.families).only(model.descriptors)
+    data = live_dataset(tracks, model.families).only(model.descriptors)
     return StationTracks(
         data,
         names,
@@ -140,7 +140,7 @@ def harvest(
     )
 
 
-def fit(recipe: Recipe, tracks: StationTracks) -> tuple[Model, dict[Name, LabelScore]]:
+def fit(recipe: Recipe, tracks: StationTracks) -> tuple[Model, dict[GenreName, LabelScore]]:
     """Return a model trained on all on-format tracks, and each label's held-out score."""
     kept, ranks = tracks.trainable(np.ones(len(tracks.labels), bool)), tracks.station_ranks
     scores = [

@@ -17,14 +17,14 @@ from ...events import Prediction, Segment
 from ...model.genre_model import Model
 from ...model.storage import columns_of
 from ...store.notebook import Notebook, NotedTrack
-from ...store.records import Window
+from ...store.records import StoredWindow
 from ...store.songs import artist_in
 from ...tagging import Tagger
 from ...worker import messages
-from ...worker.channel import Channel
-from ...worker.clips import SETTLED_S, window_of
+from ...worker.channel import SourceRunner
+from ...worker.clips import SETTLED_S, stored_window
 from ...worker.scheduler import Scheduler
-from ..dataset import holds, values_of
+from ..dataset import is_trainable, window_descriptors
 from .fitting import TrackSimilarity
 from .stations import TrainingStation
 
@@ -43,7 +43,7 @@ class SampledPlay(NamedTuple):
     """One play of a track, with sample texture windows. Music that is too short has no windows."""
 
     title: str | None
-    windows: list[Window]
+    windows: list[StoredWindow]
 
 
 class Sampler(Tagger):
@@ -55,7 +55,7 @@ class Sampler(Tagger):
     def __init__(self, model: Model, source: str, on_play: Callable[[SampledPlay], None]) -> None:
         super().__init__(model, source=source, defer_encoder=True)
         self._on_play = on_play
-        self._windows: deque[tuple[float, Window, Window]] = deque()  # end, long, short
+        self._windows: deque[tuple[float, StoredWindow, StoredWindow]] = deque()  # end, long, short
         self._next_sample = self._reported_until = 0.0
 
     def feed(
@@ -91,7 +91,7 @@ class Sampler(Tagger):
         self._next_sample, settled = self.position + SAMPLE_EVERY_S, self.position - SETTLED_S
         if self.texture.heard >= LONG_STEPS:
             short = SHORT_STEPS[int(self.position / SAMPLE_EVERY_S) % len(SHORT_STEPS)]
-            windows = window_of(self.texture, LONG_STEPS), window_of(self.texture, short)
+            windows = stored_window(self.texture, LONG_STEPS), stored_window(self.texture, short)
             self._windows.append((self.position, *windows))
         if settled - self._reported_until >= LONGEST_TRACK_S and (long_mix := self.open_segment):
             self._end_play(long_mix, settled)
@@ -130,7 +130,7 @@ class Listener:
     def entries(self) -> list[NotedTrack]:
         """Return the notebook's tracks that came from these stations and suit the model."""
         ours = (entry for entry in self.notebook.entries() if entry.station in self.stations)
-        usable = [entry for entry in ours if holds(entry.windows[0], self._model.families)]
+        usable = [entry for entry in ours if is_trainable(entry.windows[0], self._model.families)]
         return usable[:MOST_TRACKS]
 
     def unfinished_stations(self, seconds: float) -> list[TrainingStation]:
@@ -176,21 +176,21 @@ class Listener:
             raise self._failure
 
     async def _play(self, station: TrainingStation, scheduler: Scheduler) -> None:
-        order = messages.Start(station.id, station.settings, "")
+        order = messages.StartSource(station.id, station.settings, "")
         sampler = Sampler(self._model, station.id, partial(self._on_play, station))
         try:
-            await Channel(order, sampler, scheduler, self._on_report).run()
+            await SourceRunner(order, sampler, scheduler, self._on_report).run()
             station.status = "ended"
             self.notebook.notes.played.add(station.id)
         except GenrestreamError as error:
             station.status = str(error)
 
-    def _on_report(self, news: messages.News) -> None:
+    def _on_report(self, news: messages.SourceReport) -> None:
         match news:
-            case messages.Changed(status):
+            case messages.StatusChanged(status):
                 parts = (status.status.replace("_", " "), status.reason)
                 self.stations[status.source].status = ": ".join(filter(None, parts))
-            case messages.Finished(segment) if segment.state == "speech":
+            case messages.SegmentEnded(segment) if segment.state == "speech":
                 self.stations[segment.source].talk_s += segment.end - segment.start
 
     def _on_play(self, station: TrainingStation, play: SampledPlay) -> None:
@@ -214,8 +214,10 @@ class Listener:
         self._count += 1
         self.stations[entry.station].tracks += 1
 
-    def _direction(self, windows: list[Window]) -> Floats:
+    def _direction(self, windows: list[StoredWindow]) -> Floats:
         """Return a track's similarity vector, computed from the mean of its long windows."""
-        long = [values_of(w, self._model.families) for w in windows if w.steps == LONG_STEPS]
+        long = [
+            window_descriptors(w, self._model.families) for w in windows if w.steps == LONG_STEPS
+        ]
         columns = columns_of(self._model.descriptors, self._model.families)
         return np.asarray(self._similarity.directions(np.mean(long, axis=0)[None, columns])[0])

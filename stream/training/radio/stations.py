@@ -8,18 +8,18 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ...common.urls import is_private_host, revealed, split_url
+from ...common.urls import expand_reference, is_private_host, split_url
 from ...errors import GenrestreamError
 from ...events import distinct_names
-from ...sources.directory import Directory, Listing
+from ...sources.directory import Directory, StationListing
 from ...sources.files import File
 from ...sources.kinds import make_source
 from ...sources.radio import Radio
 from ...sources.source import SourceSettings
 from ...store.notebook import Notebook
 from ...worker.channel import try_station
-from ..corpus import LEAST_TRACKS, Name, gist, names_of
-from ..libraries.library import exact_name
+from ..corpus import LEAST_TRACKS, GenreName, normalise_spelling, resolve_labels
+from ..libraries.library import validate_name
 from ..recipes import Recipe
 
 MOST_STATIONS = 100  # they all share one core
@@ -34,7 +34,7 @@ class TrainingStation:
     `tracks` includes earlier runs. `repeats`, `jingles` and `talk_s` cover only this run.
     """
 
-    label: Name
+    label: GenreName
     settings: SourceSettings
     name: str  # safe to show, unlike the URL
     status: str = "connecting"
@@ -52,7 +52,7 @@ class TrainingStation:
         return hashlib.sha256(os.fsencode(self.settings.input)).hexdigest()[:16]
 
 
-def named_station(argument: str, number: int = 1) -> TrainingStation:
+def parse_station(argument: str, number: int = 1) -> TrainingStation:
     """Parse a GENRE=URL argument. `number` tells stations on the same host apart in messages.
 
     The URL may also be the path of a recording. Raises GenrestreamError for anything else.
@@ -60,7 +60,7 @@ def named_station(argument: str, number: int = 1) -> TrainingStation:
     label, _, address = argument.partition("=")
     if not (label.strip() and address) or re.match(r"\w+://", label):
         raise GenrestreamError("expected GENRE=URL for each station, such as amapiano=https://…")
-    source = make_source(SourceSettings(revealed(address)))
+    source = make_source(SourceSettings(expand_reference(address)))
     if isinstance(source, Radio):
         host = split_url(source.settings.input).hostname  # the rest may hold a secret
         return TrainingStation(_parse_label(label), source.settings, f"{host} ({number})")
@@ -92,12 +92,12 @@ def choose_stations(
         for url, name in found[tag].items():
             shown = name[:40] or split_url(url).hostname or ""
             stations.append(TrainingStation(_parse_label(tag), SourceSettings(url), shown))
-    names = names_of([station.label.genre for station in stations], (), recipe.known)
+    names = resolve_labels([station.label.genre for station in stations], (), recipe.known)
     for station in stations:
         genre, style = names[station.label.genre]
         if not genre:
             raise GenrestreamError(f"{station.label.genre!r} is not a genre: give another name")
-        station.label = Name(distinct_names([genre])[0], station.label.style or style)
+        station.label = GenreName(distinct_names([genre])[0], station.label.style or style)
     if len({station.id for station in stations}) < len(stations):
         raise GenrestreamError("a station is given twice: give each one once, with one genre")
     if len(stations) > MOST_STATIONS:
@@ -124,9 +124,11 @@ async def _find_stations(tag: str, other_tags: Sequence[str]) -> dict[str, str]:
     Stations with few tags come first, since they are more likely to play only this genre. Raises
     GenrestreamError if there is no such station.
     """
-    directory, others = Directory(), set(map(gist, other_tags))
-    listed = await directory.tagged(tag, MOST_LISTED)
-    exclusive = [station for station in listed if not others & set(map(gist, station.tags))]
+    directory, others = Directory(), set(map(normalise_spelling, other_tags))
+    listed = await directory.search_by_tag(tag, MOST_LISTED)
+    exclusive = [
+        station for station in listed if not others & set(map(normalise_spelling, station.tags))
+    ]
     # One station is often listed for each of its bit rates.
     distinct = {_base_name(station): station for station in reversed(exclusive)}
     candidates = sorted(distinct.values(), key=lambda s: (len(s.tags) // 3, -s.votes))[:MOST_TRIED]
@@ -141,13 +143,15 @@ async def _find_stations(tag: str, other_tags: Sequence[str]) -> dict[str, str]:
     return {station.url: station.name for station in working[:MOST_USED]}
 
 
-def _parse_label(text: str) -> Name:
-    return Name(*(exact_name(part, "a genre") for part in text.split(":", 1)))
+def _parse_label(text: str) -> GenreName:
+    return GenreName(*(validate_name(part, "a genre") for part in text.split(":", 1)))
 
 
-def _base_name(station: Listing) -> str:
+def _base_name(station: StationListing) -> str:
     """Return a station's simplified name, without any bit rate or codec."""
-    return gist(re.sub(r"(?i)\b(\d+ ?k\w*|\d{2,3}|aac|mp3|ogg|opus|h[dq]|hls)\b", "", station.name))
+    return normalise_spelling(
+        re.sub(r"(?i)\b(\d+ ?k\w*|\d{2,3}|aac|mp3|ogg|opus|h[dq]|hls)\b", "", station.name)
+    )
 
 
 async def _is_playable(url: str, directory: Directory) -> bool:

@@ -1,11 +1,15 @@
-"""Runs blocking code for the event loop, in threads that never delay the program's exit."""
+"""Runs slow work for the event loop, in threads and processes that never delay the exit."""
 
 import asyncio
+import subprocess
+import sys
 import threading
-from collections.abc import AsyncGenerator, Iterator
+from asyncio.subprocess import Process
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from concurrent.futures import Future
+from contextlib import asynccontextmanager
 from queue import SimpleQueue
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -35,3 +39,21 @@ async def iterate_in_thread(items: Iterator[T]) -> AsyncGenerator[T, None]:
             yield item
     finally:
         requests.put(None)
+
+
+@asynccontextmanager
+async def background_python(*arguments: str, **options: Any) -> AsyncIterator[Process]:
+    """Run Python in a child process, and kill the process if it still runs when the block ends.
+
+    The process has the lowest priority on Windows. On other systems it should call `os.nice`.
+    """
+    priority = getattr(subprocess, "IDLE_PRIORITY_CLASS", 0)
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-P", *arguments, creationflags=priority, **options
+    )
+    try:
+        yield process
+    finally:
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
