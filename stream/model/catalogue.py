@@ -1,6 +1,6 @@
 """Finds model files by name, and reads their headers.
 
-The service process imports this module, so it must not load any kernel.
+The service process imports this module, so it must not load any numba kernel.
 """
 
 import json

@@ -1,7 +1,7 @@
-"""Classifiers, which turn the descriptors of a window into a score for each cluster.
+"""Classifiers, which turn the descriptors of a window of audio into a score for each cluster.
 
-The score is called *evidence*. A higher value means a likelier cluster, but it is not a probability
-until it has been calibrated.
+A cluster is a genre, or one style or era of a genre. The score is called *evidence*. A higher value
+means a likelier cluster, but it is not a probability until it has been calibrated.
 """
 
 from dataclasses import dataclass
@@ -72,7 +72,7 @@ class Votes(Nearest):
 
 
 class Nearness(Nearest):
-    """Examples that score each genre by the distance to its k nearest. Only format 1 uses this."""
+    """Examples that score each genre by the distance to its k nearest. Only in file format 1."""
 
     def evidence(self, point: Floats) -> Floats:
         """Return minus the log of the mean squared distance to each genre's k nearest examples."""
@@ -113,7 +113,7 @@ class MapClassifier:
 
     @property
     def parts(self) -> dict[str, object]:
-        """Return the parts to store in the model file, by name."""
+        """Return the dataclasses of arrays to store in the model file, by name."""
         return vars(self)
 
     @classmethod
@@ -150,7 +150,7 @@ class RangeClassifier:
 
     @property
     def parts(self) -> dict[str, object]:
-        """Return the parts to store in the model file, by name."""
+        """Return the dataclasses of arrays to store in the model file, by name."""
         return {"ranges": self}
 
     @classmethod

@@ -35,14 +35,14 @@ class Extent:
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """The parameters that turn evidence and strangeness into a confidence.
+    """The parameters that turn a classifier's scores (evidence) into a confidence.
 
     They are fitted to answers on held-out artists. `sharpness` and `doubt` depend on the window's
     length, so each holds a value for 30 s and a slope per logarithm of that length.
 
     Attributes:
         sharpness: The logarithm of the factor that turns evidence into log odds.
-        doubt: The strangeness at which confidence is halved.
+        doubt: The strangeness (distance from the best cluster) at which confidence is halved.
         spread: The standard deviation of strangeness for music of the model's genres.
     """
 
@@ -51,7 +51,7 @@ class Calibration:
     spread: Floats = shaped(1)
 
     def log_odds(self, evidence: Floats, steps: int) -> Doubles:
-        """Convert evidence into log odds, for a window that is `steps` steps long."""
+        """Convert evidence into log odds, for a window that lasts `steps` half-second steps."""
         at_30_s, slope = self.sharpness.tolist()
         factor = math.exp(at_30_s + slope * math.log(steps / TEXTURE_STEPS))
         return np.multiply(evidence, factor, dtype=np.float64)

@@ -1,10 +1,10 @@
 """Computes the track model's inputs, called *cues*: signs that a track starts at a given step.
 
-A *view* is a vector that describes one aspect of a step, such as its timbre, pulse, notes or title.
-Each step's views are compared with *snapshots* of the views from the last few minutes. After a real
-boundary, nothing resembles what came before. Within a song, a returning chorus does. Pulse and
-notes have separate views because the genre descriptors ignore tempo and key, which the parts of one
-song share and two songs seldom do.
+A step lasts half a second. A *view* is a vector that describes one aspect of a step, such as its
+timbre, pulse, notes or title. Each step's views are compared with *snapshots* of the views from the
+last few minutes. After a real boundary, nothing resembles what came before. Within a song, a
+returning chorus does. Pulse and notes have separate views because the genre descriptors ignore
+tempo and key, which the parts of one song share and two songs seldom do.
 
 Every recent step is a *candidate* for a boundary. The similarities, and a few plain *measures* such
 as loudness, are averaged over ranges of steps before and after each candidate. The mean of a range
@@ -49,12 +49,12 @@ Bytes = NDArray[np.int8]
 
 
 class StepSound(NamedTuple):
-    """The features of one step of audio that the track model needs.
+    """The features of one half-second step of audio that the track model needs.
 
     Attributes:
         descriptors: The descriptor vector of the latest 3 s.
-        chances: The gate's probabilities of music, speech and noise for those 3 s.
-        rhythm: The rhythm family's sums for the step.
+        chances: The probabilities of music, speech and noise for those 3 s.
+        rhythm: The step's sums from the rhythm descriptors, which hold its pulse at each lag.
         salience: The strength of the spectral peak in each frequency bin.
     """
 
@@ -88,9 +88,11 @@ class TitleCues(NamedTuple):
 
 
 class Views:
-    """The running state that builds each step's views and measures, and passes them to `cues`.
+    """The running state that builds each step's features for finding track boundaries.
 
-    The metric `timbre` projects descriptors on the directions that best tell songs apart.
+    The features are vectors (views) such as timbre and pulse, and scalars (measures) such as
+    loudness. They are passed to `cues`. The metric `timbre` projects descriptors on the directions
+    that best tell songs apart.
     """
 
     def __init__(self, timbre: Metric) -> None:
@@ -101,7 +103,7 @@ class Views:
         self.cues = Cues([len(timbre.projection), *WIDTHS], MEASURES)
 
     def add(self, sound: StepSound, title: TitleCues) -> None:
-        """Add one step, and update `cues`."""
+        """Add one half-second step, and update the track model's inputs in `cues`."""
         timbre = self._timbre.project(sound.descriptors[: len(self._timbre.mean)])
         _update_views(timbre, sound.rhythm, sound.chroma, sound.salience, title.number, self._views)
         _update_measures(sound.level_db, sound.chances, *title[1:], self._levels, self._measures)
@@ -109,7 +111,10 @@ class Views:
 
 
 class Cues:
-    """The running state that turns each step's views and measures into mean cues over ranges.
+    """The running state that turns each step's features into the track model's inputs (cues).
+
+    Every recent step is a candidate for a track boundary. The cues are averaged over ranges of
+    steps before and after each candidate.
 
     Attributes:
         before: Row n holds the mean cues of range n before the newest step.
@@ -130,7 +135,7 @@ class Cues:
         self.after = np.zeros((len(AFTER), step_width + views * PAIR_CUES), np.float32)
 
     def add(self, views: Floats, measures: Floats) -> None:
-        """Add one step's concatenated views and its measures, and update `before` and `after`."""
+        """Add one step's joined feature vectors and scalars, and update `before` and `after`."""
         state = self._previous, self._snapshots, self._totals, self._pair_sums
         _add(views, measures, self._edges, self._count, *state, self.before, self.after)
         self._count += 1
@@ -140,7 +145,7 @@ class Cues:
 def _update_views(
     timbre: Floats, rhythm: Floats, chroma: Floats, salience: Floats, title: int, views: Floats
 ) -> None:
-    """Update the concatenated `views` in place with the features of one step."""
+    """Update the joined feature vectors in `views`, in place, with one step's features."""
     for i in range(len(timbre)):
         views[i] = timbre[i]
     rest = _smooth(views[len(timbre) :], rhythm[SHORTEST_LAG:LAGS])
@@ -185,7 +190,10 @@ def _update_measures(
     levels: Doubles,
     measures: Floats,
 ) -> None:
-    """Write one step's loudness, gate and title measures into `measures`, and update `levels`."""
+    """Write a step's loudness, music/speech/noise and title values into `measures`.
+
+    `levels` holds the previous level and the running mean level, and is updated.
+    """
     rise_db = level_db - levels[0] if levels[2] else 0.0
     levels[0] = level_db
     levels[1] = LEVEL_MEMORY * levels[1] + level_db
@@ -243,7 +251,7 @@ def _add(
 
 @kernel
 def _normalise(views: Floats, edges: Integers, previous: Floats) -> Floats:
-    """Store the views in `previous`, scaled to unit length. Return how much each view changed."""
+    """Store each vector of `views` in `previous` at unit length. Return how much each changed."""
     changes = np.empty(len(edges) - 1, np.float32)
     for view in range(len(changes)):
         new, old = views[edges[view] : edges[view + 1]], previous[edges[view] : edges[view + 1]]
@@ -256,7 +264,7 @@ def _normalise(views: Floats, edges: Integers, previous: Floats) -> Floats:
 
 @kernel
 def _similarities(views: Bytes, edges: Integers, snapshots: Bytes, count: int) -> Floats:
-    """Return each view's cosine similarity to each snapshot, with the newest snapshot first."""
+    """Return each feature vector's cosine similarity to its earlier snapshots, newest first."""
     newest = count // SNAPSHOT_STEPS
     cosines = np.empty((min(newest + 1, SNAPSHOTS), len(edges) - 1), np.float32)
     for age in range(len(cosines)):
@@ -271,11 +279,12 @@ def _similarities(views: Bytes, edges: Integers, snapshots: Bytes, count: int) -
 
 @kernel
 def _pair_cues(cosines: Floats) -> Floats:
-    """Summarise the newest step's similarities to the snapshots around each candidate.
+    """Summarise how similar the newest step is to the audio around each candidate boundary.
 
-    Row n is for a candidate that has n snapshots after it. For each view, the row holds four
-    values: the mean similarity to the 9 s before the candidate, the mean to the 60 s before it, the
-    highest to any snapshot before it, and the mean to the snapshots after it.
+    `cosines` compares the step with snapshots of earlier features. Row n of the result is for a
+    candidate that has n snapshots after it. For each feature vector, the row holds four values: the
+    mean similarity to the 9 s before the candidate, the mean to the 60 s before it, the highest to
+    any snapshot before it, and the mean to the snapshots after it.
     """
     known, views = cosines.shape
     pairs = np.zeros((AFTER[-1] // SNAPSHOT_STEPS + 2, views * PAIR_CUES), np.float32)
@@ -299,13 +308,13 @@ def _pair_cues(cosines: Floats) -> Floats:
 
 @kernel
 def _snapshots_within(steps: int, count: int) -> int:
-    """Return how many snapshots were taken in the latest `steps` steps, up to step `count`."""
+    """Return how many feature snapshots were taken in the `steps` steps up to step `count`."""
     return (steps - count % SNAPSHOT_STEPS + SNAPSHOT_STEPS - 1) // SNAPSHOT_STEPS
 
 
 @kernel
 def _average(totals: Doubles, earlier: int, later: int, means: Floats) -> None:
-    """Write into `means` the mean cues of the steps from `earlier` + 1 to `later`."""
+    """Write into `means` the means over steps `earlier` + 1 to `later`, from running `totals`."""
     first, last = totals[earlier % len(totals)], totals[later % len(totals)]
     share = 1 / (later - earlier)
     for i in range(len(first)):
@@ -314,7 +323,10 @@ def _average(totals: Doubles, earlier: int, later: int, means: Floats) -> None:
 
 @kernel
 def _average_pairs(pairs: Floats, count: int, sums: Floats, after: Floats) -> None:
-    """Add the pair cues to each candidate's sums, and write each ended range's mean to `after`."""
+    """Add the similarities in `pairs` to the `sums` of each candidate boundary.
+
+    Where a range of steps after a candidate has just ended, its mean is written to `after`.
+    """
     n, candidate, width = 0, count % len(sums), sums.shape[1]
     for age in range(1, len(sums) + 1):
         total, pair = sums[candidate], pairs[_snapshots_within(age, count)]

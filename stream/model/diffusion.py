@@ -1,6 +1,6 @@
 """The diffusion map, and the metrics that project descriptors into the space that it maps.
 
-Numbers in parentheses refer to equations in the diffusion-map paper (see docs/method.md).
+Numbers in parentheses refer to equations in the diffusion-map paper (see docs/papers.md).
 """
 
 from dataclasses import dataclass
@@ -93,14 +93,15 @@ class DiffusionMap:
 
     @property
     def embedding(self) -> Floats:
-        """Return the landmarks' diffusion coordinates (10), shaped (landmarks, coordinates)."""
+        """Return the fitted points' coordinates (equation 10), shaped (points, coordinates)."""
         return self.eigenvectors.T * self.eigenvalues
 
     def extend(self, point: Floats) -> Floats:
-        """Return the diffusion coordinates of any point, by (11) and (13), in which λ cancels.
+        """Return the diffusion coordinates of any point, including one that was not fitted.
 
-        The paper prints p(x, x̄) in (11). This code uses p(x̄, x), which sums to 1 over the
-        landmarks x, because only then does extending a landmark reproduce its coordinates.
+        This follows equations (11) and (13) of the diffusion-map paper, in which λ cancels. The
+        paper prints p(x, x̄) in (11). This code uses p(x̄, x), which sums to 1 over the landmarks
+        x, because only then does extending a landmark reproduce its coordinates.
         """
         return _extend(point, self.landmarks, self.width, self.eigenvectors)
 

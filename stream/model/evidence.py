@@ -18,14 +18,14 @@ GAIN_KNOTS = (5, 15, 30, 60, 120, 240, 480)  # the play lengths, in steps, that 
 
 @dataclass(frozen=True, eq=False)
 class Certainty(AuxiliaryModel):
-    """The parameters that adapt a model's confidence from one excerpt to a whole play.
+    """The parameters that adapt a model's confidence from 30 s of audio to a whole play.
 
     A model is calibrated for one 30 s excerpt. The first seconds of a play tell less than that. A
     whole play tells more, although its windows tend to make the same errors. `tools/certainty.py`
     fits one set of these parameters for all models.
 
     Attributes:
-        gains: The factor on the mean log odds, at each play length in GAIN_KNOTS.
+        gains: The factor on the mean log odds, at each play length in GAIN_KNOTS (2.5 s to 4 min).
         doubts: The doubt (1 - confidence) allowed for a play to become `sure`, and to stay `sure`.
             Both are multiples of the doubt allowed for an excerpt.
         lead: The confidence ratio by which another genre must lead to replace a `sure` live answer.
@@ -38,13 +38,13 @@ class Certainty(AuxiliaryModel):
     kind = part_name = "certainty"
 
     def gain(self, steps: float) -> float:
-        """Return the factor on a play's mean log odds, after this many steps of the play."""
+        """Return the factor on a play's mean log odds, after this many half-second steps of it."""
         return self._gain_table[min(int(steps), GAIN_KNOTS[-1])]
 
     def thresholds(self, for_excerpt: float) -> list[float]:
         """Return the confidences that a play needs to become `sure`, and to stay `sure`.
 
-        `for_excerpt` is the model's threshold for a single excerpt.
+        `for_excerpt` is the model's threshold for a single 30 s window.
         """
         return [1 - doubt * (1 - for_excerpt) for doubt in self.doubts.tolist()]
 

@@ -20,7 +20,10 @@ RECENT_STEPS = 6  # the gate's window is the latest 3 s
 
 @dataclass(frozen=True, eq=False)
 class Layers:
-    """The gate's hidden bias and output layer. The gate's Metric supplies the hidden weights."""
+    """The hidden bias and output layer of the network that tells music, speech and noise apart.
+
+    The hidden layer's weights are in `Gate.metric`.
+    """
 
     hidden_bias: Floats = shaped("axes")
     weights: Floats = shaped(len(STATES), "axes")
@@ -41,7 +44,7 @@ class Gate(AuxiliaryModel):
         """Return the probabilities of music, speech and noise, in the order of STATES.
 
         `recent` is the descriptor vector of the latest 3 s. It must start with the descriptors of
-        FAMILIES, and any further values are ignored.
+        the `light` set (FAMILIES), and any further values are ignored.
         """
         hidden = self.metric.project(recent[: len(self.metric.mean)])
         return _chances(hidden, self.layers.hidden_bias, self.layers.weights, self.layers.bias)

@@ -34,7 +34,7 @@ class TrainingStats:
 
     Attributes:
         tracks: The number of tracks that the statistics come from.
-        nuisance: The upper triangle of the covariance that says nothing about the genre.
+        nuisance: The upper triangle of the covariance of the variation that is unrelated to genre.
         within_clouds: Each descriptor's variance within clusters. Model files store this name.
         within_tracks: Each descriptor's variance between the windows of one track.
         levels: The descriptors of the map's examples, quantised to LEVELS per standard deviation.
@@ -138,7 +138,7 @@ class Model:
         descriptors: The names of the descriptors that the model reads from `families`, in order.
         threshold: The confidence that an answer needs to be `sure`.
         training_stats: The training statistics, if the model can be extended.
-        fallback: A model without the costly encoder's descriptors, for windows that lack them.
+        fallback: A model without the costly (Whisper) descriptors, for windows that lack them.
         name: The bundled name or the file name. It is empty unless `load` made the instance.
     """
 
@@ -161,10 +161,10 @@ class Model:
             raise ValueError("the clusters do not match the genres")
 
     def read(self, values: Floats, steps: int) -> Likelihood:
-        """Return the likelihood of each cluster, for a window that is `steps` steps long.
+        """Return the likelihood of each cluster, for a window of `steps` half-second steps.
 
-        `values` holds the model's descriptors in order. If the costly ones are NaN, the fallback
-        model answers.
+        `values` holds the model's descriptors in order. If the costly (Whisper) ones are NaN, the
+        fallback model, which does not use them, answers.
         """
         if self.fallback and math.isnan(values[-1]):
             likelihood = self.fallback.read(values[: len(self.fallback.descriptors)], steps)
@@ -181,7 +181,7 @@ class Model:
         return Posterior(scores, likelihood.familiarity, likelihood.embedding, clusters)
 
     def judge(self, values: Floats, steps: int) -> Posterior:
-        """Return the genre probabilities for the descriptors of one window of `steps` steps."""
+        """Return the genre probabilities for one window of `steps` half-second steps."""
         return self.apply_priors(self.read(values, steps))
 
     def styles(self, posterior: Posterior, genre: int) -> tuple[list[str], list[float]]:

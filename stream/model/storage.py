@@ -37,10 +37,10 @@ def shaped(*axes: str | int, dtype: type = np.float32) -> Any:
 
 
 class Reader:
-    """An open model file, from which parts can be read.
+    """An open model file, from which dataclasses of arrays (parts) can be read.
 
-    Every array is validated as it is read, because kernels do not check array bounds. `sizes` holds
-    the length of each named axis that has been seen so far.
+    Every array is validated as it is read, because numba kernels do not check array bounds. `sizes`
+    holds the length of each named axis that has been seen so far.
     """
 
     def __init__(self, header: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
@@ -50,7 +50,7 @@ class Reader:
         self._arrays = arrays
 
     def within(self, prefix: str) -> "Reader":
-        """Return a reader for the parts whose names start with `prefix`, with separate `sizes`."""
+        """Return a reader for the arrays whose names start with `prefix`, with separate `sizes`."""
         names = [name for name in self._arrays if name.startswith(prefix)]
         arrays = {name.removeprefix(prefix): self._arrays[name] for name in names}
         return Reader(self.header, arrays)
@@ -59,7 +59,7 @@ class Reader:
         return any(name.startswith(f"{part}.") for name in self._arrays)
 
     def part(self, name: str, kind: type[Part]) -> Part:
-        """Read the part called `name` as an instance of the dataclass `kind`.
+        """Read the arrays stored under `name` as an instance of the dataclass `kind`.
 
         Raises KeyError if an array is missing. Raises ValueError if an array is empty, is not
         finite, or has the wrong type or shape.
@@ -108,7 +108,10 @@ def reading(content: bytes, origin: str) -> Iterator[Reader]:
 
 
 def write(file: BinaryIO, header: dict[str, Any], families: Families, **parts: Any) -> None:
-    """Write a model file that holds the header, the versions of the families, and the parts."""
+    """Write a model file with the header, the families' versions and the arrays of `parts`.
+
+    Each of the `parts` is a dataclass whose fields are declared with `shaped`.
+    """
     versions = {family.name: family.version for family in families}
     needs = {"families": versions, "weights": _weights_of(families)}
     text = msgspec.json.encode({"format": FORMAT, **needs, **header})
@@ -122,10 +125,10 @@ def write(file: BinaryIO, header: dict[str, Any], families: Families, **parts: A
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class AuxiliaryModel:
-    """A small fitted model that works beside any genre model, such as the gate.
+    """A small fitted model that works beside any genre model, such as the key templates.
 
-    A subclass is a dataclass. Either each of its fields is a part, or it sets `part_name` and is
-    itself the file's only part.
+    A subclass is a dataclass. Either each of its fields is a dataclass of arrays, or its fields are
+    arrays and it sets `part_name`, the name under which they are stored.
 
     Attributes:
         kind: The `kind` in the file's header, and also the name of the bundled file.

@@ -1,9 +1,9 @@
-"""The track model, which divides a stream into *items*: songs, spots, speech and noise.
+"""The track model, which divides a stream into *items*: songs, jingles, speech and noise.
 
-A small network gives each step two scores for each kind of item: whether such an item starts at the
-step, and whether the step fits that kind. A step is scored again whenever another range of cues
-after it ends, up to 52 s later. Together with the usual lengths and order of items, these scores
-define a semi-Markov model. `tools/track_model.py` fits all of it on assembled radio shows.
+A small network gives each half-second step two scores for each kind of item: whether such an item
+starts at the step, and whether the step fits that kind. A step is scored again several times as the
+audio after it arrives, up to 52 s later. Together with the usual lengths and order of items, these
+scores define a semi-Markov model. `tools/track_model.py` fits all of it on assembled radio shows.
 
 The weight of one way to divide a run of steps into items is the product of these factors:
 
@@ -49,10 +49,11 @@ MAX_START_SCORE, MAX_FIT_SCORE = 20.0, 1.5
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """The weights of the network that scores each step from its cues.
+    """The weights of the network that scores each step as a possible track boundary.
 
-    The first layer has weights for each range of cues, and sums over the ranges that have ended.
-    Every layer has a separate bias for each number of ended ranges after the step.
+    Its inputs (cues) are averaged over ranges of steps before and after the step. The first layer
+    has weights for each range, and sums over the ranges that have ended. Every layer has a separate
+    bias for each number of ended ranges after the step.
     """
 
     before: Floats = shaped(len(BEFORE), "step cues", "units")
@@ -66,14 +67,14 @@ class Network:
 
 @dataclass(frozen=True, eq=False)
 class ItemPriors:
-    """The log weights for the length of each kind of item, and for which kind follows which."""
+    """The log weights for how long songs, jingles, speech and noise last, and for their order."""
 
     lengths: Floats = shaped(KINDS, len(LENGTH_KNOTS))
     transitions: Floats = shaped(KINDS, KINDS)
 
     @cached_property
     def length_weights(self) -> Doubles:
-        """Return the weight of each length for each kind of item, shaped (kinds, steps)."""
+        """Return each length's weight for songs, jingles, speech and noise, as (kinds, steps)."""
         steps = np.arange(LENGTH_KNOTS[-1] + 1)
         logs = [np.interp(steps, LENGTH_KNOTS, row) for row in self.lengths]
         return np.exp(logs) * (steps >= LEAST_ITEM_STEPS)
@@ -104,7 +105,7 @@ bundled_track_model = TrackModel.bundled
 
 
 class Item(NamedTuple):
-    """One song, spot, or stretch of speech or noise. `start` is the number of its first step."""
+    """One song, jingle, advert, or stretch of speech or noise. `start` is its first step."""
 
     kind: int
     start: int
@@ -116,7 +117,9 @@ class Item(NamedTuple):
 
 
 class TrackFilter:
-    """The running division of one unbroken run of sound into items, updated at each step.
+    """The running division of unbroken sound into items: songs, jingles, speech and noise.
+
+    The division is updated at each half-second step.
 
     Attributes:
         items: The open items, whose ends are not final yet. Any item except the first may still
@@ -138,7 +141,7 @@ class TrackFilter:
         self.chance = 0.0
 
     def add(self, sound: StepSound, title: TitleCues) -> None:
-        """Add one step, and update `items` and `chance`."""
+        """Add one half-second step, and update `items` and `chance`."""
         self._views.add(sound, title)
         age = self._count - self.start
         is_calm = len(self.items) == 1 and self.chance > CALM_CHANCE
@@ -168,7 +171,7 @@ class TrackFilter:
 
     @property
     def first_is_settled(self) -> bool:
-        """Return whether the end of the first item can be made final."""
+        """Return whether the end of `items[0]` is old enough, or forced, to be made final."""
         settled = max(self._count - SETTLED_STEPS, self._required)
         return len(self.items) > 1 and self.items[1].start <= settled
 
@@ -211,7 +214,7 @@ class TrackFilter:
         self._join_ruled_out()
 
     def _join_ruled_out(self) -> None:
-        """Merge neighbouring items of the same state whose boundary has been ruled out."""
+        """Merge neighbours in `items` of the same state whose boundary has been ruled out."""
         for index in range(len(self.items) - 1, 0, -1):
             before, item = self.items[index - 1 : index + 1]
             if item.start in self._ruled_out and before.state == item.state:
@@ -231,7 +234,8 @@ def backward(
 ) -> tuple[Doubles, Doubles, Doubles]:
     """Run the backward pass: sum the weights of all the divisions that can follow each step.
 
-    `unfinished` holds the weight of each kind for the last item. The three results are shaped
+    A division cuts the steps into items: songs, jingles, speech and noise. `unfinished` holds the
+    weight of each of these kinds for the last item. The three results are shaped
     (kinds, steps + 1):
 
         products: The product of the fits before each step.
@@ -265,8 +269,9 @@ def end_chances(
 ) -> Doubles:
     """Return the probability of each kind and end step, for the item that starts at `start`.
 
-    The result is shaped (kinds, steps + 1). Its last column means that the item has not ended yet.
-    `products` and `endings` come from `backward`.
+    An item is a song, a jingle, speech or noise, and `age` is how many steps it has already lasted
+    at `start`. The result is shaped (kinds, steps + 1). Its last column means that the item has not
+    ended yet. `products` and `endings` come from `backward`.
     """
     kinds, steps = len(endings), endings.shape[1] - 1
     chances, total = np.zeros((kinds, steps + 1)), 0.0
@@ -293,7 +298,7 @@ def divide(
     opening: Doubles,
     groups: Integers,
 ) -> tuple[Integers, float]:
-    """Divide a run of steps into items.
+    """Divide a run of half-second steps into items: songs, jingles, speech and noise.
 
     Returns a (kind, start) row for each item, and the probability that the last item is right.
     Kinds with the same number in `groups` add up their probabilities when a kind is chosen.
@@ -345,7 +350,7 @@ def _score(
     starts: Doubles,
     fits: Doubles,
 ) -> None:
-    """Shift `starts` and `fits` by one step, and score each step whose range has just ended."""
+    """Shift `starts` and `fits` by one step, and rescore the steps that have new inputs."""
     for step in range(OPEN_STEPS - 1):
         for kind in range(KINDS):
             starts[step, kind], fits[step, kind] = starts[step + 1, kind], fits[step + 1, kind]

@@ -102,7 +102,7 @@ def through_aac_or_mp3(samples: Floats, rng: Generator) -> Floats:
     return _transcode(samples, form, codec, rate, bit_rate, options)
 
 
-# How strongly a metric learns to ignore each condition, where the default is 1. A codec moves the
+# How strongly a metric learns to ignore each augmentation (1 by default). A codec moves the
 # descriptors only a little but always the same way, and a library's genres often differ in codec.
 EMPHASIS: dict[Condition, float] = {through_opus: 14, through_aac_or_mp3: 2, in_a_room: 2}
 

@@ -2,7 +2,7 @@
 
 `fit_learned` is the default: a learned metric, a diffusion map and cluster densities. `fit_paper`
 is the diffusion-map paper's method. `fit_ranges` is the gain-ratio paper's method (its section
-6.2), which uses the descriptor ranking of that paper's section 5.
+6.2), which uses the descriptor ranking of that paper's section 5. See docs/papers.md for both.
 """
 
 from typing import NamedTuple
@@ -58,7 +58,7 @@ def _fit_metric(scatter: Scatter) -> RoundMetric:
 
 
 def fit_paper(data: Dataset) -> MapClassifier:
-    """Fit the diffusion-map paper's classifier to a sample of each genre's whole windows."""
+    """Fit the diffusion-map paper's classifier to a sample of each genre's full-length windows."""
     windows = np.flatnonzero(data.whole)
     labels = data.labels[data.tracks]
     rng = np.random.default_rng(0)
@@ -69,7 +69,7 @@ def fit_paper(data: Dataset) -> MapClassifier:
 
 
 def paper_classifier(by_genre: list[Floats], relative_width: float) -> MapClassifier:
-    """Fit standardisation, a diffusion map and 5-nearest-neighbours, as the paper does.
+    """Fit standardisation, a diffusion map and 5-nearest-neighbours (diffusion-map paper).
 
     `by_genre` holds each genre's descriptor vectors. `relative_width` is σ² of the map's kernel, in
     median squared distances.
@@ -114,7 +114,7 @@ def fit_metric_and_examples(data: Dataset) -> tuple[Metric, Floats, list[int]]:
 def example_tracks(data: Dataset) -> Integers:
     """Return the indices of the tracks to store as examples on the map, sorted by cluster.
 
-    If a cluster has too many tracks, the user's tracks are preferred to inherited ones.
+    If a cluster has too many tracks, the user's tracks are preferred to the base model's.
     """
     shuffled = np.random.default_rng(0).permutation
     clusters = (shuffled(np.flatnonzero(data.labels == n)) for n in range(len(data.genres)))
@@ -165,7 +165,7 @@ def _entropy(counts: np.ndarray) -> np.ndarray:
 
 
 def thirds_of_range(values: np.ndarray) -> Integers:
-    """Label each value 0, 1 or 2, by cutting the range into equal thirds as the paper does."""
+    """Label each value 0, 1 or 2, by equal thirds of the range, as in the gain-ratio paper."""
     return np.digitize(values, np.linspace(values.min(), values.max(), 4)[1:3], right=True)
 
 
@@ -183,9 +183,9 @@ class RankedDescriptor(NamedTuple):
     """How well one descriptor predicts pulse clarity.
 
     Attributes:
-        overall: The gain over all tracks.
-        by_genre: The gain ratio within each genre.
-        threshold: The paper's threshold of those ratios, by which descriptors are ranked.
+        overall: The information gain over all tracks.
+        by_genre: The information gain ratio within each genre.
+        threshold: The score for ranking: 3/4 of the way from the mean ratio to the highest.
     """
 
     name: str
@@ -222,7 +222,7 @@ def top_by_pulse_clarity(data: Dataset) -> dict[str, float]:
 
 
 def top_by_genre(data: Dataset, count: int) -> dict[str, float]:
-    """Return the `count` descriptors that best predict the genre, with their gain ratios."""
+    """Return the `count` descriptors that best predict genre, with information gain ratios."""
     ratios = {
         name: information_gain(_thirds_by_count(column), data.labels).ratio
         for name, column in zip(data.descriptors, data.track_values().T, strict=True)
@@ -231,7 +231,7 @@ def top_by_genre(data: Dataset, count: int) -> dict[str, float]:
 
 
 def fit_ranges(data: Dataset) -> RangeClassifier:
-    """Fit each genre's range of each descriptor, between the paper's lower and upper thresholds."""
+    """Fit each genre's range of each descriptor: 3/4 of the way from its mean to each extreme."""
     values = data.track_values()
     by_genre: list[Floats] = [values[data.labels == genre] for genre in range(len(data.genres))]
     lowest, mean, highest = (

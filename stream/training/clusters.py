@@ -67,11 +67,11 @@ def split_by_style_and_era(data: Dataset) -> tuple[tuple[Cluster, ...], Dataset]
 
 
 class Scatter(NamedTuple):
-    """How the descriptors of a dataset vary. All but `mean` and `deviation` is in z-scores.
+    """How the descriptors of a dataset vary. All but `mean` and `deviation` are in z-scores.
 
     Attributes:
         track_count: The number of tracks behind the statistics, including a base model's.
-        nuisance: The covariance that says nothing about the genre, which a metric should ignore.
+        nuisance: The covariance of the variation unrelated to genre, which a metric should ignore.
         within_clusters: Each descriptor's variance within clusters.
         within_tracks: Each descriptor's variance between the windows of one track.
         centres: Each cluster's mean, relative to the mean of all clusters.
@@ -107,7 +107,10 @@ def cluster_moments(data: Dataset) -> tuple[Doubles, Doubles]:
 
 
 def measure_scatter(data: Dataset) -> Scatter:
-    """Return the Scatter of a dataset labelled by cluster, mixed with any base model's."""
+    """Return how the descriptors vary in `data`, mixed with any base model's statistics.
+
+    The labels of `data` must be clusters, and not genres.
+    """
     means, variances = cluster_moments(data)
     shares = np.bincount(data.labels[data.tracks], data.weights())
     mean = (shares @ means).astype(np.float32)
@@ -138,7 +141,7 @@ def _track_scatter(
 ) -> tuple[Doubles, Doubles, Doubles, Floats]:
     """Return the covariance within tracks and between tracks, the cluster means and track means.
 
-    All are in z-scores. The two covariances leave out inherited tracks.
+    All are in z-scores. The two covariances leave out the base model's tracks.
     """
     weights = data.weights().astype(np.float32)
     total = np.zeros((len(mean), len(mean)))

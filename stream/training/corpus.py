@@ -193,8 +193,8 @@ class Corpus:
         missing: The files that do not exist.
         unlabelled: The files without a genre.
         disputed: The files that are listed under several genres, with those genres.
-        too_few: The genres with fewer than LEAST_TRACKS tracks, with their track counts.
-        too_many: The smallest genres beyond MOST_GENRES, with their track counts.
+        too_few: The genres with fewer than LEAST_TRACKS (5) tracks, with their track counts.
+        too_many: The smallest genres beyond the limit of MOST_GENRES, with their track counts.
         surplus: How many tracks were dropped from the largest genres to stay within MOST_TRACKS.
     """
 

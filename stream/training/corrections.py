@@ -42,8 +42,8 @@ def read_corrections(
 ) -> Corrections:
     """Turn stored corrections into training data for a recipe.
 
-    `alone` means that no library adds tracks, so a new genre with too few corrections is left out.
-    Raises GenrestreamError if no correction can be used.
+    `alone` means that the corrections are the only new training data, so a new genre with too few
+    corrections is left out. Raises GenrestreamError if no correction can be used.
     """
     known = recipe.genres(())
     genres = usual_spellings((example.genre for example in stored), known)
@@ -92,7 +92,8 @@ def compare_models(
     """Count how often the present model and a retrained one are right on the `judged` tracks.
 
     `judged` is a mask of the tracks in `data`. For a fair test, each track is classified by a model
-    that was trained without that track's artist. `new` is used only to measure the agreement.
+    that was trained without that track's artist. `new` is used only to measure how often it agrees
+    with `present` on the base model's examples.
     """
     true_genres = np.array(data.genres)[data.labels]
     groups = np.unique(joined_groups(data.artists, data.recordings), return_inverse=True)[1]

@@ -36,8 +36,8 @@ WINDOW_FIELDS = ("rows", "tracks", "steps", "whole", "emphasis", "twins")
 class Dataset:
     """Labelled tracks, with a descriptor vector for each of their windows.
 
-    The arrays in TRACK_FIELDS have an entry for each track, and those in WINDOW_FIELDS have an
-    entry for each window.
+    A window is a stretch of a track's audio. The arrays from `paths` to `inherited` have an entry
+    for each track, and those from `rows` to `twins` have an entry for each window.
 
     Attributes:
         values: The descriptor vectors, one per row. Subsets share this array.
@@ -47,9 +47,9 @@ class Dataset:
         inherited: Whether the track is an example from the base model that is being extended.
         rows: The window's row in `values`.
         tracks: The index of the window's track.
-        steps: The window's length.
-        whole: Whether the window covers a whole excerpt of the original audio.
-        emphasis: The weight of the window's augmentation, or 0 for original audio.
+        steps: The window's length, in half-second steps.
+        whole: Whether the window is full-length (up to 30 s) and not augmented.
+        emphasis: How strongly training learns to ignore the window's augmentation, or 0 if none.
         twins: For an augmented window, the row of the same window in the original. Otherwise -1.
         base_stats: The training statistics of the base model, if there is one.
     """
@@ -75,7 +75,7 @@ class Dataset:
 
     @property
     def cheap_descriptors(self) -> tuple[str, ...]:
-        """Return the descriptors that need no costly encoder.
+        """Return the descriptors that do not need the costly encoder, Whisper.
 
         They come first, and every window has them. The other descriptors may be NaN.
         """
@@ -127,7 +127,7 @@ class Dataset:
         )
 
     def track_values(self) -> Floats:
-        """Return one descriptor vector for each track: the mean of the track's whole windows."""
+        """Return one descriptor vector for each track: the mean of its full-length windows."""
         totals = np.zeros((len(self.labels), len(self.descriptors)), np.float32)
         for row, track in zip(self.rows[self.whole], self.tracks[self.whole], strict=True):
             totals[track] += self.values[row]
@@ -156,9 +156,9 @@ def load_dataset(
 ) -> Dataset:
     """Compute the descriptors of audio files on every core, and return them as a dataset.
 
-    `on_track` is called for each track, with None or with the error for which the track is left
-    out. `on_truncated` gets a notice for each file that is cut short. Raises GenrestreamError if no
-    track can be read.
+    `conditions` are the augmentations to apply. `on_track` is called for each track, with None or
+    with the error for which the track is left out. `on_truncated` gets a notice for each file that
+    is cut short. Raises GenrestreamError if no track can be read.
     """
     most_windows = MOST_WINDOWS // len(tracks)
     jobs = (
@@ -239,7 +239,7 @@ def _assemble(described: list[tuple[Track, TrackWindows]], families: Families) -
 class LiveWindows(NamedTuple):
     """A labelled track that was heard live, of which only the descriptors were stored.
 
-    `name` is used in place of a path. The longest of the `windows` count as whole windows.
+    `name` is used in place of a path. The longest of the `windows` count as full-length.
     """
 
     name: str
@@ -252,7 +252,8 @@ class LiveWindows(NamedTuple):
 def is_trainable(window: StoredWindow, families: Families) -> bool:
     """Return whether a stored window can be used to train on these descriptor families.
 
-    The window must have every family that is not costly, in the versions of this release.
+    The window must have every family except the costly one (Whisper's), in the versions of this
+    release.
     """
     versions = {name: family.version for name, family in FAMILIES.items()}
     wanted = {family.name for family in families + FINGERPRINT if not family.is_costly}
@@ -286,7 +287,7 @@ def _describe_live(track: LiveWindows, families: Families) -> tuple[Track, Track
 
 
 def fill_costly_descriptors(data: Dataset) -> Dataset:
-    """Return the dataset with estimates in place of the missing descriptors of a costly encoder.
+    """Return the dataset with estimates in place of missing costly (Whisper) descriptors.
 
     They are missing where a busy daemon skipped the encoder, or ran a model without it. A window
     gets the mean of its track's other windows. If the whole track lacks the descriptors, they are

@@ -43,7 +43,7 @@ class Answers:
 
     @classmethod
     def of(cls, model: Model, data: Dataset) -> Self:
-        """Classify each track from all of its whole windows.
+        """Classify each track from all of its full-length windows.
 
         Raises GenrestreamError if a track is labelled with a genre that the model lacks.
         """
@@ -58,7 +58,7 @@ class Answers:
 
 
 def _evidence_by_track(model: Model, data: Dataset) -> dict[int, Evidence]:
-    """Return the model's combined result for each track's whole windows, by track index."""
+    """Return the model's combined result for each track's full-length windows, by track index."""
     columns = [data.descriptors.index(name) for name in model.descriptors]
     evidence = defaultdict[int, Evidence](lambda: Evidence(model))
     for window in np.flatnonzero(data.whole):

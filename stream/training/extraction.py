@@ -1,8 +1,8 @@
 """Computes the descriptors of audio files, and caches those that training uses.
 
 For training, a track is cut into a few *excerpts* of 30 s, and each excerpt into windows. Short
-augmented *copies* are made under several conditions. The cache is keyed by a hash of the audio, so
-moving, renaming or retagging a file costs no new analysis.
+*copies* are made with several augmentations (*conditions*), such as a room or a codec. The cache is
+keyed by a hash of the audio, so moving, renaming or retagging a file costs no new analysis.
 """
 
 import hashlib
@@ -88,12 +88,12 @@ class TrackWindows:
 
     Attributes:
         digest: The hash of the track's audio.
-        steps: The window's length.
-        whole: Whether the window covers a whole excerpt of the original audio.
-        emphasis: The weight of the window's augmentation, or 0 for original audio.
+        steps: The window's length, in half-second steps.
+        whole: Whether the window is full-length (up to 30 s) and not augmented.
+        emphasis: How strongly training learns to ignore the window's augmentation, or 0 if none.
         twins: For an augmented window, the index of the same window in the original. Otherwise -1.
         values: The descriptors by family name, each shaped (windows, descriptors).
-        share_present: How much of the length that the file declares could be decoded.
+        share_present: The share of the file's declared length that could be decoded.
     """
 
     digest: str
@@ -107,7 +107,7 @@ class TrackWindows:
 
 
 def describe_track(path: Path, families: Families, conditions: Sequence[Condition]) -> TrackWindows:
-    """Return the training windows of a file, both original and under each condition.
+    """Return the training windows of a file, original and with each augmentation in `conditions`.
 
     Raises GenrestreamError if the file cannot be read, is silent or is too short.
     """
@@ -132,9 +132,10 @@ def describe_track(path: Path, families: Families, conditions: Sequence[Conditio
 
 
 def _fill_costly_rows(table: Floats, facts: Floats, twins: Integers) -> Floats:
-    """Return a costly family's descriptors for every window.
+    """Return the descriptors of a costly encoder (Whisper) for every window.
 
-    A copy that the encoder skipped gets its original's values. Other missing windows get NaN.
+    An augmented window that the encoder skipped gets its original's values. Other missing windows
+    get NaN.
     """
     rows = {tuple(row[1:FACT_COLUMNS]): row[FACT_COLUMNS:] for row in table}
     unheard = np.full(table.shape[1] - FACT_COLUMNS, np.nan, np.float32)
@@ -213,7 +214,10 @@ def _split_30_s(blocks: Iterable[Floats]) -> Iterator[Floats]:
 def _compute_tables(
     path: Path, families: Families, conditions: Sequence[Condition], seed: int
 ) -> dict[type[Family], Floats]:
-    """Analyse a file, and return each family's table. A costly family runs on only one copy."""
+    """Analyse a file, and return each descriptor family's table, with a row for each window.
+
+    A costly encoder (Whisper) runs on the original audio and on only one augmented copy.
+    """
     shares: list[float] = []
     recorded = pick_excerpts(decode_file(path, shares.append))
     rows: dict[type[Family], list[Doubles]] = {family: [] for family in families}

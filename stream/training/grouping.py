@@ -38,7 +38,8 @@ def lead_artist(credit: str) -> str:
 def number_recordings(fingerprints: Floats) -> Integers:
     """Return a number for each track, which is the same for copies of one recording.
 
-    `fingerprints` has a row of FINGERPRINT descriptors for each track. Copies may differ in format.
+    `fingerprints` has a row of timbre and tonal descriptors (FINGERPRINT) for each track. Copies
+    may differ in format.
     """
     # Scale by the gate's bounds, which do not depend on how varied this library is.
     metric = gate.bundled_gate().metric
@@ -86,7 +87,7 @@ def assign_folds(labels: Integers, groups: Integers, *, seed: int = 0) -> Intege
 
 
 def joined_groups(artists: Sequence[str] | np.ndarray, recordings: Integers) -> Integers:
-    """Return a group number for each track. Tracks that share an artist or recording share it."""
+    """Return each track's group number, equal where tracks share an artist or recording."""
     members = defaultdict(list)
     for track, (artist, recording) in enumerate(zip(artists, recordings.tolist(), strict=True)):
         members[recording].append(track)

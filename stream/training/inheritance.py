@@ -81,7 +81,10 @@ def with_base_examples(base: Model, data: Dataset) -> Dataset:
 
 
 def _join_base_clusters(base: Model, data: Dataset) -> Dataset:
-    """Move tracks too few to form a cluster into the base's likeliest cluster of their genre."""
+    """Put each track of a rare genre or style in its genre's likeliest cluster in `base`.
+
+    A genre or style is rare if it has too few tracks to form its own cluster.
+    """
     kinds = list(zip(data.labels.tolist(), data.styles, strict=True))
     sizes, styles, eras = Counter(kinds), data.styles.copy(), data.eras.copy()
     for track, ((label, style), values) in enumerate(zip(kinds, data.track_values(), strict=True)):

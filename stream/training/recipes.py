@@ -92,7 +92,7 @@ class Recipe:
         return self.choose_descriptors(data) if self.choose_descriptors else None
 
     def train(self, data: Dataset, select: int | None = None) -> Model:
-        """Train a model. `select` limits it to that many descriptors, chosen by gain ratio."""
+        """Train a model. `select` limits it to that many descriptors that best predict genre."""
         ranking = self.ranking(data, select)
         data = fill_costly_descriptors(with_base_stats(self.base, data) if self.base else data)
         if extended := self.base if self.extends else None:
@@ -115,7 +115,7 @@ class Recipe:
         data: Dataset,
         extended: Model | None,
     ) -> Model:
-        """Fit and calibrate one model, without a fallback, to data that is labelled by cluster."""
+        """Fit and calibrate one model, without its `fallback`, to data labelled by cluster."""
         used = {name.split(".")[0] for name in data.descriptors}
         halfway = round((1 + 1 / len(genres)) / 2, 3)  # between chance and certainty
         base_calibration = extended.calibration if extended else None

@@ -121,7 +121,7 @@ def parse_location(location: str, folder: Path = Path()) -> Path:
 
 
 def validate_name(text: str, place: str) -> str:
-    """Return a typed name with its spaces and Unicode form normalised.
+    """Return a name that the user typed, with its spaces and Unicode form normalised.
 
     Raises GenrestreamError if the name is blank, too long or not printable. The message starts with
     `place`, which says where the name was found.

@@ -166,7 +166,7 @@ def _named_columns(row: list[str]) -> dict[str, int]:
 
 
 def _is_genre_heading(cell: str) -> bool:
-    """Return whether a header cell names a column of genre tags, and not of typed labels."""
+    """Return whether a header cell names a column of genre tags, and not of a user's labels."""
     return cell.strip().lower() in GENRE_NAMES
 
 

@@ -31,7 +31,7 @@ MOST_ROUNDS = 4  # each round holds out one station of each label
 class TrackSimilarity:
     """A measure of how alike two tracks are, which ignores how a station processes its sound.
 
-    It does not use the descriptors of a costly encoder, because a track may lack them.
+    It does not use the costly (Whisper) descriptors, because a track may lack them.
     """
 
     def __init__(self, model: Model) -> None:
@@ -53,7 +53,10 @@ class TrackSimilarity:
 
 @dataclass
 class LabelScore:
-    """The counts of one genre or style, and how many of its held-out tracks were named rightly."""
+    """The station and track counts of one genre or style, and its score on held-out tracks.
+
+    `off_format` counts the tracks that sound unlike the rest, and are left out of training.
+    """
 
     stations: int  # that played at least one usable track
     tracks: int
@@ -72,7 +75,10 @@ class StationTracks(NamedTuple):
     directions: np.ndarray  # from TrackSimilarity
 
     def trainable(self, chosen: np.ndarray) -> np.ndarray:
-        """Return the mask `chosen` without off-format tracks, unless a label then has too few."""
+        """Return the mask `chosen` without the tracks that sound unlike the rest of their label.
+
+        A label that would be left with too few tracks keeps all of them.
+        """
         kept = chosen.copy()
         kept[chosen] = _on_format(self.directions[chosen], self.labels[chosen])
         few = np.bincount(self.labels, kept) < LEAST_TRACKS
@@ -85,7 +91,7 @@ def resume_recipe(
     extend: str | None,
     choose: Callable[[str | None, str | None], Recipe],
 ) -> Recipe:
-    """Return `choose(name, extend)`, and note that recipe in the notebook for later runs.
+    """Return `choose(name, extend)`, and store that recipe for later runs of `learn`.
 
     The stored descriptors suit only the first run's recipe, so `default` keeps the meaning that it
     had then. Raises GenrestreamError for a different recipe, or for one without a base model.
@@ -121,7 +127,7 @@ def check_track_counts(stations: list[TrainingStation]) -> None:
 def collect_tracks(
     entries: Sequence[NotedTrack], stations: Mapping[str, TrainingStation], model: Model
 ) -> StationTracks:
-    """Turn a notebook's tracks into training data. `model` is the model that analysed them."""
+    """Turn the tracks that `learn` stored into training data. `model` has analysed them."""
     origins = [stations[entry.station] for entry in entries]
     names = sorted({station.label for station in origins})
     by_size = sorted(dict.fromkeys(origins), key=lambda station: -station.tracks)
@@ -141,7 +147,7 @@ def collect_tracks(
 
 
 def fit(recipe: Recipe, tracks: StationTracks) -> tuple[Model, dict[GenreName, LabelScore]]:
-    """Return a model trained on all on-format tracks, and each label's held-out score."""
+    """Return a model trained on the tracks typical of their label, and each held-out score."""
     kept, ranks = tracks.trainable(np.ones(len(tracks.labels), bool)), tracks.station_ranks
     scores = [
         LabelScore(int(ranks[mask].max()) + 1, int(mask.sum()), int((mask & ~kept).sum()))

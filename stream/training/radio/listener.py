@@ -1,4 +1,4 @@
-"""Listens to the stations, and stores the descriptors of each new track in the notebook."""
+"""Listens to the stations, and saves each new track's descriptors in a file (`Notebook`)."""
 
 import asyncio
 import time
@@ -40,16 +40,16 @@ MOST_TRACKS = 10_000  # from all stations together; fitting cannot take more win
 
 
 class SampledPlay(NamedTuple):
-    """One play of a track, with sample texture windows. Music that is too short has no windows."""
+    """One play of a track, with the descriptors of a few windows of it, or none if under 25 s."""
 
     title: str | None
     windows: list[StoredWindow]
 
 
 class Sampler(Tagger):
-    """A Tagger for 16 kHz mono audio that also samples texture windows from each track.
+    """A Tagger for 16 kHz mono audio that also keeps the descriptors of windows of each track.
 
-    It calls `on_play` with the samples when a track has ended. Adverts are skipped.
+    It calls `on_play` with those windows when a track has ended. Adverts are skipped.
     """
 
     def __init__(self, model: Model, source: str, on_play: Callable[[SampledPlay], None]) -> None:
@@ -113,7 +113,7 @@ class Sampler(Tagger):
 
 
 class Listener:
-    """A session that listens to all the stations at once, and adds new tracks to the notebook."""
+    """A session that listens to all the stations at once, and saves new tracks' descriptors."""
 
     def __init__(
         self, stations: Sequence[TrainingStation], model: Model, notebook: Notebook
@@ -128,7 +128,7 @@ class Listener:
             self._count_track(entry, self._direction(entry.windows))
 
     def entries(self) -> list[NotedTrack]:
-        """Return the notebook's tracks that came from these stations and suit the model."""
+        """Return the saved tracks that came from these stations and suit the model."""
         ours = (entry for entry in self.notebook.entries() if entry.station in self.stations)
         usable = [entry for entry in ours if is_trainable(entry.windows[0], self._model.families)]
         return usable[:MOST_TRACKS]
@@ -149,7 +149,8 @@ class Listener:
     async def run(self, seconds: float, on_tick: Callable[[], None]) -> None:
         """Listen until every station is finished, and call `on_tick` twice a second.
 
-        Raises GenrestreamError if the notebook cannot be written.
+        A live station is finished when all runs together have lasted `seconds`, and a recording
+        when it ends. Raises GenrestreamError if the tracks or the progress cannot be saved.
         """
         notes, scheduler = self.notebook.notes, Scheduler(lambda: asyncio.sleep(0))
         scheduling = asyncio.create_task(scheduler.run())

@@ -80,8 +80,9 @@ def choose_stations(
 ) -> list[TrainingStation]:
     """Return the named stations and those found for each tag, with one spelling for each genre.
 
-    The notebook remembers the stations of a tag, so that a resumed run uses the same stations.
-    Raises GenrestreamError if these stations cannot make a model.
+    The stations of each tag are saved in `notebook`, the progress file of `learn`, so that a
+    resumed run uses the same stations. Raises GenrestreamError if these stations cannot make a
+    model.
     """
     _check_genres([*(station.label.genre for station in named), *tags], recipe)
     stations, found = [*named], notebook.notes.found
@@ -155,7 +156,7 @@ def _base_name(station: StationListing) -> str:
 
 
 async def _is_playable(url: str, directory: Directory) -> bool:
-    """Return whether the URL delivers audio. A public directory may not list a private host."""
+    """Return whether the URL delivers audio. A private host from a public directory is refused."""
     if not directory.is_private and await is_private_host(split_url(url).hostname):
         return False
     try:
