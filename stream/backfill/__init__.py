@@ -25,11 +25,11 @@ from .stamps import Order
 
 
 class Backfill:
-    """One run that stores a logger's files under one source. Call `prepare`, `run` and `finish`.
+    """One run that stores recorded audio files as one source. Call `prepare`, `run`, `finish`.
 
-    `files` holds every file with a clear start, in order of time, and `pending` holds those that
-    still have to be analysed. `stored_s` counts the seconds that this run has added. `calendar`
-    has the time zone in which the files' names are read.
+    `files` holds every file whose start time is known, in order of time, and `pending` holds those
+    that still have to be analysed. `stored_s` counts the seconds that this run has added.
+    `calendar` has the time zone in which the files' names are read.
     """
 
     def __init__(
@@ -40,7 +40,7 @@ class Backfill:
         settings: SourceSettings,
         model: ModelName,
     ) -> None:
-        """Claim the source. Raises GenrestreamError if another backfill of it is running."""
+        """Lock the source. Raises GenrestreamError if another backfill of it is running."""
         self._source = source = BackfilledSource(history, name)
         self._clips, self._storage = history.clips, storage
         self.name, self._settings, self._model = name, settings, model
@@ -55,8 +55,9 @@ class Backfill:
     ) -> None:
         """Find each file's start time, and decide which files still have to be analysed.
 
-        A file without a clear start is passed to `on_problem` as a message, and skipped. Raises
-        GenrestreamError if a file is already in the history at a different time.
+        `order` is the value of --date-order. A file whose start time is missing or ambiguous is
+        skipped, with a message to `on_problem`. Raises GenrestreamError if a file is already in the
+        history at a different time.
         """
         source, calendar = self._source, self.calendar
         self.files = files = plan.timed_files(paths, calendar, order, source.known, on_problem)
@@ -74,7 +75,8 @@ class Backfill:
     def run(self) -> Iterator[tuple[int, list[str]]]:
         """Analyse the pending files on all cores, and store their segments in order of time.
 
-        After each chunk, yield its number of files and a message for each unreadable file.
+        After each group of consecutive files, yield its number of files and a message for each
+        unreadable file.
         """
         keeps_clips = self._settings.clips is not False and self._storage.clips_mb > 0
         clips_since = time.time() - self._storage.clips_s if keeps_clips else None

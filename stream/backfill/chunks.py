@@ -1,4 +1,4 @@
-"""Divides a logger's files into chunks, and tags each chunk as one continuous stream.
+"""Divides recorded files into chunks of consecutive files, and tags each chunk as one stream.
 
 A track may cross the border between two chunks. The process that tags a chunk therefore continues
 into the next chunk's files until its last segment has ended. The history keeps the first segment

@@ -1,8 +1,9 @@
-"""Computes the Unix time at which each of a logger's files starts.
+"""Computes the Unix time at which each file starts that a logger, a recording program, wrote.
 
-`file_times` combines the stamp in each path with a time zone. A logger names all its files in the
-same way, so an unambiguous name can decide how the others are read. `place_parts` then corrects
-the numbered parts of a split recording, whose names all give the start of the first part.
+`file_times` combines the stamp (the date and time) in each path with a time zone. A logger names
+all its files in the same way, so an unambiguous name can decide how the others are read.
+`place_parts` then corrects the numbered parts of a split recording, whose names all give the start
+of the first part.
 """
 
 import re
@@ -41,7 +42,7 @@ Measure = Callable[[Path, str], float | None]
 
 
 class FileTime(NamedTuple):
-    """The start of one file, and the pieces of its path that identify the file and its part."""
+    """The start of one file, and the pieces of its path that give its name and any part number."""
 
     started: float  # Unix time
     name: str  # the end of the path, from the folder in which the date begins
@@ -63,7 +64,8 @@ def file_times(
 ) -> dict[Path, FileTime | GenrestreamError]:
     """Return each file's start, or an error that says why its path gives no clear start.
 
-    A `zone` of None means this machine's time zone. A start after `now` is an error.
+    A `zone` of None means this machine's time zone. A start after `now` is an error. `order` is the
+    order of year, month and day in the paths, if the user has given it.
     """
     stamps: dict[Path, Stamp | GenrestreamError] = {}
     for file in files:
@@ -120,14 +122,14 @@ def _find_conventions(found: list[Stamp | GenrestreamError], order: Order | None
 
 
 def _recording_key(stamp: Stamp) -> tuple[str, object]:
-    """Return a key that all parts of one recording share."""
+    """Return a key that is equal for all files into which one recording was split."""
     return stamp.before, (*stamp.dates.values(), stamp.time)
 
 
 def _file_time(
     stamp: Stamp, conventions: _Conventions, zone: tzinfo | None, now: float
 ) -> FileTime:
-    """Return the one start that a stamp can mean. Raises GenrestreamError if it is ambiguous."""
+    """Return the start that a path's date and time mean. Raises GenrestreamError if ambiguous."""
     if stamp.is_doubtful and stamp.shape not in conventions.clear_shapes:
         raise GenrestreamError(NO_TIME)
     if stamp.repeats_hour and conventions.has_minutes_and_seconds:
@@ -157,7 +159,7 @@ def _check_seconds(stamp: Stamp) -> None:
 
 
 def _elapsed(stamp: Stamp, found: re.Match[str], conventions: _Conventions) -> timedelta:
-    """Return how far into its recording a Traktor part starts, as in 14h00m00_03h22m53.
+    """Return how far into a split Traktor recording a file starts, as in 14h00m00_03h22m53.
 
     Raises GenrestreamError if the second time could also be the end of the recording.
     """
@@ -219,7 +221,7 @@ def _with_zone(stamp: Stamp, local: datetime, conventions: _Conventions) -> tupl
 
 
 def _zone_suffix(stamp: Stamp) -> re.Match[str]:
-    """Match the time zone that may follow the stamp. The match can be empty."""
+    """Match the time zone that may follow the time in a file's name. The match can be empty."""
     found = _ZONE.match(stamp.after)
     assert found  # each of its parts is optional
     return found
@@ -304,7 +306,7 @@ class _Part(NamedTuple):
 def place_parts(
     times: Mapping[Path, FileTime], measure: Measure
 ) -> dict[Path, FileTime | GenrestreamError]:
-    """Return the times with each later part of a recording moved to the end of the previous part.
+    """Return the times, with each numbered part of a split recording after the previous part.
 
     `measure(path, name)` returns the seconds of an earlier part, where `name` is its
     `FileTime.name`. It returns None if there is no such part, and raises GenrestreamError if the
@@ -390,5 +392,5 @@ def _place(
 
 
 def _layout(part: _Part) -> str:
-    """Return the start of the part's name with # for each number, which identifies its logger."""
+    """Return the name before the part number, with # for each number: the logger's name pattern."""
     return re.sub(r"\d+", "#", part.prefix + part.label)

@@ -1,4 +1,4 @@
-"""Decides when each of a logger's files starts, and compares that with earlier backfills."""
+"""Decides when each recorded file starts, and compares that with earlier backfills."""
 
 import math
 import os
@@ -25,7 +25,7 @@ def timed_files(
     known: KnownFiles,
     on_problem: Callable[[str], None],
 ) -> list[LoggedFile]:
-    """Return the files that have a clear start time, in order of time.
+    """Return the files whose paths give an unambiguous start time, in order of time.
 
     Of two files with the same start, the larger comes first. For each other path, `on_problem` is
     called with a message.

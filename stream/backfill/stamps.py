@@ -1,4 +1,4 @@
-"""Finds the *stamp* in the path of a logger's file: the date and time of day when it starts.
+"""Finds the *stamp* in the path of a recorded file: the date and time of day when it starts.
 
 A *full* date has a four-digit year, and a *short* date has a two-digit year. Digits can often be
 read in several ways. This module refuses such a path, because a wrong guess would corrupt the
@@ -69,8 +69,9 @@ _STATION_NUMBER = re.compile(r"(?<=[a-z])\d(?!\d)|(?<!\d)(?:1?\d\d\.\d|[1-9]\d\d
 class Stamp(NamedTuple):
     """The date and time of day in one path, without a time zone.
 
-    `dates` has each date that the digits can mean. A doubtful stamp is accepted only if another
-    file has a stamp of the same shape that is not doubtful.
+    `dates` has each date that the digits can mean. `is_doubtful` means that the digits may be
+    something else, such as a count or a year. Such a stamp is accepted only if another file has one
+    that is not doubtful, with the same `shape` (pattern of numbers and separators).
     """
 
     dates: Dates
@@ -113,7 +114,7 @@ class _Date(NamedTuple):
 
 
 class _Candidate(NamedTuple):
-    """A possible stamp: a date in a path, and the valid time of day that follows it."""
+    """A possible start of a recording: a date in a path, and the valid time that follows it."""
 
     date: _Date
     clock: re.Match[str]
@@ -124,7 +125,7 @@ class _Candidate(NamedTuple):
 
 
 def find_stamp(file: Path, now: float) -> Stamp:
-    """Return the stamp in a file's path. Raises GenrestreamError if it is missing or ambiguous.
+    """Return the date and time in a path. Raises GenrestreamError if missing or ambiguous.
 
     Six digits can be a date or a time, and ten can be a Unix time or a serial number. They are
     read as a date only if no date with a four-digit year contradicts that.
@@ -145,7 +146,7 @@ def find_stamp(file: Path, now: float) -> Stamp:
 
 
 def _full_and_short_dates(dates: list[_Date], name_start: int) -> tuple[list[_Date], list[_Date]]:
-    """Return the full dates and the short dates, without those that are probably accidents.
+    """Return the likely dates with four-digit years, and those with two-digit years.
 
     A date is dropped if its digits belong to a more likely date, to a time, or to a folder's name.
     """
@@ -175,10 +176,11 @@ def _full_and_short_dates(dates: list[_Date], name_start: int) -> tuple[list[_Da
 def _reconcile(
     in_name: Stamp | None, path: "_PathText", in_folders: list[_Date], short: list[_Date]
 ) -> Stamp | None:
-    """Return the stamp of a path that has a full date only in its folders, or None.
+    """Return the date and time of a path whose only four-digit year is in its folders, or None.
 
-    `in_name` is the stamp in the file's name alone. Raises GenrestreamError if the name and the
-    folders each give a clear stamp, with different dates.
+    `in_name` is the date and time in the file's name alone. `in_folders` and `short` are the dates
+    with four-digit and with two-digit years. Raises GenrestreamError if the name and the folders
+    each give a date and time, and the dates differ.
     """
     days = {day for found in in_folders for day in found.dates.values()}
     if not in_name:
@@ -196,7 +198,7 @@ def _reconcile(
 
 
 class _PathText:
-    """A path to search for a stamp: its last folders and its name, as one lower-case text."""
+    """A path to search for a date and time: its last folders and its name, in lower case."""
 
     def __init__(self, file: Path) -> None:
         self._parts = Path(os.path.normpath(file.absolute())).parts[1:][-MOST_FOLDERS - 1 :]
@@ -208,7 +210,7 @@ class _PathText:
         return [found for found in dates if found.match.start() >= self.name_start]
 
     def unix_stamp(self, now: float) -> Stamp | None:
-        """Return the stamp of a past Unix time in the file's name, if there is one."""
+        """Return the date and time of a past Unix time in the file's name, if there is one."""
         found = _UNIX_TIME.search(name := self.text[self.name_start :])
         if not found or int(found[1]) > now:
             return None
@@ -216,7 +218,7 @@ class _PathText:
         return Stamp({None: utc.date()}, utc.time(), self._parts[-1], *around, is_unix=True)
 
     def stamp(self, dates: list[_Date]) -> Stamp | None:
-        """Return the stamp of the first of these dates that is followed by a time, or None.
+        """Return the first of `dates` that is followed by a time, with that time, or None.
 
         Raises GenrestreamError if the path is ambiguous, or gives only the recording's end.
         """
@@ -272,7 +274,7 @@ class _PathText:
         return _Candidate(found, clock, time_of_day)
 
     def _below_hour_folder(self, found: _Candidate) -> Stamp | None:
-        """Return the stamp of a file whose folders give the hour, with any minutes from its name.
+        """Return the start of a file whose folders give the hour, with any minutes from its name.
 
         Return None if the name has digits of unclear meaning. Raises HourMismatchError if the name
         gives a different hour.
@@ -332,7 +334,7 @@ def _find_dates(text: str) -> Iterator[_Date]:
 
 
 def _in_stated_year(found: _Date) -> _Date:
-    """Keep only the meanings of a short date that agree with any year earlier in the path."""
+    """Keep only the readings of a date's two-digit year that match any year earlier in the path."""
     before = found.match.string[: found.match.start()]
     years = re.findall(rf"(?<![^/]){_YEAR}(?=/|-\d\d/)|(?<!\d){_YEAR}(?={_SEP}$)", before)
     dates = {o: day for o, day in found.dates.items() if not years or str(day.year) in years}
@@ -351,7 +353,7 @@ def _time_of_day(clock: re.Match[str]) -> time | None:
 def _best_candidate(candidates: list[_Candidate]) -> _Candidate:
     """Return the first candidate, or the more likely one among those that share its digits.
 
-    Raises GenrestreamError if the same digits can be read as two different full dates.
+    Raises GenrestreamError if the same digits can be read as two dates with four-digit years.
     """
     first = candidates[0]
     rivals = [c for c in candidates if c.date.overlaps(first.date) and c.date.has_century]
@@ -395,7 +397,7 @@ def _may_not_be_a_time(found: _Candidate, before: str, after: str) -> bool:
 
 
 def _is_doubtful(found: _Candidate) -> bool:
-    """Return whether the candidate needs confirmation from other files' names to be trusted."""
+    """Return whether a date and time may be other numbers, so that other files must confirm it."""
     clock, spelling = found.clock, found.date.match
     is_a_count = len(clock["hour"]) == 1 and clock[0][-1].isdigit() and not clock["minute"]
     is_a_year = (  # Best of 2025

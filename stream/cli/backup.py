@@ -105,9 +105,10 @@ def _confirm_replacing(history: Path, files: list[Path]) -> None:
 
 
 def _token_folder(history: Path, file: Path | None) -> Path:
-    """Return the folder with the tokens that belong to this history.
+    """Return the folder with the access tokens that belong to this history.
 
     This is the user's data folder, unless the tokens lie beside the history, as for a service.
+    `file` is the value of --file.
     """
     if _has_tokens(history.parent) and (file or not _has_tokens(data_folder())):
         return history.absolute().parent

@@ -34,7 +34,7 @@ def is_closed_pipe(error: OSError) -> bool:
 
 @cache
 def announce_compilation() -> None:
-    """Arrange for a notice to be printed if the kernels have to be compiled, which is slow."""
+    """Arrange for a notice to be printed if numba has to compile the analysis, which is slow."""
     from ..common.jit import on_first_compilation
 
     on_first_compilation(report)
@@ -93,8 +93,8 @@ def print_tracklist(
 ) -> None:
     """Print segments as YouTube chapters, or as a cue sheet with this title and audio file.
 
-    Each segment comes after its start and its end, in seconds. `form` is `chapters` or `cue`.
-    Raises GenrestreamError if no track is long enough to be listed.
+    Each entry of `segments` is (start, end, segment), with times in seconds. `form` is `chapters`
+    or `cue`. Raises GenrestreamError if no track is long enough to be listed.
     """
     if not (entries := tracklists.tracklist_entries(segments)):
         raise GenrestreamError(

@@ -1,4 +1,4 @@
-"""Downloads the encoders' weights when a command first needs them, and shows the progress."""
+"""Downloads the neural networks' weights when a command first needs them, showing the progress."""
 
 import logging
 import os
@@ -23,8 +23,8 @@ log = logging.getLogger("genrestream")
 def prepare_weights(names: Iterable[str], no_fetch: bool) -> None:
     """Download any missing weights that these models, recipes or descriptor sets need.
 
-    Raises GenrestreamError if a download fails. `default` is the exception: it falls back to a
-    smaller model, with a notice.
+    With `no_fetch`, download nothing. Raises GenrestreamError if a download fails, except for the
+    model `default`, which falls back to a smaller model with a notice.
     """
     names = sorted(names)
     for encoder in (encoder for name in names for encoder in required_encoders(name)):
@@ -38,7 +38,7 @@ def prepare_weights(names: Iterable[str], no_fetch: bool) -> None:
 
 
 async def prepare_default_in_background() -> None:
-    """Download the weights for `default` in a child process, and log that process's messages.
+    """Download the default model's weights in a child process, and log that process's messages.
 
     A daemon uses this so that its sources can start before the download has finished.
     """

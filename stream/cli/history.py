@@ -123,7 +123,7 @@ def history(
 def _calendars(
     path: Path, sources: list[str], config: Path | None, timezone: str | None
 ) -> dict[str, Calendar]:
-    """Return the calendar of each source to show, after applying --config and --timezone."""
+    """Return the time zone and dayparts of each source to show, after --config and --timezone."""
     from ..store import rows
     from ..store.history import History
 
@@ -147,7 +147,7 @@ def _print_tracklist(
     form: str,
     recording: str | None,
 ) -> None:
-    """Print the tracks of the requested period, or of the latest set if none was requested."""
+    """Print the tracks of the requested period, or of the latest DJ set if none was requested."""
     from ..store import rows
     from ..store.history import History
 

@@ -105,7 +105,7 @@ def _parse_duration(text: str) -> float:
 
 
 def _listen(listener: "Listener", seconds: float) -> None:
-    """Listen until all runs together have lasted `seconds`. On Ctrl-C, exit with status 130."""
+    """Listen until this and earlier runs of `learn` total `seconds`. Ctrl-C exits with 130."""
     import asyncio
 
     def elapsed() -> str:

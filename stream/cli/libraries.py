@@ -1,4 +1,4 @@
-"""Prepares the recipe and the tracks for the training commands, and tells the user what is used.
+"""Prepares the recipe (training method) and tracks for training, and tells the user what is used.
 
 This module is slow to load, so a command imports it inside its function.
 """
@@ -48,9 +48,10 @@ class TrackProblems:
 def choose_recipe(
     name: str | None, extend: str | None, from_scratch: bool, no_fetch: bool
 ) -> Recipe:
-    """Return the recipe that the options ask for, with its base model, and download its weights.
+    """Return the training method that the options ask for, and download its weights.
 
-    Raises GenrestreamError if the options conflict, or name an unknown recipe or model.
+    The result includes any base model. Raises GenrestreamError if the options conflict, or name an
+    unknown recipe or model.
     """
     if extend and (name or from_scratch):
         raise GenrestreamError("--extend excludes --recipe and --from-scratch: leave them out")
@@ -72,7 +73,11 @@ def read_corpus(
     folder: Path | None,
     known: Sequence[GenreName],
 ) -> Corpus:
-    """List the tracks in the user's libraries and folders with their genres, without the audio."""
+    """List the tracks in the user's libraries and folders with their genres, without the audio.
+
+    `labels`, `renames` and `folder` are the values of --labels, --rename and --folder. `known` has
+    the genres and styles that the base model already knows.
+    """
     choices = LibraryOptions(labels, [*map(Rename.parse, renames or ())], folder, known)
     return read_corpora(paths, choices, report)
 
@@ -80,7 +85,10 @@ def read_corpus(
 def analyse_tracks(
     corpus: Corpus, families: Families, conditions: tuple[Condition, ...]
 ) -> tuple[Dataset, TrackProblems]:
-    """Compute every track's descriptors, with a progress bar, and report unreadable tracks."""
+    """Compute every track's descriptors, with a progress bar, and report unreadable tracks.
+
+    `conditions` are augmentations (deliberate changes to the audio) to analyse as well.
+    """
     for family in families:
         family()  # if weights are missing, fail once here and not for each track
     problems = TrackProblems([f"{path} is missing" for path in corpus.missing])
@@ -103,7 +111,7 @@ def analyse_tracks(
 
 
 def keep_learnable_genres(corpus: Corpus, recipe: Recipe) -> None:
-    """Remove the genres and tracks that a model cannot take from the corpus.
+    """Remove the genres that have too few tracks, and the genres and tracks over a model's limits.
 
     Raises GenrestreamError if the model would have fewer than two genres.
     """
@@ -119,7 +127,7 @@ def keep_learnable_genres(corpus: Corpus, recipe: Recipe) -> None:
 
 
 def keep_known_genres(corpus: Corpus, genres: Sequence[str]) -> None:
-    """Remove the tracks of any other genre. Raises GenrestreamError if no track is left."""
+    """Keep only the tracks of `genres`. Raises GenrestreamError if no track is left."""
     unknown = Counter(track.label for track in corpus.tracks if track.label not in genres)
     corpus.tracks = [track for track in corpus.tracks if track.label in genres]
     if not corpus.tracks:
@@ -136,8 +144,8 @@ def keep_known_genres(corpus: Corpus, genres: Sequence[str]) -> None:
 def without_small_genres(data: Dataset, recipe: Recipe) -> Dataset:
     """Return the dataset without the new genres that have too few distinct, readable tracks.
 
-    Copies and unreadable files show only after analysis. Raises GenrestreamError if too few
-    genres are left.
+    Duplicates and unreadable files are found only during analysis. Raises GenrestreamError if fewer
+    than two genres are left.
     """
     counts, known = count_recordings(data), recipe.genres(())
     few = {g: n for g, n in counts.items() if n < LEAST_TRACKS and g not in known}

@@ -170,7 +170,7 @@ def _run_daemon(
     is_demo: bool = False,
     **overrides: Any,
 ) -> None:
-    """Run the daemon until it stops, with a live view in a terminal and plain lines elsewhere.
+    """Run the daemon until it stops, with a live display in a terminal and plain lines elsewhere.
 
     `overrides` are the fields of `service.config.Overrides`.
     """
@@ -232,10 +232,11 @@ def _run_daemon(
 def _address_lines(
     server: "WebServer", pushed: list[str], *, live_view: bool, journal: bool
 ) -> list[str]:
-    """Return the lines that tell the user where to connect, with one for each `pushed` source.
+    """Return the lines that tell the user where to connect.
 
-    The addresses hold secrets only if they go to a terminal, or to a log file that this function
-    was able to hide from other users.
+    Each source in `pushed` gets a line with the address to which a browser sends its audio. The
+    addresses hold secrets only if they go to a terminal, or to a log file that this function was
+    able to hide from other users.
     """
     from ..service.tokens import hide_from_others, token_path
     from ..web.access import KeyPlace

@@ -120,7 +120,10 @@ def train(
 
 
 def _read_corrections(recipe: "Recipe", path: Path, *, alone: bool) -> "Dataset":
-    """Return the corrections in the history at `path`, and report those that cannot be used."""
+    """Return the corrections in the history at `path`, and report those that cannot be used.
+
+    `alone` says that the corrections are the only new training data.
+    """
     from ..store.corrections import teaching_examples
     from ..store.history import History
     from ..training.corrections import read_corrections

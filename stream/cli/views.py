@@ -1,4 +1,4 @@
-"""Shows a running daemon in the terminal: as a live view or as lines of events, and its log.
+"""Shows a running daemon in the terminal: as a live display, as lines of events, and as a log.
 
 All three are written from threads, so that a frozen terminal or a full pipe never blocks the
 daemon's event loop.

@@ -1,4 +1,4 @@
-"""The history in SQLite, with its side files and backups. All SQL is in this package.
+"""The history and the other SQLite databases, and their backups. All SQL is in this package.
 
 Start with `history.History`, which opens the files. The other modules hold the functions that take
 an open `History`: `saving` and `backfilled` write, `rows` and `reports` read, `corrections` changes

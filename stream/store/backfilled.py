@@ -1,4 +1,4 @@
-"""Stores the segments of a logger's files in the time that the history does not have yet.
+"""Stores the segments of a station's recorded files, in time that the history does not have yet.
 
 It also keeps a note of each backfilled file, so that no file is stored twice or wrongly skipped.
 """
@@ -34,7 +34,7 @@ EXACT_S = 1e-3  # more than the rounding error of a Unix time
 
 
 class LoggedFile(NamedTuple):
-    """A logger's file that is to be backfilled, with its start in Unix time."""
+    """An audio file that is to be backfilled, with its start in Unix time."""
 
     path: Path
     name: str  # the end of its path, as far as that gives the time
@@ -44,7 +44,10 @@ class LoggedFile(NamedTuple):
 
 
 class KnownFile(NamedTuple):
-    """The history's note of a backfilled file. Release 0.2.0 noted neither a name nor a digest."""
+    """The history's note that a file was backfilled.
+
+    `name` and `digest` are None in notes that genrestream 0.2.0 wrote.
+    """
 
     started: float
     ended: float
@@ -55,7 +58,7 @@ class KnownFile(NamedTuple):
     filled: Span | None  # from its first stored segment to its last; None if it gave no segment
 
     def is_start_of(self, file: LoggedFile) -> bool:
-        """Return whether this note is of `file`, to which the logger may have added audio since."""
+        """Return whether this note describes `file`, which may have grown since it was stored."""
         if self.size > file.size or not self.digest:
             return self.size <= file.size
         same_size = self.size == file.size
@@ -63,7 +66,10 @@ class KnownFile(NamedTuple):
 
 
 class KnownFiles:
-    """The notes of one source's backfilled files, for as long as the history has their segments."""
+    """The history's notes of which files were backfilled for one source.
+
+    A note is kept for as long as the history has segments of its file.
+    """
 
     def __init__(self, history: History, source: str) -> None:
         """Read the notes, and delete the notes of files whose segments have all been deleted."""
@@ -90,7 +96,7 @@ class KnownFiles:
         self._reaches = list(accumulate((known.ended for known in self._all), max))
 
     def named(self, name: str | None) -> list[KnownFile]:
-        """Return the notes of the files with this name. None gives the notes of release 0.2.0."""
+        """Return the notes of the files with this name. None finds those stored without a name."""
         return self._named.get(name, [])
 
     def find(self, file: LoggedFile) -> KnownFile | None:
@@ -107,7 +113,10 @@ class KnownFiles:
         return [known for known in others if known.is_start_of(file)]
 
     def rivals(self, file: LoggedFile) -> Iterator[KnownFile]:
-        """Yield the other files that gave segments and overlap much of the time of `file`."""
+        """Yield the other backfilled files that have segments and overlap `file` too much.
+
+        The limit is a minute of overlap, and is lower for short files.
+        """
         if not (this := self.find(file)):
             return
         for other in self._overlapping(this.started, this.ended):
@@ -149,7 +158,7 @@ class BackfilledSource:
     """
 
     def __init__(self, history: History, name: str) -> None:
-        """Claim the backfill of a source. Raises GenrestreamError if another one is running."""
+        """Lock the source for this backfill. Raises GenrestreamError if another one is running."""
         if history.claim([f"backfill/{name}"]):
             raise GenrestreamError(f"another backfill of {name!r} is running: wait for its end")
         self._history, self.name = history, name
@@ -167,7 +176,7 @@ class BackfilledSource:
                 _drop_note(self._history, self.name, known)
 
     def keep_calendar(self, calendar: Calendar, *, has_dayparts: bool) -> None:
-        """Make `calendar` that of the source's reports, unless a daemon has set their calendar.
+        """Store the time zone and dayparts for the source's reports, unless a daemon has set them.
 
         The stored dayparts stay unless the user has given others, which `has_dayparts` says.
         """
@@ -179,7 +188,7 @@ class BackfilledSource:
                 save_calendar(self._history, self.name, calendar)
 
     def complete_files(self, files: Iterable[LoggedFile]) -> set[LoggedFile]:
-        """Return the files that were backfilled before, and whose time has no gap."""
+        """Return the files that were backfilled before, and whose time is covered by segments."""
         notes = {file: known for file in files if (known := self.known.find(file))}
         with self._history.transaction():
             return {
@@ -195,7 +204,7 @@ class BackfilledSource:
         heard: dict[LoggedFile, Span],
         timezone: str | None,
     ) -> list[tuple[str, Span]]:
-        """Store segments in the time that is still free, and note the files that they came from.
+        """Store segments where the source has none yet, and note the files that they came from.
 
         `heard` gives the analysed time of each finished file. Returns each stored span with the
         id of its segment.
@@ -209,7 +218,7 @@ class BackfilledSource:
         return stored
 
     def finish(self) -> KnownFiles:
-        """Pack the changed days for fast reports, and return all files that are now known."""
+        """Cache the report data of the changed days, and return the source's backfilled files."""
         while True:
             with self._history.transaction():
                 if not pack_days(self._history, time.time(), PACKING_S):

@@ -1,8 +1,9 @@
 """Writes and unpacks backup files.
 
-A backup is an uncompressed ZIP archive of a manifest, the history, its side files and the tokens.
-The databases are copied into a private scratch folder, while a daemon may be writing to them. The
-copies are checked there, and then packed. `restore.py` puts unpacked files in place.
+A backup is an uncompressed ZIP archive of a manifest, the history, the access tokens, and the
+databases of clips, stations and model versions. The databases are copied into a private scratch
+folder, while a daemon may be writing to them. The copies are checked there, and then packed.
+`restore.py` puts unpacked files in place.
 """
 
 import os
@@ -74,7 +75,7 @@ class BackupSummary(NamedTuple):
     clips: int
     stations: int
     taught_models: int
-    taught_bases: list[str]  # the ids of the base models that have an active model version
+    taught_bases: list[str]  # the ids of the base models that have a retrained version in use
 
     def __str__(self) -> str:
         counts = {
@@ -154,7 +155,7 @@ def _check_space(history: Path, folder: Path, *, has_daemon: bool) -> None:
 
 
 def database_paths(history: Path) -> dict[str, Path]:
-    """Return the paths of a history and of its side files, by their names in a backup."""
+    """Return the paths of a history and of the databases beside it, by their names in a backup."""
     real = history.resolve()
     return {
         HISTORY: real,
@@ -174,7 +175,7 @@ def is_backup(path: Path) -> bool:
 
 
 def _pack(folder: Path, history: Path, made: datetime) -> Path:
-    """Move the members that are in `folder` into a new backup there, and return its path."""
+    """Move the backup's files that are in `folder` into a ZIP file there, and return its path."""
     members = [name for name in MEMBERS if os.path.exists(folder / name)]
     manifest = BackupManifest(VERSION, made, os.fsencode(history), members)
     (folder / MANIFEST).write_bytes(msgspec.json.encode(manifest))
@@ -247,7 +248,7 @@ def _reporting_damage(backup: Path) -> Iterator[None]:
 
 
 def snapshot_sizes(history: Path) -> list[int]:
-    """Return the most bytes that the copy of the history, and of each side file, can take."""
+    """Return the most bytes that a copy can take, for the history and each database beside it."""
     return [
         sum(file.stat().st_size for file in (path, Path(f"{path}-wal")) if os.path.exists(file))
         for path in database_paths(history).values()
@@ -257,8 +258,8 @@ def snapshot_sizes(history: Path) -> list[int]:
 def take_snapshot(history: Path, folder: Path) -> None:
     """Copy the databases into `folder` under their names in a backup, and check the copies.
 
-    The order makes the copies agree: the history has every correction that a taught model has
-    learned, and the segment of every clip. Raises GenrestreamError.
+    They are copied in an order that keeps them consistent: the history has every correction that a
+    stored model was trained on, and the segment of every clip. Raises GenrestreamError.
     """
     paths = database_paths(history)
     present = {name: path for name, path in paths.items() if os.path.exists(path)}
@@ -284,7 +285,7 @@ def take_snapshot(history: Path, folder: Path) -> None:
 
 
 def _copy_small(path: Path, copy: Path) -> None:
-    """Copy a small side file through memory, so that a slow backup disk blocks no writer."""
+    """Copy a small database through memory, so that a slow backup disk blocks no writer."""
     with closing(sqlite3.connect(":memory:")) as memory:
         with closing(_connect(path)) as source:
             # Reading first takes the lock with a timeout. `backup` would wait for ever.
@@ -360,7 +361,8 @@ def check_copy(copy: Path, label: str) -> None:
 def _has_format(connection: Connection, name: str, label: str) -> bool:
     """Return whether a database is of the kind that the backup member `name` must be.
 
-    A side file may also be empty. Raises GenrestreamError if the database is from a newer release.
+    Any database but the history may also be empty. Raises GenrestreamError if the database is from
+    a newer release.
     """
     table, newest = _FORMATS[name]
     ((application, version),) = connection.execute(

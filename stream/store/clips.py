@@ -1,4 +1,4 @@
-"""Stores a short audio clip of each segment, in a side file of the history.
+"""Stores a short audio clip of each segment, in a separate database beside the history.
 
 Clips are kept apart because a history is kept for years and is shared, while clips are neither.
 """
@@ -39,7 +39,7 @@ def reserved_bytes(path: Path) -> float:
 
 
 class Clips:
-    """The side file that holds a history's audio clips.
+    """The database beside a history that holds its audio clips.
 
     Only `add` creates the file. Every method raises GenrestreamError if the file cannot be used.
     """
@@ -96,7 +96,7 @@ class Clips:
         return self._column("audio", [id]).get(id)
 
     def descriptors(self, ids: Sequence[str]) -> dict[str | None, bytes]:
-        """Return the encoded `StoredWindow` of each given segment that has one, by segment id."""
+        """Return the descriptors stored with each segment's clip, in MessagePack, by segment id."""
         return self._column("descriptors", ids)
 
     def ids_with_clips(self, ids: Iterable[str | None]) -> set[str | None]:
@@ -104,7 +104,7 @@ class Clips:
         return {*self._column("id", filter(None, ids))}
 
     def _column(self, name: str, ids: Iterable[str]) -> dict[str | None, bytes]:
-        """Return one column's non-empty values by segment id. A segment's parts share one clip."""
+        """Return one column's non-empty values by segment id. A split segment has only one clip."""
         query = f"SELECT {name} FROM clips WHERE id = ?"
         with _FILE.transaction(self.path) as connection:
             return {

@@ -16,7 +16,7 @@ from .rows import RowFinder, identifies_a_song, song_corrections
 from .songs import LEAST_PLAY_S
 
 DOUBTS_PER_ROW = 20  # candidates for each row that is wanted, since many are the same song
-MOST_EXAMPLES = 20_000  # only the newest corrections teach
+MOST_EXAMPLES = 20_000  # only the newest corrections are used in training
 MOST_SOUNDS = 20  # compared for each title, since a placeholder title can have thousands
 
 
@@ -71,7 +71,10 @@ def correct(history: History, ids: Sequence[str], label: OwnerLabel | None) -> s
 
 
 def undo(history: History, change: str, segment: str | None = None) -> int:
-    """Delete the corrections of a change, or only that of one segment. Returns their number."""
+    """Delete the corrections that one call of `correct` made, and return their number.
+
+    `change` is the id that `correct` returned. With `segment`, delete only that segment's.
+    """
     query = "DELETE FROM corrections WHERE change = ?1 AND (?2 IS NULL OR segment = ?2)"
     return history.execute(query, (change, segment)).rowcount
 
@@ -95,7 +98,7 @@ def count_examples(history: History) -> int:
 
 
 def _teaching_numbers(history: History) -> list[int]:
-    """Return the numbers of the corrections that can teach, newest first.
+    """Return the row numbers of the corrections from which a model can learn, newest first.
 
     Only the latest correction of each segment and of each song counts, and it needs descriptors.
     """

@@ -50,7 +50,7 @@ def count_segments(history: History, source: str, span: Span) -> int:
 
 
 def correction_numbers(history: History, source: str, span: Span) -> set[int]:
-    """Return the numbers of the corrections that `forget` would delete."""
+    """Return the row numbers of the corrections that `forget` would delete."""
     query = f"""
         SELECT number FROM corrections WHERE {_within("aired")} AND NOT EXISTS
             (SELECT 1 FROM segments WHERE id = segment AND ended > :until)
@@ -78,7 +78,7 @@ def forget(path: Path, spans: dict[str, Span]) -> str | None:
 
 
 def periods_after(history: History, number: int) -> list[ForgottenPeriod]:
-    """Return the forgotten periods whose numbers are higher than `number`, oldest first."""
+    """Return the periods that `forget` has noted since its row `number`, oldest first."""
     query = (
         f"SELECT {', '.join(ForgottenPeriod._fields)} FROM forgotten WHERE number > ? ORDER BY 1"
     )
@@ -94,7 +94,7 @@ def mark_applied(history: History, periods: list[ForgottenPeriod]) -> None:
 
 
 def reopen(history: History, period: ForgottenPeriod) -> None:
-    """Remove the mark from a forgotten period, so that rows can be stored in that time again."""
+    """Delete the note that a period was forgotten, so that rows can be stored in it again."""
     with history.transaction():
         history.execute("DELETE FROM forgotten WHERE number = ?", [period.number])
 
@@ -102,8 +102,9 @@ def reopen(history: History, period: ForgottenPeriod) -> None:
 def trusted_now(history: History, source: str, clock: float) -> float:
     """Return the Unix time from which the age of a source's rows is counted.
 
-    That is the end of the newest segment whose date can be trusted (see LEAP_S), and at most
-    `clock`. So a system clock that jumps forward does not make old rows expire.
+    That is the end of the newest segment whose date can be trusted, and at most `clock`, the
+    system's time. After a gap of over two days, the new date is trusted only once 1/240 of the gap
+    has been recorded. So a system clock that jumps forward does not make old rows expire.
     """
     rows = "FROM segments WHERE source = ? AND started <= ?"
     (oldest,) = history.execute(f"SELECT min(started) {rows}", (source, clock)).fetchone()
@@ -148,7 +149,10 @@ def _note_forgotten(history: History, source: str, span: Span) -> int | None:
 
 
 def _wait_for_daemons(history: History, numbers: dict[str, int | None]) -> None:
-    """Wait until each source's daemon, if one is running, has applied the forgotten period."""
+    """Wait until each source's running daemon has dropped the forgotten period from its memory.
+
+    `numbers` gives each source's row in the table `forgotten`. Gives up after DAEMON_WAIT_S.
+    """
     deadline = time.monotonic() + DAEMON_WAIT_S
     query = "SELECT 1 FROM forgotten WHERE number = ? AND NOT applied"
     for source, number in numbers.items():

@@ -1,4 +1,4 @@
-"""Generates two weeks of history for four imaginary stations, which the demo's desk shows."""
+"""Generates two weeks of history for four imaginary stations, which the demo's web pages show."""
 
 import random
 from collections.abc import Iterator

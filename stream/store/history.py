@@ -1,4 +1,4 @@
-"""The `History` class, which owns a history's connections, transactions and side files."""
+"""The `History` class, which owns a history's connections, transactions and companion databases."""
 
 import os
 import sqlite3
@@ -67,20 +67,20 @@ class HistorySettings(Settings, frozen=True):
 
 
 class History:
-    """A history's SQLite database, and the side files for clips, stations and model versions.
+    """A history's SQLite database, and the files beside it for clips, stations and model versions.
 
-    `History(path)` opens nothing, and is enough to use the side files. To use the database, open
+    `History(path)` opens nothing, and is enough to use those three files. To use the database, open
     it in one of three ways, and pass the result to the functions of this package:
 
     - `with History.reading(path) as history:` reads one snapshot.
     - `with History.changing(path) as history:` makes one transaction, beside any running daemon.
-    - `History.writer(path)` stays open, claims sources and makes many transactions.
+    - `History.writer(path)` stays open, locks the sources it records and makes many transactions.
 
     Only modules in this package call `execute`, `execute_many` and `query`. Use an open history
     from one thread at a time. Every failure raises GenrestreamError.
     """
 
-    claims: Claims  # only a writer has these
+    claims: Claims  # locks on sources; only a history that `writer` opened has these
     _connection: Connection
 
     def __init__(self, path: Path) -> None:
@@ -89,7 +89,7 @@ class History:
     @classmethod
     @contextmanager
     def reading(cls, path: Path, is_cancelled: Callable[[], bool] | None = None) -> Iterator[Self]:
-        """Open an unchanging view of the history, which never blocks a writer.
+        """Open a read-only snapshot of the history, which never blocks a writer.
 
         A running query fails once `is_cancelled` returns True.
         """
@@ -125,34 +125,37 @@ class History:
     def writer(cls, path: Path) -> Self:
         """Create or migrate the history, and keep it open for writing until `close` is called."""
         history = cls(path)
-        with closing(SharedLock(path)):  # afterwards, the claims keep a restore from starting
+        with closing(SharedLock(path)):  # afterwards, `Claims` keeps a restore from starting
             history._open_for_writing()
             with history._explaining("write"):
                 history.claims = Claims(path)
         return history
 
     def close(self) -> None:
-        """Close a writer, and release its claims."""
+        """Close a history that `writer` opened, and release its locks on sources."""
         self._connection.close()
         self.claims.close()
 
     @property
     def clips(self) -> Clips:
-        """Return the side file that holds the segments' audio clips."""
+        """Return the database that holds the segments' audio clips."""
         return Clips(self.path)
 
     @property
     def model_versions(self) -> ModelVersions:
-        """Return the side file that holds the models that have learned from corrections."""
+        """Return the database that holds the models that have learned from corrections."""
         return ModelVersions(self.path)
 
     def stations(self, config: Path | None) -> StoredStations:
-        """Return the added stations of the daemon that runs the configuration file `config`."""
+        """Return the stations added through the API to the daemon configured by `config`."""
         return StoredStations(self.path, config)
 
     @contextmanager
     def transaction(self) -> Iterator[Self]:
-        """Run one transaction on a writer. Reopens the path first if the file was moved away."""
+        """Run one transaction on a history that `writer` opened.
+
+        If the file was moved away, this first opens the path again.
+        """
         if _inode(self.path) != self._inode:  # writes to a deleted file would succeed, and be lost
             self._close_moved_file()
             self._open_for_writing()
@@ -161,7 +164,10 @@ class History:
         self._checkpoint()
 
     def is_recorded_elsewhere(self, source: str) -> bool:
-        """Return whether another process has claimed `source`. Only a writer can tell."""
+        """Return whether another process has locked `source` to record it.
+
+        This works only on a history that `writer` opened.
+        """
         with self._explaining("read"):
             before = set(self.claims.held)
             is_free = self.claims.take(source)
@@ -169,7 +175,7 @@ class History:
         return not is_free
 
     def claim(self, sources: Iterable[str]) -> frozenset[str]:
-        """Claim each free source for this writer, and return those that another process has."""
+        """Lock each source for recording by this process, and return those locked by another."""
         with self._explaining("write"):
             return frozenset(source for source in sources if not self.claims.take(source))
 
@@ -191,7 +197,7 @@ class History:
         self._connection.backup(target)
 
     def erase_traces(self) -> str | None:
-        """Rebuild a writer's file and empty its log, since both may hold copies of deleted rows.
+        """Rebuild the file and empty its write-ahead log, since both may still hold deleted rows.
 
         Returns what the user must do first if that is not possible now, and otherwise None.
         """

@@ -50,7 +50,7 @@ class SharedLock:
 
 
 class Claims:
-    """The sources that this process alone may record in a history.
+    """Locks on sources, each of which lets only this process record that source in a history.
 
     An instance also holds a `SharedLock`, so creating it raises GenrestreamError during a restore.
     """
@@ -63,7 +63,7 @@ class Claims:
         self.held: set[str] = set()
 
     def take(self, source: str) -> bool:
-        """Claim a source. Returns False if another process has claimed it."""
+        """Lock a source for recording. Returns False if another process holds its lock."""
         try:
             if source not in self.held:
                 self._lock(source, True)
@@ -75,7 +75,7 @@ class Claims:
         return True
 
     def keep_only(self, sources: set[str]) -> None:
-        """Release every claim except those on `sources`."""
+        """Release the locks on all sources except `sources`."""
         for source in self.held - sources:
             self._lock(source, False)
             self.held.remove(source)

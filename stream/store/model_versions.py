@@ -1,7 +1,8 @@
-"""Stores the model versions that have learned from corrections, in a side file of the history.
+"""Stores the models that have learned from corrections, in a database beside the history.
 
-A base model's id is a bundled model's name, or the digest of a model file. The stored format calls
-that id `pupil`, and a model version `lesson`.
+Each is a version of the base model from which it was trained. A base model's id is a bundled
+model's name, or the digest of a model file. The stored format calls that id `pupil`, and a model
+version `lesson`.
 """
 
 from pathlib import Path
@@ -42,7 +43,7 @@ class ModelVersion(msgspec.Struct, frozen=True):
 
 
 class TeachingTask(msgspec.Struct, frozen=True):
-    """A request to the training process to teach a base model the history's corrections."""
+    """A request to the training process to retrain a base model with the history's corrections."""
 
     history: bytes  # the history's path
     base: bytes  # the content of the base model's file
@@ -51,7 +52,7 @@ class TeachingTask(msgspec.Struct, frozen=True):
 
 
 class TeachingResult(msgspec.Struct, frozen=True):
-    """The training process's reply: a new model version and its file, or the reason for none."""
+    """The training process's reply: a retrained model and its file, or why none was trained."""
 
     model_version: ModelVersion | None = None
     content: bytes = b""  # of the new model's file
@@ -67,7 +68,7 @@ class StoredVersion(NamedTuple):
 
 
 class ModelVersions:
-    """The side file that holds a history's model versions.
+    """The database beside a history that holds the models retrained with its corrections.
 
     Only `add` creates the file. Every method raises GenrestreamError if the file cannot be used.
     """
@@ -76,7 +77,7 @@ class ModelVersions:
         self.path = history.with_name(f"{history.name}-lessons")
 
     def of(self, base_model_id: str) -> list[StoredVersion]:
-        """Return the stored versions of a base model, newest first."""
+        """Return the stored models that were retrained from this base model, newest first."""
         query = "SELECT digest, in_use, lesson FROM lessons WHERE pupil = ? ORDER BY number DESC"
         with _FILE.transaction(self.path) as connection:
             return [
@@ -87,7 +88,7 @@ class ModelVersions:
             ]
 
     def count_taught_by(self, corrections: set[int]) -> int:
-        """Return how many stored versions have learned any of the given correction numbers."""
+        """Return how many stored models have learned any of the corrections with these numbers."""
         with _FILE.transaction(self.path) as connection:
             rows = connection.execute("SELECT lesson FROM lessons")
             versions = [msgspec.msgpack.decode(packed, type=ModelVersion) for (packed,) in rows]
@@ -120,7 +121,10 @@ class ModelVersions:
             )
 
     def inherit(self, base_model_id: str, earlier: str) -> None:
-        """Copy the active version of the base model `earlier` to a base model that has none."""
+        """Copy the active version of the base model `earlier` to `base_model_id`.
+
+        This does nothing if `base_model_id` already has stored versions.
+        """
         with _FILE.transaction(self.path) as connection:
             connection.execute(
                 "INSERT INTO lessons SELECT NULL, ?1, digest, 1, lesson, content FROM lessons "

@@ -53,7 +53,7 @@ class Notebook:
             self.notes = msgspec.json.decode(found[0], type=Notes) if found else Notes()
 
     def save_notes(self) -> None:
-        """Write the present value of `self.notes` to the file."""
+        """Write `self.notes`, the state of the `learn` run, to the file."""
         with _FILE.transaction(self.path, create=True) as connection:
             value = msgspec.json.encode(self.notes)
             connection.execute("REPLACE INTO notes VALUES ('run', ?)", [value])

@@ -71,7 +71,7 @@ class SegmentRow(NamedTuple):
     signature: bytes | None = None
     superseded: bool = False  # the clock was set back, and a newer row has its time too
     slogan: bool = False  # the title is a station's slogan or a show's name, not a song's
-    corrected: Literal["owner", "song"] | None = None  # "song": by way of an earlier play
+    corrected: Literal["owner", "song"] | None = None  # "song": an earlier play was corrected
     change: str | None = None  # the id of the change that made that correction
     original: "SegmentRow | None" = None  # the same row before the correction
 
@@ -81,7 +81,7 @@ class SegmentRow(NamedTuple):
 
     @property
     def sound(self) -> StoredSound:
-        """Return the tempo, key, uncorrected genre and signature, for comparing two plays."""
+        """Return the tempo, key, uncorrected genre and mean chroma, for comparing two plays."""
         return StoredSound(self.bpm, self.key, (self.original or self).genre, self.signature)
 
     def with_advert_state(self) -> "SegmentRow":
@@ -136,7 +136,7 @@ class Clip(NamedTuple):
 
 
 class StoredWindow(NamedTuple):
-    """The descriptor values of one texture window, in the form in which they are stored."""
+    """The descriptor values of a window of audio, which is `steps` half-second steps long."""
 
     families: dict[str, int]  # each descriptor family's name and version, in the values' order
     steps: int
@@ -144,7 +144,7 @@ class StoredWindow(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """The scores of a new model and of the present one, on corrections that neither has learned."""
+    """The scores of a new model and the model in use, on corrections that neither has learned."""
 
     corrections: int
     present_right: int

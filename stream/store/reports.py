@@ -44,7 +44,7 @@ DOWN: Kind = (OFF_AIR, OFF_AIR, None)
 class _PackedDay(NamedTuple):
     """One UTC day of one source, as intervals that follow each other without a gap.
 
-    The last interval is UNMONITORED, and has no end.
+    The last interval stands for time that was not monitored, and has no end.
     """
 
     starts: bytes  # an array of TIME
@@ -58,7 +58,7 @@ _decode = msgspec.msgpack.Decoder(_PackedDay).decode
 
 
 def pack_days(history: History, now: float, budget_s: float) -> bool:
-    """Cache the finished days that have changed, newest first, for about `budget_s` seconds.
+    """Cache the report data of past days that have changed, newest first, for about `budget_s`.
 
     Call this within a transaction. Returns whether any such days are left.
     """
@@ -86,7 +86,7 @@ class Report(NamedTuple):
 
     @classmethod
     def of(cls, kinds: list[Kind], seconds: Doubles) -> "Report":
-        """Add up a report from the number of seconds of each kind."""
+        """Add up a report from the seconds of each (state, label, style) in `kinds`."""
         states, labels, styles = (defaultdict[str, float](float) for _ in range(3))
         for (state, name, style), kind_s in zip(kinds, seconds.tolist(), strict=True):
             if kind_s > LEAST_S:
@@ -149,7 +149,7 @@ def compute_report_table(
 
 
 def merge_report_tables(sheets: Iterable[ReportTable]) -> ReportTable:
-    """Add up the sheets of several sources into one sheet.
+    """Add up the report tables of several sources into one table.
 
     Periods are matched by name, so each station counts in its own time zone.
     """
@@ -167,7 +167,8 @@ def merge_report_tables(sheets: Iterable[ReportTable]) -> ReportTable:
 def most_played(history: History, plays: Counter[str], count: int) -> list[tuple[str, int]]:
     """Return the `count` most played songs' titles, each with its number of plays.
 
-    Spellings that differ only in case are one title, and placeholder titles are left out.
+    Spellings that differ only in case are one title. A title under which different songs have
+    played, such as a station's slogan, is left out.
     """
     merged, spelling = Counter[str](), dict[str, str]()
     for title, times in plays.items():
@@ -223,13 +224,13 @@ def report_object(
 
 
 def share_rows(report: dict[str, Any]) -> Iterator[tuple[object, ...]]:
-    """Yield a CSV row of SHARE_COLUMNS for each label in the result of `report_object`."""
+    """Yield a CSV row (source, label, seconds, share) for each label in a `report_object`."""
     for name, part in report["shares"].items():
         yield report["source"], name, part["seconds"], part["share"]
 
 
 def period_rows(report: dict[str, Any]) -> Iterator[tuple[object, ...]]:
-    """Return a CSV row of PERIOD_COLUMNS for each label in the result of `report_object`.
+    """Return the CSV rows of `share_rows`, each with the period's name, times and totals added.
 
     Time that was not monitored gets a row too, so that no period is missing.
     """

@@ -69,8 +69,9 @@ class PreparedRestore:
         return [file for file in files if os.path.lexists(file)]
 
     def adopt_stations(self, config: Path | None) -> list[Path]:
-        """Assign the backup's added stations to `config`, or to any daemon if the history moved.
+        """Assign the stations that were added through the API to the configuration file `config`.
 
+        Without `config`, they go to any daemon if the history's path has changed since the backup.
         Returns the other configuration files on this machine that still own some of the stations.
         """
         has_moved = not self.manifest or self.manifest.history != os.fsencode(self.history)
@@ -135,7 +136,7 @@ def prepared_restore(backup: Path, history: Path) -> Iterator[PreparedRestore]:
                 yield PreparedRestore(folder, manifest, real, places)
             else:
                 _copy_plain(backup, folder)
-                # If a plain copy lacks a side file, the present side file stays.
+                # If a plain copy lacks the clips, stations or models, the present file stays.
                 places = {n: place for n, place in places.items() if os.path.exists(folder / n)}
                 yield PreparedRestore(folder, None, real, places)
     except DamagedError as error:
@@ -167,7 +168,7 @@ def _check_files(backup: Path, history: Path) -> None:
 
 
 def _copy_plain(copy: Path, folder: Path) -> None:
-    """Copy a plain SQLite history into `folder`, with any log and side files that lie beside it."""
+    """Copy a plain SQLite history into `folder`, with any log and other databases of its own."""
     with copy.open("rb") as file:
         if file.read(len(SQLITE_SIGNATURE)) != SQLITE_SIGNATURE:
             raise GenrestreamError(

@@ -74,8 +74,8 @@ def rows_between(history: History, source: str, since: float, until: float) -> I
 def rows_of_day(history: History, source: str, day: int) -> list[SegmentRow]:
     """Return a source's segments of one UTC day and of the hour before, with corrections applied.
 
-    `day` counts from 1970. Slogans are always judged on these same rows, so what counts as a song
-    does not depend on the period that was asked for.
+    `day` counts from 1970. These rows alone decide which titles are slogans and not songs, so the
+    result does not depend on the period that was asked for.
     """
     period = {"source": source, "since": day * DAY_S - CONTEXT_S, "until": (day + 1) * DAY_S}
     found = history.execute(_ROWS, period).fetchall()
@@ -118,7 +118,7 @@ class RowFinder:
 
 
 class SongCorrection(NamedTuple):
-    """A correction that gives a genre, with the title and the sound of the corrected segment."""
+    """A correction that gives a genre, with the corrected segment's title, tempo, key and so on."""
 
     number: int
     song: str | None  # the title, if it names a song
@@ -156,14 +156,14 @@ def is_placeholder(history: History, title: str) -> bool:
 
 
 def identifies_a_song(row: SegmentRow) -> bool:
-    """Return whether the row's title names a song well enough to look for it on any station."""
+    """Return whether the row's title names an artist and a song, and is not a station's slogan."""
     return not row.slogan and names_its_artist(row.title or "")
 
 
 def latest_set(history: History, source: str, now: float) -> Span | None:
     """Return the start and end of a source's latest DJ set, or None if it has played no track.
 
-    A set is music and talk without a break of over BREAK_S. Only its last LONGEST_SET_S count.
+    A set is music and talk without a break of over 30 minutes. Only its last 24 hours count.
     """
     query = """
         SELECT started FROM segments
@@ -230,7 +230,7 @@ def latest_end(history: History, source: str, now: float) -> float:
 
 
 def undelivered_messages(history: History, destination: str) -> list[QueuedMessage]:
-    """Return the messages that wait for a destination, except those of other daemons' sources."""
+    """Return the events queued for a webhook or broker, except those of other daemons' sources."""
     query = "SELECT id, source, payload FROM outbox WHERE destination = ? ORDER BY rowid"
     messages = [QueuedMessage(*row) for row in history.query(query, [destination])]
     taken = set(filter(history.is_recorded_elsewhere, {message.source for message in messages}))
@@ -289,7 +289,7 @@ def _tracklist_rows(rows: list[SegmentRow]) -> list[SegmentRow]:
 
 
 def _split_at_breaks(rows: list[SegmentRow]) -> list[list[SegmentRow]]:
-    """Split rows into groups wherever no row covers a gap of over BREAK_S. Rows may overlap."""
+    """Split rows into groups at each gap of over BREAK_S (30 minutes). Rows may overlap."""
     groups: list[list[SegmentRow]] = []
     end = float("-inf")
     for row in rows:

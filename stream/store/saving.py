@@ -1,4 +1,4 @@
-"""Writes a daemon's records to the history, but nothing within a period that was forgotten."""
+"""Writes a daemon's records to the history, but nothing within a period that `forget` deleted."""
 
 import json
 from collections.abc import Set
@@ -83,7 +83,7 @@ def insert_segment(
 
 
 def part_id(id: str, number: int) -> str:
-    """Return the id of one part of a record that is stored in parts. Part 0 has the record's id."""
+    """Return the id of one row of a segment or outage that is split. Row 0 keeps the plain `id`."""
     return f"{id}.{number}" if number else id
 
 
@@ -96,7 +96,7 @@ def free_start(history: History, source: str, id: str, started: float) -> float:
 
 
 def unforgotten_parts(history: History, source: str, span: Span) -> list[Span]:
-    """Return the parts of `span` that lie outside every forgotten period of the source."""
+    """Return the parts of `span` outside every period that `forget` has deleted for the source."""
     return outside_all([span], _forgotten_spans(history, source))
 
 
@@ -140,7 +140,7 @@ def _save_outage(history: History, outage: Outage) -> None:
 
 
 def _replace_parts(history: History, table: str, id: str, parts: list[Span]) -> dict[str, Span]:
-    """Delete the rows of a record's earlier parts, and return the new `parts` by their ids.
+    """Delete the rows of a segment or outage, and return its new time spans, `parts`, by row id.
 
     The first row stays if there are any parts, so that it keeps its corrections.
     """

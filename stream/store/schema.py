@@ -29,7 +29,7 @@ CREATE TABLE segments (
 
 
 def _unpacking_triggers(table: str, rows: str) -> str:
-    """Return SQL for triggers that clear the packed days which a change to `table` affects.
+    """Return SQL for triggers that clear the cached report days that a change to `table` affects.
 
     `rows` is SQL that gives each affected source, start and end. In it, ROW stands for the changed
     row.
@@ -216,8 +216,8 @@ def migrate(connection: sqlite3.Connection, version: int) -> None:
 def overlapping(table: str, columns: str) -> str:
     """Return SQL that selects the rows of :source that overlap the period :since to :until.
 
-    A row of up to LONG_S must start shortly before the period or within it, so the index of starts
-    finds it. Longer rows are found through their own index.
+    A row of up to an hour (LONG_S) must start shortly before the period or within it, so the index
+    of starts finds it. Longer rows are found through their own index.
     """
     rows = f"SELECT {columns} FROM {table} WHERE source = :source"
     return f"""

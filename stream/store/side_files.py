@@ -40,7 +40,7 @@ def create_private(path: Path) -> None:
 
 
 class SideFile(NamedTuple):
-    """The format of one kind of side file, and the words that its error messages use."""
+    """The format of one small database beside the history, and the words of its error messages."""
 
     contents: str  # a plural noun, such as "clips"
     version: int

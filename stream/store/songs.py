@@ -116,7 +116,7 @@ def _is_slogan(title: str, title_plays: list[TitledPlay]) -> bool:
 
 
 def _is_replay(first: TitledPlay, second: TitledPlay) -> bool:
-    """Return whether two plays are the same song, and too long to be a jingle under a slogan."""
+    """Return whether two plays sound the same, and the first is too long to be a jingle."""
     if not (first.longest and second.longest and first.music_s >= OTHER_SONG_S):
         return False
     return sound_the_same(first.longest.sound, second.longest.sound)

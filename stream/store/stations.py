@@ -1,7 +1,7 @@
 """Stores the stations that were added through the API while a daemon ran.
 
-Their URLs may hold passwords, and a history is meant to be shared. So they are in a side file,
-which only its owner can read.
+Their URLs may hold passwords, and a history is meant to be shared. So they are in a separate
+database, which only its owner can read.
 """
 
 import json
@@ -25,7 +25,7 @@ _FILE = SideFile("stations", VERSION, _SCHEMA, "check its folder, or restore a b
 
 
 class StoredStations:
-    """The added stations of one daemon, which is identified by its configuration file.
+    """The stations added through the API to one daemon, identified by its configuration file.
 
     A station is a name and a table of source settings. Every method raises GenrestreamError if the
     file cannot be used.
@@ -67,7 +67,7 @@ class StoredStations:
 
 
 def reassign_stations(path: Path, config: Path | None) -> list[Path]:
-    """Assign the stations in the side file `path` to `config`, or with None to any daemon.
+    """Assign the stations in the database `path` to `config`, or with None to any daemon.
 
     If the stations belong to several configurations, they stay as they are, since nothing says
     which configuration `config` replaces. Returns the other configuration files that exist and
