@@ -38,7 +38,7 @@ class Output:
 
     - block, because every method runs on the service's event loop;
     - let an exception escape, except from `test`, because that can stop the service;
-    - change the live state, apart from its outbox and its count in `losses`;
+    - change the live state, apart from its outbox and its count of dropped messages in `losses`;
     - queue without a limit, or log a URL, which may hold a password.
 
     An output that sends alerts overrides `notify` and `test`, and sets `name`. The result of a test
@@ -84,7 +84,7 @@ class Output:
 
 
 def retry_delays() -> Iterator[float]:
-    """Yield the seconds to wait before each retry: 1, 2, 4 and so on, up to a limit."""
+    """Yield the seconds to wait before each retry: 1, 2, 4 and so on, up to 30."""
     delay = 1
     while True:
         yield delay

@@ -39,10 +39,10 @@ log = logging.getLogger("genrestream")
 
 
 class BaseModel(NamedTuple):
-    """A model as the configuration names it, before it has been taught any corrections.
+    """A model as the configuration names it, before any retraining on the owner's corrections.
 
-    `order` makes a worker load the model. `base_model_id` is the key of its model versions: a
-    bundled model's name, which survives an upgrade, or else the digest of the model's file.
+    `order` is the message that makes a worker load the model. Its retrained versions are stored
+    under `base_model_id`: a bundled model's name, which survives an upgrade, or else a file hash.
     """
 
     name: ModelName
@@ -51,9 +51,10 @@ class BaseModel(NamedTuple):
 
 
 class LoadedModel(NamedTuple):
-    """A model that is in use: either a base model, or a taught version of it.
+    """A model that is in use: the configured one (`base`), or a version retrained on corrections.
 
-    `order` makes a worker load the model, and `facts` is what a worker has reported about it.
+    `order` is the message that makes a worker load the model, and `facts` is what a worker has
+    reported about the model, such as its genres.
     """
 
     name: ModelName
@@ -90,7 +91,7 @@ class SourceState:
     predictions: int = 0
     predicted_at: float = 0.0  # Unix time
     interruptions: int = 0
-    encoded_s: float = 0.0  # of audio that the costly encoder has heard
+    encoded_s: float = 0.0  # of audio that Whisper's encoder has analysed
     dropped_s: float = 0.0
     dropped_at: float = -DROPPING_S  # monotonic
 
@@ -116,14 +117,14 @@ class SourceState:
     def present(self) -> float:
         """Return the source's current time, as a Unix time.
 
-        A source that is not on air may be played at any speed, so its time follows its audio.
+        Audio that is not live, such as a file, may play at any speed, and sets the source's time.
         """
         heard = self.open_segment.ended.timestamp() if self.open_segment else self.heard_until
         return max(heard, time.time()) if self.on_air or not heard else heard
 
     @property
     def dropping(self) -> bool:
-        """Return whether audio was dropped recently because analysis could not keep up."""
+        """Return whether audio was dropped in the last minute because analysis was too slow."""
         return time.monotonic() - self.dropped_at < DROPPING_S
 
     @property
@@ -137,7 +138,7 @@ class SourceState:
         return sure_style(self.prediction)
 
     def unforgotten_spans(self, segment: Segment) -> list[Span]:
-        """Return the parts of a segment's time span that `forget` has not deleted."""
+        """Return the parts of a segment's time span that `genrestream forget` has not deleted."""
         span = (segment.started.timestamp(), segment.ended.timestamp())
         return outside_all([span], self.forgotten)
 
@@ -155,9 +156,9 @@ class SourceState:
 
 @dataclass
 class _EncoderShare:
-    """Running totals of recent music, and of how much of it the costly encoder has analysed.
+    """Running totals of recent music, and of how much of it Whisper's encoder has analysed.
 
-    Only the sources whose model has a costly encoder count.
+    Only the sources whose model uses that encoder count.
     """
 
     music_s: float = 0.0
@@ -176,14 +177,14 @@ class _EncoderShare:
 class ClientProblems:
     """Recent problems of clients that cannot show an error, such as an overlay on a video stream.
 
-    The problems are logged, and shown on the monitor page.
+    The problems are logged, and shown in the Live tab of the daemon's web page.
     """
 
     def __init__(self) -> None:
         self._shown_until: dict[str, float] = {}
 
     def add(self, message: str, shown_s: float = SHOWN_S) -> None:
-        """Show a problem for `shown_s` seconds, and log it unless it was seen recently."""
+        """Show a problem for `shown_s` seconds, and log it unless it showed in the last 10 min."""
         now, message = time.monotonic(), printable(message)
         known = {w: until for w, until in self._shown_until.items() if now - until < REMEMBERED_S}
         if message in known or len(known) < MAX_PROBLEMS:
@@ -220,7 +221,7 @@ class LiveState:
     on_outage: Callable[[Outage], None] = lambda outage: None
     on_clip: Callable[[Clip], None] = lambda clip: None
     alerts: dict[str, Alert] = field(default_factory=dict)  # the latest, by id
-    losses: Counter[str] = field(default_factory=Counter)  # dropped items, by kind of output
+    losses: Counter[str] = field(default_factory=Counter)  # dropped messages, by kind of output
     outboxes: dict[str, Outbox] = field(default_factory=dict)  # by destination
     client_problems: ClientProblems = field(default_factory=ClientProblems)
     clients: int = 0  # connected to `/events`
@@ -232,13 +233,13 @@ class LiveState:
 
     @property
     def encoder_share(self) -> float | None:
-        """Return the share of recent music that the costly encoder analysed, or None if unused."""
+        """Return the share of recent music that Whisper's encoder analysed, or None if unused."""
         is_used = any(station.model.facts.has_costly_encoder for station in self.stations.values())
         return self._encoded.value if is_used else None
 
     @property
     def undelivered(self) -> int:
-        """Return how many messages wait in the outboxes."""
+        """Return how many undelivered messages wait in the outputs' queues."""
         return sum(map(len, self.outboxes.values()))
 
     def take(self, report: messages.SourceReport) -> None:
@@ -277,7 +278,8 @@ class LiveState:
     ) -> None:
         """Set and publish the status of a source that no worker is playing.
 
-        A segment that was still open is finished as it was last reported.
+        `condition` is the new status, such as "stalled". A segment that was still playing is
+        finished as it was last reported.
         """
         station = self.stations[source]
         unfinished, station.open_segment, station.failed = station.open_segment, None, failed
@@ -309,13 +311,13 @@ class LiveState:
                     outbox.remove(message.id)
 
     def reopen(self, period: ForgottenPeriod) -> None:
-        """Stop hiding a forgotten period, because the clock was set back and it is recurring."""
+        """Stop hiding a period deleted from the history, as the clock was set back into it."""
         span = (period.since, period.until)
         for station in self.stations.values():
             station.forgotten = [other for other in station.forgotten if other != span]
 
     def lost(self, output: str) -> int:
-        """Return how many items a kind of output, such as "webhook", has dropped."""
+        """Return how many messages a kind of output, such as "webhook", has dropped."""
         queued = (outbox.lost for outbox in self.outboxes.values() if outbox.kind == output)
         return self.losses[output] + sum(queued)
 

@@ -59,7 +59,10 @@ class BrokerConnection:
     def __init__(
         self, broker: SplitResult, name: str, *, will: str, on_message: Callable[[bytes], None]
     ) -> None:
-        """Start connecting. If the connection breaks, the broker retains `offline` in `will`."""
+        """Start connecting with the client id `name`.
+
+        If the connection breaks, the broker publishes and retains `offline` on the topic `will`.
+        """
         self._loop = asyncio.get_running_loop()
         self._accepted: asyncio.Future[None] = self._loop.create_future()
         self._lost: asyncio.Future[str] = self._loop.create_future()
@@ -190,7 +193,7 @@ class Mqtt(Output):
     """An output that publishes to one MQTT broker, and reconnects when the connection is lost.
 
     Each source's state and discovery messages are retained, and are sent again on every connection.
-    Segments and alerts wait in an outbox until the broker acknowledges them.
+    Segments and alerts wait in a queue until the broker acknowledges them.
     """
 
     def __init__(self, settings: MqttSettings, live_state: LiveState) -> None:

@@ -116,7 +116,7 @@ class Notify(Output):
     def _should_give_up(self, batch: _AlertBatch) -> bool:
         """Return whether to give up on a batch that has failed again.
 
-        While the service accepts nothing at all, it may be down, so the batch keeps waiting. That
+        While the remote service accepts nothing, it may be down, so the batch keeps waiting. That
         does not apply with several recipients: one recipient's refusal looks like an outage, but
         the others would get a copy at every retry.
         """

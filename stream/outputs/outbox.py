@@ -21,7 +21,7 @@ PAUSES_S = (0, 60, 600, 3600)
 
 
 def destination(kind: str, *address: object) -> str:
-    """Return the name under which an outbox is stored: its kind and a hash of its address.
+    """Return the stored name of an output's message queue: its kind and a hash of its address.
 
     The hash keeps any token in the address out of the database.
     """
@@ -95,7 +95,7 @@ class Outbox:
 
 
 def segment_message(segment: Segment) -> QueuedMessage:
-    """Return a segment as a JSON message for an outbox."""
+    """Return a segment as a JSON message for an output's queue."""
     return QueuedMessage(segment.id, segment.source, segment.to_json())
 
 
@@ -118,7 +118,7 @@ class DeliveryOrder:
 
     @property
     def is_probing(self) -> bool:
-        """Return whether the next attempt is a probe, which should be sent without a pause."""
+        """Return whether the next attempt skips a failing message, and so needs no pause first."""
         return self._probe() is not None
 
     def due(self, most: int = 1) -> list[QueuedMessage]:

@@ -35,14 +35,17 @@ class TextFileSettings(Settings, frozen=True):
 
     @property
     def marker(self) -> Path:
-        """Return the path of a marker that exists while the file is in use, or after a crash."""
+        """Return the path of a hidden file that marks the text file as written by this output.
+
+        The marker exists while the output runs, and stays after a crash.
+        """
         return Path(self.path).with_name(f".{Path(self.path).name}.genrestream")
 
     def check_overwritable(self, genres: Iterable[str]) -> None:
         """Raise GenrestreamError if the file holds text that this output cannot have written.
 
         This protects the user's other files from being overwritten. A title can be any text, so
-        titles are accepted only if the marker shows that the file is ours.
+        titles are accepted only if the hidden file `marker` shows that this output wrote the file.
         """
         labels = "|".join(map(re.escape, (*genres, *RESERVED)))
         title = ".{0,500}" if os.path.exists(self.marker) else ""

@@ -1,4 +1,4 @@
-"""Raises and ends alerts for sources that are down, silent or off their expected format.
+"""Raises and ends alerts for sources that are down, silent or playing unexpected genres.
 
 A problem that keeps coming back is one alert, so that an unstable station floods nobody.
 """
@@ -36,7 +36,8 @@ log = logging.getLogger("genrestream")
 class FormatVerdict(NamedTuple):
     """The result of comparing what a station played with its `expect` setting.
 
-    `off` starts an off-format alert and `back` ends it. Close to the limit, both are false.
+    `off` starts an alert about unexpected genres, and `back` ends it. Both are false when the share
+    of expected music is only just above the `expect_share` setting.
     """
 
     off: bool
@@ -64,8 +65,8 @@ def judge_format(
 ) -> FormatVerdict | None:
     """Compare a station's recent segments with the genres and styles that it should play.
 
-    Only segments with a sure label count, for or against. Speech counts only if it is expected.
-    Returns None if too little of the period was heard or sure.
+    Music counts only if the model was sure of its label, and speech only if it is expected. Returns
+    None if too little of the last `expect_minutes` minutes was heard, or could be counted.
     """
     period_s, expected = 60 * settings.expect_minutes, {*map(str.casefold, settings.expect)}
     heard_s, fitting_s, others = 0.0, 0.0, defaultdict[str, float](float)
@@ -122,7 +123,7 @@ class Alerts(Output):
         self._checked_at: dict[str, float] = {}  # by source, in `SourceState.present` time
 
     def restore(self, alerts: Iterable[Alert]) -> None:
-        """Take over an earlier run's alerts, oldest first, so that a restart sends none again."""
+        """Take over an earlier run's alerts, oldest first, so that none is sent twice."""
         known = set(self._incidents)
         for alert in (a for a in alerts if (a.source, a.kind) not in known):
             self._new_incident(alert)
@@ -197,14 +198,17 @@ class Alerts(Output):
             self._update(incident, alert, announce=False)
 
     def recover(self, source: str, kind: AlertKind, at: datetime) -> None:
-        """Note that a problem is over. Its alert ends once the source has stayed healthy."""
+        """Note that a problem ended at the time `at`. `settle` decides when its alert ends."""
         incident = self._incidents.get((source, kind))
         if incident and not incident.alert.ended and not incident.healthy_since:
             incident.healthy_since = (time.monotonic(), at)
             self.settle(time.monotonic())
 
     def settle(self, now: float) -> None:
-        """End the alerts whose sources have been healthy for long enough. `now` is monotonic."""
+        """End the alerts whose sources have stayed healthy: up to an hour, for repeated problems.
+
+        `now` is the time on the monotonic clock.
+        """
         for incident in self._incidents.values():
             recovery_s = RECOVERY_S[min(incident.repeats, len(RECOVERY_S) - 1)]
             if incident.healthy_since and now - incident.healthy_since[0] >= recovery_s:
@@ -220,7 +224,7 @@ class Alerts(Output):
             self.recover(station.name, "dead_air", datetime.now(UTC))
 
     async def _check_format(self, station: SourceState) -> None:
-        """Start or end the station's off-format alert, if the next check is due."""
+        """Start or end the station's alert about unexpected genres, if the next check is due."""
         period_s, now = 60 * station.settings.expect_minutes, station.present
         interval_s = min(period_s / CHECKS_PER_PERIOD, MAX_CHECK_INTERVAL_S)
         due = abs(now - self._checked_at.get(station.name, 0)) >= interval_s
@@ -236,7 +240,7 @@ class Alerts(Output):
                 self.recover(station.name, "off_format", datetime.now(UTC))
 
     def _new_incident(self, alert: Alert) -> _Incident:
-        """Track a new alert, as a repeat if the previous one of its kind ended recently."""
+        """Track a new alert, as a repeat if the previous one of its kind ended in the last 6 h."""
         last = self._incidents.get(key := (alert.source, alert.kind))
         ended = last and last.alert.ended
         soon = ended and (alert.started - ended).total_seconds() < MEMORY_S

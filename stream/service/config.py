@@ -136,7 +136,8 @@ class Config:
     def stations(self) -> StoredStations | None:
         """Return the store for stations that are added through the API.
 
-        Returns None if the history is off, or if this run only plays files or pipes.
+        Returns None if the history is off, or if this run has no configuration file and plays only
+        files or pipes.
         """
         is_lasting = self.path or any(make_source(s).endless for s in self.sources.values())
         if is_lasting and self.history.enabled:
@@ -162,7 +163,10 @@ class Config:
         return _parse_source(table, self.defaults, "")
 
     def all_sources(self, tables: dict[str, Table]) -> dict[str, SourceSettings]:
-        """Return the configured sources, followed by the added stations that `tables` describes."""
+        """Return the configured sources, and then the stations that were added through the API.
+
+        `tables` holds the settings of those stations, by name.
+        """
         sources = dict(self.sources)
         for name, table in tables.items():
             with _error_location(f"the stored station {name!r}"):
@@ -333,7 +337,10 @@ def _add_argument(sources: dict[str, SourceSettings], argument: str, defaults: T
 
 
 def _parse_source(table: object, defaults: Table, key: str) -> SourceSettings:
-    """Return a source's settings with the defaults filled in, and check that its input is valid."""
+    """Return a source's settings with the defaults filled in, and check that its input is valid.
+
+    `key` is the table's name in error messages.
+    """
     table = defaults | table if isinstance(table, dict) else table
     settings = _parse_settings(SourceSettings, table, key)
     with _error_location(key and f"`{key}`"):
@@ -344,7 +351,7 @@ def _parse_source(table: object, defaults: Table, key: str) -> SourceSettings:
 def _name_similar_webhooks(outputs: list[tuple[str, Settings]]) -> tuple[tuple[str, Settings], ...]:
     """Return the outputs, with distinct names for webhooks that would share a stored queue.
 
-    Webhooks share one if their URLs differ only in the query or the password.
+    Webhooks would share a queue if their URLs differ only in the query or the password.
     """
     hooks = Counter(s.destination for _, s in outputs if isinstance(s, WebhookSettings))
 

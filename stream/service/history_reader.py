@@ -58,7 +58,7 @@ class HistoryReader:
 
     @property
     def clips(self) -> Clips:
-        """Return the history's clips. Raises NoHistoryError if there is no history."""
+        """Return the store of audio clips. Raises NoHistoryError if there is no history."""
         return History(self.existing()).clips
 
     async def read(

@@ -31,10 +31,11 @@ AskWorker = Callable[[LoadModel], Awaitable[Reply]]
 async def load_model(
     name: str, ask: AskWorker, versions: ModelVersions | None, *, required: bool
 ) -> LoadedModel:
-    """Load the named model, in its active taught version if it has one.
+    """Load the named model, or its active version that was retrained on the owner's corrections.
 
-    Raises GenrestreamError if the file cannot be read, or if a worker refuses a `required` model.
-    Any other refused model is returned without genres, and only its sources fail.
+    `ask` sends the model to a worker. Raises GenrestreamError if the file cannot be read, or if the
+    worker cannot load a `required` model. Any other model that the worker cannot load is returned
+    without genres, and only the sources that use it fail.
     """
     chosen = resolve_default(
         name
@@ -56,9 +57,10 @@ async def load_model(
 
 
 async def load_version(base: BaseModel, taught: bytes | None, ask: AskWorker) -> LoadedModel:
-    """Have a worker load the model file `taught`, or the base model if `taught` is None.
+    """Have a worker load a version of `base` that was retrained on the owner's corrections.
 
-    Raises GenrestreamError if the worker refuses the model.
+    `taught` is the content of that version's file, or None to load `base` itself. Raises
+    GenrestreamError if the worker cannot load the model.
     """
     name, order = base.name, base.order
     if taught:

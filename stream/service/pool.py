@@ -77,7 +77,7 @@ class WorkerHandle:
         self._beats_left = STARTING_BEATS
 
     async def ask(self, order: Question) -> Reply:
-        """Send an order and return the worker's reply. Raises GenrestreamError on a refusal."""
+        """Send a request and return the worker's reply. Raises GenrestreamError if it failed."""
         answer = await self._send_question(order)
         if answer.refusal:
             if isinstance(order, LoadModel):
@@ -107,7 +107,7 @@ class WorkerHandle:
         self._link.send(messages.SwitchModel(station.name, self._ensure_loaded(station)))
 
     def send(self, order: messages.OverrideTitle | messages.PushAudio) -> None:
-        """Send an order that has no reply."""
+        """Send the worker a message that needs no reply."""
         self._link.send(order)
 
     def stop(self, source: str) -> None:
@@ -116,13 +116,13 @@ class WorkerHandle:
         self._link.send(messages.StopSource(source))
 
     def keep_models(self, digests: frozenset[str]) -> None:
-        """Tell the worker to unload every model whose digest is not in `digests`."""
+        """Tell the worker to unload every model whose file hash is not in `digests`."""
         if self._digests - digests:
             self._digests &= digests
             self._link.send(messages.KeepModels(digests))
 
     async def run(self, on_report: Callable[[Report], None]) -> WorkerLoss:
-        """Pass the worker's reports to `on_report` until the process is lost, and say how.
+        """Pass the worker's reports to `on_report` until it crashes or hangs, and return which.
 
         Cancelling this call kills the process.
         """
@@ -155,13 +155,13 @@ class WorkerHandle:
                 self._process.wait(HEARTBEAT_S)
 
     def _ensure_loaded(self, station: SourceState) -> str:
-        """Send the source's model to the worker unless it is loaded, and return its digest."""
+        """Send the source's model to the worker unless it is loaded, and return its file hash."""
         if (model := station.model.order).digest not in self._digests:
             self._send_question(model)
         return model.digest
 
     def _send_question(self, order: Question) -> asyncio.Future[Reply]:
-        """Send an order, and return a future for its reply. Replies arrive in the same order."""
+        """Send a request, and return a future for its reply. The worker replies in sequence."""
         if isinstance(order, LoadModel):
             self._digests.add(order.digest)
         self._link.send(order)
@@ -182,7 +182,7 @@ class WorkerHandle:
 
 
 async def ask_new_worker(order: Question) -> Reply:
-    """Send an order to a temporary worker and return the reply. Raises GenrestreamError.
+    """Send a request to a temporary worker and return the reply. Raises GenrestreamError.
 
     A separate process cannot delay or crash the running sources.
     """
@@ -203,7 +203,7 @@ def _describe_exit(code: int | None) -> WorkerLoss:
 
 
 class _CrashRecord(NamedTuple):
-    """How many lost workers a source was in, and when the latest was lost."""
+    """How many workers crashed or hung while they played a source, and when the latest did."""
 
     losses: int = 0
     alone: int = 0  # how many of those workers had no other source
@@ -211,10 +211,10 @@ class _CrashRecord(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """What to do after a worker was lost.
+    """What to do after a worker has crashed or hung.
 
-    `guilty` is the source to set aside, if it is known. Each group of suspects in `trials` gets a
-    separate worker, so that the next crash halves the suspects.
+    `guilty` is the source that caused it and must be suspended, if that is known. Each group of
+    suspected sources in `trials` gets a separate worker, so the next crash halves the suspects.
     """
 
     guilty: str | None = None
@@ -222,15 +222,15 @@ class Verdict(NamedTuple):
 
 
 class CrashBisector:
-    """A record of lost workers that narrows down which source keeps crashing them."""
+    """A record of worker crashes and hangs that narrows down which source keeps causing them."""
 
     def __init__(self) -> None:
         self._records: dict[str, _CrashRecord] = {}
 
     def judge(self, sources: set[str], *, alone: bool, now: float) -> Verdict:
-        """Count a lost worker against the sources that may have caused it, and say what to do.
+        """Count a crash or hang against the sources that may have caused it, and say what to do.
 
-        `alone` is true if the worker had only one source. `now` is monotonic.
+        `alone` is true if the worker had only one source. `now` is on the monotonic clock.
         """
         for source in sources:
             old = self._records.get(source, _CrashRecord())
@@ -246,7 +246,7 @@ class CrashBisector:
         return Verdict(trials=tuple(filter(None, (suspects[::2], suspects[1::2]))))
 
     def forgive(self, source: str) -> None:
-        """Reset a source's count of lost workers."""
+        """Reset the number of worker crashes and hangs that are counted against a source."""
         self._records.pop(source, None)
 
 
@@ -271,7 +271,7 @@ class Pool:
         self._set_aside: dict[str, asyncio.TimerHandle] = {}
 
     async def ask(self, order: LoadModel | CheckSource) -> Reply:
-        """Return the least busy worker's reply to an order. Raises GenrestreamError if refused."""
+        """Return the least busy worker's reply to a request. Raises GenrestreamError on failure."""
         return await (self._least_busy() or self._spawn()).ask(order)
 
     def start(self, source: str) -> None:
@@ -296,7 +296,7 @@ class Pool:
                 worker.send(messages.OverrideTitle(source, station.title))
 
     def push(self, source: str, piece: PushedAudio) -> None:
-        """Forward audio from a sender to the worker that plays this push source."""
+        """Forward audio that a client has sent to `/push` to the worker that plays the source."""
         if worker := self._worker_of(source):
             worker.send(messages.PushAudio(source, piece))
 
@@ -331,7 +331,7 @@ class Pool:
 
     @property
     def _regular_workers(self) -> list[WorkerHandle]:
-        """Return the workers that are not reserved for crash suspects."""
+        """Return the workers that are not reserved for sources suspected of causing crashes."""
         return [worker for worker in self._workers if worker not in self._on_trial]
 
     def _least_busy(self) -> WorkerHandle | None:
@@ -341,7 +341,7 @@ class Pool:
         return next((worker for worker in self._workers if source in worker.sources), None)
 
     def _resume(self, source: str, reason: str | None, worker: WorkerHandle | None = None) -> None:
-        """Mark a source as connecting, and start it on `worker`, or else on a regular worker."""
+        """Mark a source as connecting, and start it on `worker`, or on one that the pool picks."""
         self._set_aside.pop(source, None)
         self._live_state.interrupt(source, "connecting", reason)
         if not worker:
@@ -351,7 +351,7 @@ class Pool:
         worker.start(self._live_state.stations[source])
 
     def _wanted_size(self) -> int:
-        """Return how many regular workers the pool should have."""
+        """Return how many workers the pool should have, apart from those that isolate crashes."""
         needed = -(-len(self._live_state.stations) // SOURCES_PER_WORKER)
         if self._size or needed < 2:
             return self._size or 1
@@ -372,7 +372,7 @@ class Pool:
         worker.kill()
 
     async def _run(self, worker: WorkerHandle) -> None:
-        """Handle a worker's reports until the worker is lost, and then reassign its sources."""
+        """Handle a worker's reports until it crashes or hangs, and then reassign its sources."""
         loss = await worker.run(partial(self._handle_report, worker))
         self._retire(worker)
         self._live_state.workers_lost += 1
@@ -402,9 +402,10 @@ class Pool:
                 self._live_state.take(report)
 
     def _reassign(self, sources: set[str], loss: WorkerLoss) -> None:
-        """Restart a lost worker's sources, with suspects isolated and a guilty one set aside.
+        """Restart the sources of a worker that has crashed or hung.
 
-        If the worker was killed from outside, only sources that were still connecting are suspects.
+        Sources suspected of causing that get separate workers, and a proven cause is suspended. If
+        a user or the system killed the worker, only sources that were connecting are suspected.
         """
         stations, reason = self._live_state.stations, f"its worker {loss.description}"
         connecting = {s for s in sources if stations[s].status.status == "connecting"}
@@ -428,13 +429,13 @@ class Pool:
                 self._resume(source, reason, trial_workers.get(source))
 
     def _end_trials(self, workers: set[WorkerHandle]) -> None:
-        """Stop the suspects on these workers, so that they restart on the regular workers."""
+        """Move the sources suspected of crashes from these workers back to the shared workers."""
         for worker in workers & self._on_trial:
             for source in worker.sources:
                 worker.stop(source)
 
     def _suspend(self, source: str, loss: WorkerLoss) -> None:
-        """Set aside a source that keeps crashing workers: a stream for an hour, a file for good."""
+        """Suspend a source that keeps crashing workers: a stream for an hour, a file for good."""
         why = f"it keeps killing workers, and the last one {loss.description}"
         if make_source(self._live_state.stations[source].settings).endless:
             self._live_state.interrupt(source, "stalled", f"set aside for an hour: {why}")

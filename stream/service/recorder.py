@@ -1,7 +1,7 @@
 """The daemon's writer of the history.
 
 `Recorder` stores segments, outages, alerts and undelivered events. `Upkeep` does the work that can
-wait: saving clips, deleting old rows and packing days.
+wait: saving clips, deleting old rows and caching the totals of finished days.
 """
 
 import asyncio
@@ -73,7 +73,7 @@ class Upkeep:
         return result
 
     def _save_clips(self, history: History, clips: list[Clip]) -> None:
-        """Store the clips that do not overlap a forgotten period."""
+        """Store the audio clips that do not overlap a period that `genrestream forget` deleted."""
         with history.transaction():
             spans = [(clip.started, clip.ended) for clip in clips]
             clips = [
@@ -161,10 +161,11 @@ class Recorder(Output):
         *,
         optional: Set[str] = frozenset(),
     ) -> OpenedHistory:
-        """Open the history and claim the sources of a new configuration, without switching to it.
+        """Open a new configuration's history, and lock its sources against other daemons.
 
-        This is the only step of a change that can fail, with GenrestreamError. `adopt` then
-        switches. The `optional` sources are left to any other daemon that records them.
+        Recording switches to it only in `adopt`, which cannot fail. `destinations` names the
+        outputs' queues of undelivered messages. Raises GenrestreamError, but a source in `optional`
+        is just left out if another daemon records it.
         """
         if not (settings.enabled and (sources or destinations)):
             return OpenedHistory(
@@ -197,14 +198,14 @@ class Recorder(Output):
         self._finished.set()
 
     async def drop_unused_outboxes(self, opened: OpenedHistory) -> None:
-        """Save and remove the outboxes of removed outputs. Call this once those have stopped."""
+        """Save and drop the message queues of removed outputs, once those outputs have stopped."""
         if unused := self.live_state.outboxes.keys() - opened.undelivered.keys():
             await self.write()
         for name in unused:
             self._log_undelivered(self.live_state.outboxes.pop(name))
 
     def changes_history(self, opened: OpenedHistory) -> bool:
-        """Return whether adopting `opened` would close the history that is in use now."""
+        """Return whether switching to `opened` would close the history that is in use now."""
         return bool(self._history) and opened.history is not self._history
 
     def publish(self, event: Event) -> None:
@@ -216,7 +217,10 @@ class Recorder(Output):
                 self.heard_until[event.source] = event.ended.timestamp()
 
     def note_forgotten_segment(self, segment: Segment) -> None:
-        """Queue a finished segment that lies wholly in a forgotten period, and must not be sent."""
+        """Queue a finished segment that lies wholly in a period that `genrestream forget` deleted.
+
+        No output may send such a segment.
+        """
         self.publish(segment)
         # Delete the copies that wait in the history in case of a crash.
         self._unsaved.messages |= {(name, segment.id): None for name in self.live_state.outboxes}
@@ -275,7 +279,10 @@ class Recorder(Output):
                 self.report(None)
 
     async def _poll_forgotten(self, on_forgotten: Callable[[ForgottenPeriod], None]) -> None:
-        """Apply newly forgotten periods, and reopen any that the clock was set back into."""
+        """Call `on_forgotten` for each period that `genrestream forget` has newly deleted.
+
+        If the clock was set back into a deleted period, allow that period to be recorded again.
+        """
         if not (history := self._history):
             return
         if periods := await self._in_thread(deleting.periods_after, history, self._last_forgotten):
@@ -336,7 +343,10 @@ class Recorder(Output):
             self._unsaved.segments[segment.id] = (segment, station.model.name)
 
     def _take_batch(self) -> RecordBatch:
-        """Empty the queue, and return its records with the open segments and outbox changes."""
+        """Empty the write queue, and return its records.
+
+        The batch also has the segments that still play, and changes to the outputs' message queues.
+        """
         batch, outboxes = self._unsaved, self.live_state.outboxes
         for station in self.live_state.stations.values():
             if segment := station.open_segment:
@@ -395,7 +405,7 @@ def _close_old(history: History, last: RecordBatch) -> None:
 
 
 def _trim(records: dict[Any, Any]) -> int:
-    """Drop the oldest records beyond MOST_WAITING, and return how many were dropped."""
+    """Keep only the newest MOST_WAITING (100,000) records, and return how many were dropped."""
     surplus = list(islice(records, max(len(records) - MOST_WAITING, 0)))
     for key in surplus:
         del records[key]

@@ -20,7 +20,7 @@ class ConflictError(GenrestreamError):
 
 @asynccontextmanager
 async def exclusive_change(supervisor: Supervisor) -> AsyncIterator[ChangePlan]:
-    """Hold the supervisor's change lock, and yield the plan that is running now.
+    """Hold the supervisor's change lock, and yield the running configuration and its models.
 
     Raises ConflictError if the daemon is stopping.
     """
@@ -33,7 +33,7 @@ async def exclusive_change(supervisor: Supervisor) -> AsyncIterator[ChangePlan]:
 
 
 class StationManager:
-    """The API's operations on added stations, which are those not in the configuration.
+    """Adds, changes and removes stations through the API. Configured sources cannot be changed.
 
     A method that fails raises GenrestreamError and changes nothing.
     """
@@ -44,13 +44,14 @@ class StationManager:
 
     @property
     def kept(self) -> bool:
-        """Return whether added stations are stored, and so survive a restart."""
+        """Return whether stations added through the API are stored, and so survive a restart."""
         return bool(self._supervisor.current.config.stations)
 
     async def put(self, name: str | None, table: Table, *, replace: bool) -> str:
         """Add a station and return its name, which is made from its URL if `name` is None.
 
-        An added station of the same name is an error, unless `replace` is true.
+        `table` holds its settings. If the API has already added a station of that name, that is an
+        error unless `replace` is true.
         """
         async with exclusive_change(self._supervisor) as current:
             name = name or unused_name(current.config.parse_added_source(name, table), {})
@@ -63,13 +64,13 @@ class StationManager:
             return name
 
     async def patch(self, name: str, changes: Table) -> None:
-        """Change some settings of an added station. A value of None restores the default."""
+        """Change some settings of a station added through the API. None restores a default."""
         async with exclusive_change(self._supervisor) as current:
             table = current.added.get(name, {}) | changes
             await self._put(name, {key: value for key, value in table.items() if value is not None})
 
     async def remove(self, name: str) -> None:
-        """Stop and remove an added station. Its segments stay in the history."""
+        """Stop and remove a station added through the API. Its segments stay in the history."""
         async with exclusive_change(self._supervisor) as current:
             self._refuse_configured(name)
             others = {other: table for other, table in current.added.items() if other != name}
@@ -104,9 +105,10 @@ class StationManager:
     async def _change(
         self, name: str, added: dict[str, Table], store: Callable[[StoredStations], None]
     ) -> None:
-        """Make `added` the set of added stations, in which only the station `name` has changed.
+        """Apply a change to the station `name`. `added` is the new set of all API-added stations.
 
-        `store` saves the change. It is called only once the change is known to work.
+        `store` saves the change. It is called only after the models have loaded and the history has
+        opened.
         """
         config, models = self._supervisor.current.config, self._supervisor.current.models
         try:

@@ -59,8 +59,8 @@ class Supervisor:
     """The running daemon: it owns the live state, the workers, the recorder and the outputs.
 
     `reread` loads the configuration again, or is None if there is no file to reload. `prepare`
-    downloads what the named models need. With `prepare_default`, sources start with the best
-    default model that is installed, and switch once that function has downloaded a better one.
+    downloads what the named models need. If `prepare_default` is given, sources start with the best
+    default model that is installed, and switch once `prepare_default` has downloaded a better one.
     """
 
     def __init__(
@@ -106,8 +106,8 @@ class Supervisor:
     async def run(self, displays: Callable[[], Coroutine[None, None, Iterable[Output]]]) -> None:
         """Run the daemon until it is stopped or every source has ended.
 
-        `displays` is called once the configuration is known to work. It opens the port, and returns
-        extra outputs such as the web server and the terminal's view.
+        `displays` is called after the models have loaded and the history has opened. It opens the
+        port, and returns extra outputs such as the web server and the terminal display.
         """
         helpers: list[Task] = []
         try:
@@ -204,8 +204,9 @@ class Supervisor:
     async def apply(self, plan: ChangePlan, *, retry: Collection[str] = ()) -> None:
         """Switch to a plan, restarting only the sources and outputs that it changes.
 
-        The sources named in `retry` also restart if they were set aside, or were added and failed.
-        Sources stop before outputs do, so that the outputs receive their last segments.
+        A source named in `retry` also restarts if it was suspended for crashing workers, or if it
+        was added through the API and has failed. Sources stop before outputs do, so that the
+        outputs receive their last segments.
         """
         sources, live_state = plan.sources, self.live_state
         changed = {
@@ -284,12 +285,12 @@ class Supervisor:
             self._history_locks.pop(path).close()
 
     def _lock_history(self, config: Config) -> None:
-        """Lock the history against `restore`, even while no source is being recorded."""
+        """Stop `genrestream restore` from replacing the history, even while nothing is recorded."""
         if config.stations and (path := config.history.file.resolve()) not in self._history_locks:
             self._history_locks[path] = SharedLock(path)
 
     def _has_given_up(self, station: SourceState) -> bool:
-        """Return whether a source was set aside, or is an added station that has failed."""
+        """Return whether a source is suspended for crashing workers, or is API-added and failed."""
         return self._pool.is_set_aside(station.name) or (station.added and station.failed)
 
     def _new_source_state(self, name: str, plan: ChangePlan) -> SourceState:
@@ -305,7 +306,7 @@ class Supervisor:
         )
 
     async def _plan_from_files(self, config: Config) -> ChangePlan:
-        """Plan a configuration with its stored stations, reading every model file again."""
+        """Call `plan` with the stored API-added stations, reading every model file again."""
         if not self._reread:  # without --config, a missing device is an error, and is not awaited
             for settings in config.sources.values():
                 await self._pool.ask(CheckSource(settings))
@@ -387,7 +388,7 @@ def _keeps_clips(settings: SourceSettings, plan: ChangePlan) -> bool:
 
 
 def _copy_added_stations(old: StoredStations | None, new: StoredStations | None) -> None:
-    """Copy the added stations to the new store, if a reload has moved the history."""
+    """Copy the stations added through the API to the new store, if the history has moved."""
     if old and new and old.path != new.path:
         for name, table in old.all().items():
             new.put(name, table)

@@ -1,4 +1,4 @@
-"""Teaches a model the owner's corrections in the background, and switches model versions."""
+"""Retrains a model on the owner's corrections in the background, and switches model versions."""
 
 import asyncio
 import logging
@@ -23,7 +23,7 @@ log = logging.getLogger("genrestream")
 
 
 class Teacher:
-    """The daemon's training job, of which only one runs at a time, and its results."""
+    """Retrains models on the owner's corrections, one at a time, and activates their versions."""
 
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
@@ -33,14 +33,14 @@ class Teacher:
 
     @property
     def models(self) -> dict[str, LoadedModel]:
-        """Return the active model version for each base model."""
+        """Return the version in use of each configured model, by the id of the original model."""
         models = self._supervisor.current.models.values()
         return {model.base.base_model_id: model for model in models}
 
     def start(self, model: LoadedModel) -> None:
-        """Start teaching a model the stored corrections. The result is saved but not activated.
+        """Start retraining a model on the stored corrections. The result is saved, not activated.
 
-        Raises GenrestreamError if there is no history, or if a model is already being taught.
+        Raises GenrestreamError if there is no history, or if a model is already being retrained.
         """
         history = self._supervisor.history_reader.existing()
         if self.base_model_id:
@@ -50,9 +50,9 @@ class Teacher:
         self._job = asyncio.create_task(self._teach(model, history))
 
     async def use(self, model: LoadedModel, digest: str | None) -> None:
-        """Activate the model version `digest`, or the base model if `digest` is None.
+        """Activate the retrained version with the file hash `digest`, or for None the original.
 
-        Raises GenrestreamError, and then changes nothing.
+        If that fails, this raises GenrestreamError and changes nothing.
         """
         supervisor, base_model_id = self._supervisor, model.base.base_model_id
         versions = History(supervisor.history_reader.existing()).model_versions

@@ -13,7 +13,7 @@ from ..outputs import Output
 from ..outputs.live_state import LiveState, SourceState
 
 POLL_S = 0.5
-STALE_S = 900  # at the start, a file older than this is left over from the last set
+STALE_S = 900  # at the start, a file older than this is left over from the last DJ set
 MAX_FILE_BYTES = 5_000_000  # VirtualDJ never empties its list; this is 100,000 tracks
 TIME = r"\d{1,2}:\d\d(?::\d\d)?(?: ?[ap]m)?"
 # When a track was played. A time with a dash and only one more part may be a name: 4:44 - Jay-Z.
@@ -73,7 +73,8 @@ def _poll(path: Path, file: _WatchedFile) -> bool:
     """Update `file` from the disk, and return whether its title should be passed on.
 
     The file is read only when it is the same at two polls in a row, since many programs empty it
-    before they write. A file left over from the last set is read, but its title is not used.
+    before they write. If the file is over 15 minutes old at the first poll, it is left over from
+    an earlier DJ set: it is read, but its title is not used.
     """
     stamp, before = _stamp_of(path), file.last_stamp
     file.last_stamp = stamp

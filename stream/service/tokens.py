@@ -25,7 +25,7 @@ def owner_token_path() -> Path:
 
 
 def push_token_path() -> Path:
-    """Return the path of the token that allows sending audio to a push source."""
+    """Return the path of the token that allows a client to send audio to the daemon."""
     return data_folder() / _PUSH_FILE
 
 

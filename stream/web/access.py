@@ -26,8 +26,8 @@ SOCKET_TABLES = (Path("/proc/net/tcp"), Path("/proc/net/tcp6"))
 ROOT_UID = 0
 SIGN_IN = "/api/sign-in"
 PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP")
-# How another site may open our pages without a token, as values of Sec-Fetch-Dest. The desk is
-# never framed, since the other site could then trick the owner into clicking on it.
+# How another site may open our pages without a token, as values of Sec-Fetch-Dest. The main page
+# is never framed, since the other site could then trick the owner into clicking on it.
 LINKED_PAGES = {"/": ("document",), "/overlay": ("document", "iframe")}
 
 
@@ -157,7 +157,7 @@ class Access:
         return Refusal.OUTDATED_OWNER if _bearer(request) else Refusal.NO_OWNER
 
     def may_push(self, request: HTTPConnection) -> bool:
-        """Return whether a request may send audio to a push source."""
+        """Return whether a request may send audio to `/push`, for a source to play."""
         offered = _bearer(request) or request.query_params.get("token")
         return _matches(self.push_token, offered) or self._is_owner(request)
 
@@ -205,7 +205,7 @@ def _is_same_origin(request: HTTPConnection) -> bool:
 
 
 def _is_page_navigation(request: HTTPConnection) -> bool:
-    """Return whether a browser is opening one of `LINKED_PAGES` through a link or in a frame.
+    """Return whether a browser follows a link to the main page or overlay, or frames the overlay.
 
     That is safe, because the linking site cannot read the response.
     """

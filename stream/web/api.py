@@ -50,7 +50,7 @@ class _OverlayBody(msgspec.Struct, forbid_unknown_fields=True):
 
 
 async def sign_in(request: Request) -> Response:
-    """Exchange a sign-in key for the owner's token and the read token."""
+    """Exchange the key from a sign-in link for the owner's token and the read token."""
     access = access_of(request)
     access.spend_key(request)
     return json({"token": access.owner_token, "read_token": access.token})
@@ -69,7 +69,7 @@ async def sources(request: Request) -> Response:
 
 
 async def source(request: Request) -> Response:
-    """Describe one source (GET), or put, patch or delete an added station."""
+    """Describe one source (GET), or PUT, PATCH or DELETE a station added through the API."""
     name, manager = request.path_params["name"], _station_manager(request)
     exists = name in live_state_of(request).stations
     if request.method == "PUT":

@@ -164,7 +164,7 @@ async def _wait_for_disconnect(receive: Receive) -> None:
 
 
 def _refusal_response(request: HTTPConnection, refusal: Refusal) -> Response:
-    """Return the response for a refused request, and report a refused overlay on the monitor."""
+    """Return the response for a refused request, and report a refused overlay in the Live tab."""
     status, heading, _ = refusal.value
     if request.scope["path"] in OVERLAY_PATHS:
         problem = f"an overlay was refused ({heading.lower()}): make its file or URL again"

@@ -1,6 +1,6 @@
-"""The routes for corrections: making and undoing them, and teaching them to a model.
+"""The routes for corrections: making and undoing them, and retraining a model on them.
 
-The API calls a model version a "lesson".
+The API calls a retrained version of a model a "lesson".
 """
 
 import asyncio
@@ -36,7 +36,10 @@ class _CorrectionBody(msgspec.Struct, forbid_unknown_fields=True):
     style: Name | None = None
 
     def label(self, known: dict[str, list[str]]) -> OwnerLabel | None:
-        """Return the requested label in its known spelling, or None for a confirmation."""
+        """Return the requested label, or None if the request only confirms the present labels.
+
+        `known` maps the existing genres to their styles. A name in it keeps its letter case.
+        """
         genre, style = ((name or "").strip() or None for name in (self.genre, self.style))
         if (self.state and genre) or (not genre and (style or self.genre is not None)):
             raise HTTPException(400, "expected a `state`, or a `genre` and perhaps its `style`")
@@ -55,7 +58,7 @@ class _ModelChoiceBody(msgspec.Struct, forbid_unknown_fields=True):
 async def known_labels(request: Request, queue: ReadQueue) -> dict[str, list[str]]:
     """Return the genres that the owner can choose from, each with its styles.
 
-    They come from earlier corrections and the running models, or the bundled ones if none runs.
+    They come from earlier corrections and the running models, or the bundled models if none runs.
     """
     reader, stations = history_reader_of(request), live_state_of(request).stations.values()
     labels = await reader.read(owner_labels, queue) if reader.exists else []
@@ -85,7 +88,7 @@ async def undo_correction(request: Request) -> Response:
 
 
 async def list_models(request: Request) -> Response:
-    """Return the models in use with their versions, and the number of corrections to learn."""
+    """Return the models in use, their retrained versions, and the number of usable corrections."""
     reader, in_use = history_reader_of(request), _teacher(request).models.values()
     corrections = await reader.read(count_examples) if reader.exists else 0
     models = [await _model_object(request, model) for model in in_use]
@@ -93,13 +96,13 @@ async def list_models(request: Request) -> Response:
 
 
 async def start_teaching(request: Request) -> Response:
-    """Start teaching a model the corrections in the background."""
+    """Start retraining a model on the owner's corrections, in the background."""
     _teacher(request).start(_requested_model(request))
     return json(await _model_object(request, _requested_model(request)), 202)
 
 
 async def activate_version(request: Request) -> Response:
-    """Switch a model to the requested version, or back to the base model for null."""
+    """Switch a model to the requested retrained version, or back to the original for null."""
     choice = await read_json(request, _ModelChoiceBody)
     await asyncio.shield(_teacher(request).use(_requested_model(request), choice.model_version))
     return json(await _model_object(request, _requested_model(request)))

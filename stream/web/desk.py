@@ -75,7 +75,7 @@ class _HistoryQuery(NamedTuple):
 
 
 async def overview(request: Request) -> Response:
-    """Return what every view of the desk needs: sources, open alerts and known genres.
+    """Return what every tab of the main web page needs: sources, open alerts and known genres.
 
     The page polls this route, and so also learns whether the daemon still answers.
     """
@@ -94,7 +94,7 @@ async def overview(request: Request) -> Response:
 
 
 async def timeline(request: Request) -> Response:
-    """Return one source's segments and outages of the last 12 hours, for the monitor."""
+    """Return one source's segments and outages of the last 12 hours, for the page's Live tab."""
     if not (names := requested_sources(request)):
         raise HTTPException(404, NO_SOURCE)
     station = live_state_of(request).stations[names[0]]
@@ -114,7 +114,8 @@ async def timeline(request: Request) -> Response:
 async def segments(request: Request) -> Response:
     """Return one source's segments in a period, as JSON or CSV.
 
-    `q` and `label` filter the CSV. The JSON has every segment, and marks those that match.
+    The query parameters `q` (search words) and `label` filter the CSV. The JSON has every segment,
+    and marks those that match.
     """
     query, reader = request.query_params, history_reader_of(request)
     scope = await _history_query(request, MAX_LOG_DAYS)
@@ -150,7 +151,7 @@ async def segments(request: Request) -> Response:
 
 
 async def review(request: Request) -> Response:
-    """Return the segments with the most doubtful labels, for the owner to check."""
+    """Return the segments whose genre the model was least sure of, for the owner to check."""
     scope, reader = await _history_query(request, MAX_REVIEW_DAYS), history_reader_of(request)
     stations = live_state_of(request).stations.items()
     playing = {name: s.open_segment.started.timestamp() for name, s in stations if s.open_segment}
@@ -174,7 +175,7 @@ async def clip(request: Request) -> Response:
 
 
 async def report(request: Request) -> Response:
-    """Return the figures of `history --by` as JSON or CSV, or the most played titles as CSV."""
+    """Return a `genrestream history --by` report as JSON or CSV, or the top titles as CSV."""
     query = request.query_params
     if (by := query.get("by")) not in (None, *DIVISIONS):
         raise HTTPException(400, f"`by`: expected one of {', '.join(DIVISIONS)}")
@@ -230,7 +231,7 @@ async def list_alerts(request: Request) -> Response:
 
 
 async def _known_sources(request: Request) -> dict[str, Calendar]:
-    """Return the calendar of each source that is in the history or is being recorded."""
+    """Return the time zone and dayparts of each source in the history or being recorded."""
 
     def stored(history: History) -> dict[str, Calendar]:
         calendars = stored_calendars(history)
@@ -261,9 +262,9 @@ async def _history_query(request: Request, max_days: int) -> _HistoryQuery:
 
 
 def _with_new_track(rows: list[SegmentRow], station: SourceState) -> list[SegmentRow]:
-    """Split the open segment's row where a new track seems to have begun.
+    """Split the row of the segment that is still playing, where a new track seems to have begun.
 
-    The monitor's headline already shows that track, although it is too young to have a segment.
+    The page's Live tab already shows that track's genre, although the track has no segment yet.
     """
     now, unfinished = station.prediction, station.open_segment
     if not (station.turn and now and unfinished and rows and rows[-1].id == unfinished.id):
@@ -303,7 +304,7 @@ def _row_object(row: SegmentRow, calendar: Calendar) -> dict[str, Any]:
 def _gap_objects(
     outages: list[Outage], rows: list[SegmentRow], calendar: Calendar
 ) -> list[dict[str, object]]:
-    """Return the outages as JSON objects, without the parts that backfilled segments cover."""
+    """Return the outages as JSON objects, without the times that `backfill` has since filled in."""
     gaps, starts = [], [row.started for row in rows]
     for outage in outages:
         parts = [(outage.started, outage.ended)]

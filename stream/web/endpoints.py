@@ -4,7 +4,7 @@
 - Read the request with `requested_sources` and `read_json`.
 - Answer with `json` or `csv`.
 - Refuse by raising `HTTPException(status, advice)` or a GenrestreamError. `STATUSES` gives the
-  status for the latter. The handlers at the end of this module turn both into responses.
+  latter's HTTP status. The handlers at the end of this module turn both into responses.
 
 Endpoints run on the daemon's event loop, so they must not block. Query the history with `await
 history_reader_of(request).read(work)`, which calls `work(history)` in a thread. For a query that

@@ -92,7 +92,7 @@ def overlay_page(options: dict[str, str]) -> str:
 
 
 def overlay_file(address: str, raw_options: Mapping[str, str]) -> str:
-    """Return the overlay as one HTML file that behaves as if it were loaded from `address`.
+    """Return the overlay as one HTML file that behaves as if it were loaded from the URL `address`.
 
     Raises GenrestreamError if an option is not valid.
     """

@@ -21,7 +21,8 @@ async def page(request: Request) -> Response:
 async def overlay(request: Request) -> Response:
     """Serve the overlay page with the options in the query.
 
-    An invalid option is ignored and reported on the monitor, so no error appears on a video stream.
+    An invalid option is ignored, so that no error appears on a video stream. It is reported in the
+    Live tab of the main web page.
     """
     options, problems = parse_overlay_options(request.query_params)
     for problem in problems:
@@ -63,9 +64,10 @@ def live_overview(live_state: LiveState) -> dict[str, object]:
 
 
 async def diffusion_map(request: Request) -> Response:
-    """Return the map points of each genre for the requested or first source's model.
+    """Return each genre's points on the diffusion map of the requested or first source's model.
 
-    A taught model's points come from stored corrections, so they are left out without the token.
+    If the model was retrained on the owner's corrections, its points come from stored data, so
+    they are left out unless the request has a token.
     """
     if not (stations := live_state_of(request).stations):
         raise HTTPException(404, NO_SOURCE)

@@ -53,9 +53,10 @@ class WebServer(Output):
         return f"{scheme}://{reachable_host(self._settings.host)}:{self._port}{path}{query}"
 
     def sign_in_url(self, place: KeyPlace) -> str:
-        """Return a link that signs the owner in, with a new key that suits where it is shown.
+        """Return a link that signs the owner in, with a new sign-in key.
 
-        The key is in the URL's fragment, so it reaches no proxy's log.
+        `place` is where the link will be shown, which decides whether the key works only once. The
+        key is in the URL's fragment, so it reaches no proxy's log.
         """
         key = self._access.new_key(place)
         # Other users can see a browser's arguments, so there the key replaces the read token.
@@ -66,7 +67,7 @@ class WebServer(Output):
         return f"?{urlencode({'token': token})}" if self._access.exposed else ""
 
     def sending_url(self, source: str, *, with_token: bool) -> str:
-        """Return the URL of the page that sends audio to a push source.
+        """Return the URL of the page that sends a browser's audio to this source.
 
         The URL uses loopback if it can, because elsewhere browsers capture sound only over TLS.
         """
@@ -184,7 +185,10 @@ class _Connection(asyncio.Protocol):
         self._timer = asyncio.get_running_loop().call_later(CLIENT_TIMEOUT_S, self._check, unread)
 
     def _check(self, unread_before: int) -> None:
-        """Abort unless the response has moved since the last check, or is still being made."""
+        """Abort the connection unless the response is still being made or read.
+
+        `unread_before` is the size of the write buffer at the last check, in bytes.
+        """
         unread = self._transport.get_write_buffer_size()
         if self._transport.is_closing() and not unread:
             return

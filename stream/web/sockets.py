@@ -185,7 +185,7 @@ class _CloseError(Exception):
 
 
 class AudioSenders:
-    """All clients of `/push`. Each push source takes one sender, at real-time speed at most."""
+    """All clients of `/push`. A source takes audio from one client, no faster than real time."""
 
     def __init__(self, access: Access) -> None:
         self._access = access
@@ -231,7 +231,7 @@ class AudioSenders:
         raise _CloseError(BAD_REQUEST, f"`pcm` must be like {DEFAULT_PCM}, up to 2 MB a second")
 
     async def _forward_audio(self, websocket: WebSocket, station: SourceState, pcm: str) -> None:
-        """Pass a sender's audio to the source's worker, and finally tell it why the audio ended."""
+        """Pass a sender's audio to the source's worker, and then report why the audio ended."""
         name, push, ending = station.name, supervisor_of(websocket).push, "the sender has left"
         bytes_per_s = Pcm(pcm).bytes_per_s
         try:
