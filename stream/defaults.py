@@ -9,7 +9,7 @@ from .errors import GenrestreamError
 MODEL = "default"
 HOST = "127.0.0.1"
 PORT = 8740
-# The quietest half second in the corpus's classical music is at about this level.
+# The quietest half second in the training corpus's classical music is at about this level.
 SILENCE_DB = -70.0
 BPM_RANGE = (50.0, 220.0)
 SLOWEST_BPM, FASTEST_BPM = 30, 300
@@ -19,7 +19,7 @@ Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
 
 
 def checked_bpm_range(bpm_range: tuple[float, float]) -> tuple[float, float]:
-    """Return the range unchanged. Raise GenrestreamError if it is reversed or out of bounds."""
+    """Return the range unchanged. Raise GenrestreamError unless 30 ≤ low < high ≤ 300."""
     low, high = bpm_range
     if not SLOWEST_BPM <= low < high <= FASTEST_BPM:
         raise GenrestreamError(

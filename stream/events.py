@@ -37,9 +37,9 @@ class Published:
 class Prediction(Published):
     """An immutable event that says what a source is playing now, sent for every 0.5 s of audio.
 
-    `position` is the number of seconds of audio so far, and `window` is the length of the texture
-    window in seconds. `confidence` is the probability that `genre` is correct, and `sure` says
-    whether the genre is reliable enough to show.
+    `position` is the number of seconds of audio so far, and `window` is how many of the latest
+    seconds the descriptors cover. `confidence` is the probability that `genre` is correct, and
+    `sure` says whether the genre is reliable enough to show.
 
     Unless `state` is "music", `genre`, `style`, `bpm` and `key` are None, all `scores` are 0, and
     `confidence` and `sure` refer to the state.
@@ -164,24 +164,24 @@ class Labelled(Protocol):
 
 
 def label(event: Labelled) -> str:
-    """Return the event's genre if that is sure, `unsure` for other music, or else the state."""
+    """Return the genre if it is reliable (`sure`), `unsure` for other music, or else the state."""
     if event.genre is None:
         return event.state
     return event.genre if event.sure else "unsure"
 
 
 def sure_style(event: Labelled | None) -> str | None:
-    """Return the event's style if the style is sure, or else None."""
+    """Return the event's style (its subgenre) if that is reliable enough to show, or else None."""
     return event.style if event and event.style_sure else None
 
 
 def long_label(event: Labelled) -> str:
-    """Return the label, followed by the style if that is sure: `electronic (house)`."""
+    """Return the event's `label`, followed by its style if reliable: `electronic (house)`."""
     return f"{label(event)} ({event.style})" if event.style_sure else label(event)
 
 
 def label_with_guess(answer: Labelled) -> str:
-    """Return the long label, with the most likely genre added to `unsure`: `unsure (jazz?)`."""
+    """Return `long_label`'s text, with the likeliest genre added to `unsure`: `unsure (jazz?)`."""
     return long_label(answer) + (f" ({answer.genre}?)" if answer.genre and not answer.sure else "")
 
 
@@ -196,7 +196,7 @@ def to_dict(record: Published) -> dict[str, object]:
 
 
 def fields_of(record: Published | Alert) -> dict[str, object]:
-    """Return the record's published fields by name, with its times formatted as text."""
+    """Return the record's fields by name, except `signature`, with its times formatted as text."""
     return {
         name: timestamp(value) if isinstance(value, datetime) else value
         for name, value in vars(record).items()
@@ -218,7 +218,7 @@ def with_camelot(key: str | None) -> str:
 
 
 def distinct_names(genres: Sequence[str]) -> tuple[str, ...]:
-    """Return the genre names, changed where a name would be mistaken for a reserved label.
+    """Return the genre names, with a suffix on any that outputs use for a state or status.
 
     For example, `noise` becomes `noise (genre)`. Different genres keep different names.
     """

@@ -121,7 +121,7 @@ def _parse_settings(input: str | Path, keys: dict[str, Any]) -> SourceSettings:
 
 
 def _start_order(input: str | Path, name: str | None, keys: dict[str, Any]) -> StartSource:
-    """Check that the source can work, and return the order that starts it."""
+    """Check that the source can work, and return the message that starts it."""
     source = make_source(_parse_settings(input, keys))
     if isinstance(source, Push):
         raise GenrestreamError("`push` needs the daemon: give your own audio to a Tagger")
@@ -130,6 +130,6 @@ def _start_order(input: str | Path, name: str | None, keys: dict[str, Any]) -> S
 
 
 def _warm_tagger(model: str | Path | Model, order: StartSource) -> tagging.Tagger:
-    """Load the model and the kernels, and return a tagger for the source."""
+    """Load the model and the compiled numba functions, and return a tagger for the source."""
     warm_up(model := load_model(model))
     return make_tagger(model, order)

@@ -1,8 +1,8 @@
 """Decides whether two plays sound like the same recording.
 
 A signature is a segment's mean chroma: how much each of the twelve notes sounds in each of five
-registers, as 60 signed bytes. Histories store signatures, so this layout must not change.
-`tools/measure_signatures.py` measures the rules below.
+pitch ranges, as 60 signed bytes. Histories store signatures, so this layout must not change.
+`tools/measure_signatures.py` measures how often this module decides correctly.
 """
 
 import math
@@ -73,7 +73,7 @@ def _speed_change(first: StoredSound, second: StoredSound) -> float:
 
 
 def _similarity(first: bytes, second: bytes, semitones: set[int]) -> float:
-    """Return the highest cosine between two signatures, transposing `first` by each shift."""
+    """Return two signatures' highest cosine, with `first` transposed by each of `semitones`."""
     ours, theirs = (np.frombuffer(raw, np.int8).astype(np.float32) for raw in (first, second))
     product = max(ours[_TRANSPOSED_INDICES[shift]] @ theirs for shift in semitones)
     return float(product / math.sqrt((ours @ ours) * (theirs @ theirs) + 1e-9))

@@ -35,7 +35,7 @@ class TracklistEntry(NamedTuple):
 
     @property
     def genre(self) -> str | None:
-        """Return the style if it is sure, or else the genre if it is sure, or else None."""
+        """Return the style (subgenre) if it is reliable, or else the genre if reliable, or None."""
         return sure_style(self.played) or (self.played.genre if self.played.sure else None)
 
     @property
@@ -46,14 +46,14 @@ class TracklistEntry(NamedTuple):
 
 
 def is_listed(played: PlayedTrack, seconds: float) -> bool:
-    """Return whether a segment is music or speech, and is long enough for a tracklist."""
+    """Return whether a segment is music or speech, and lasts the 11 s that a tracklist needs."""
     return played.state in ("music", "speech") and seconds >= SHORTEST_ENTRY_S
 
 
 def tracklist_entries(segments: Iterable[tuple[float, float, PlayedTrack]]) -> list[TracklistEntry]:
     """Return a tracklist's entries, given each segment's start, end and record.
 
-    Silence, noise and short segments are left out. Neighbours with the same title are merged.
+    Silence, noise and segments under 11 s are left out. Neighbours with the same title are merged.
     """
     listed = [
         TracklistEntry(start, end, played, played.title if played.state == "music" else "Talk")
@@ -96,7 +96,7 @@ def chapters(entries: list[TracklistEntry]) -> tuple[str, str | None]:
 
 
 def cue_sheet(entries: list[TracklistEntry], title: str, file: str) -> tuple[str, str | None]:
-    """Return a cue sheet for the audio `file`, and a warning if the sheet has too many tracks."""
+    """Return a cue sheet for the audio `file`, and a warning if the sheet has over 99 tracks."""
     kind = CUE_FILE_TYPES.get(file.lower().rpartition(".")[2], "WAVE")
     lines = [f"TITLE {_quoted(title)}", f"FILE {_quoted(file, len(file))} {kind}"]
     for number, (entry, name) in enumerate(_with_names(entries), 1):

@@ -16,7 +16,7 @@ Integers = NDArray[np.int64]
 
 
 def check_rate(sample_rate: int) -> None:
-    """Raise GenrestreamError if the sample rate is outside the supported range."""
+    """Raise GenrestreamError if the sample rate is outside the range of 4 to 768 kHz."""
     if not LOWEST_RATE_HZ <= sample_rate <= HIGHEST_RATE_HZ:
         raise GenrestreamError(
             f"a sample rate of {sample_rate} Hz is not usable: "

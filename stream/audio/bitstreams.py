@@ -183,7 +183,7 @@ def parse_frame_header(data: bytes, at: int) -> tuple[int, int]:
 
 @lru_cache(512)
 def _parse_mp3_header(second: int, third: int) -> tuple[int, int]:
-    """Do the work of `parse_frame_header` for an MP2 or MP3 frame, from its bytes 2 and 3."""
+    """Return an MP2 or MP3 frame's format number and size, from its second and third bytes."""
     version, layer = second >> 3 & 3, 4 - (second >> 1 & 3)
     bit_rate, rate, padding = third >> 4, third >> 2 & 3, third >> 1 & 1
     if second < 0xE0 or version == 1 or layer not in (2, 3) or bit_rate in (0, 15) or rate == 3:

@@ -110,7 +110,8 @@ def decode_chunks(
 ) -> Iterator[Floats]:
     """Yield blocks of 16 kHz mono from the bytes of any audio format, as the bytes arrive.
 
-    Raises GenrestreamError with `no_audio_message` if the bytes hold no audio.
+    A block is about `block_s` seconds long. Raises GenrestreamError with `no_audio_message` if the
+    bytes hold no audio.
     """
     return _convert_frames(_stream_frames(chunks), no_audio_message, block_s)
 

@@ -68,7 +68,7 @@ def id3_size(data: bytes, at: int = 0) -> int:
 
 
 def read_head(path: Path) -> tuple[int, bytes]:
-    """Return the offset of a file's first byte after any ID3v2 tags, and a chunk from there.
+    """Return the offset of a file's first byte after any ID3v2 tags, and 64 KiB from there.
 
     Raises GenrestreamError if the file is empty, unreadable or not a regular file.
     """
@@ -176,7 +176,7 @@ def share_present(path: Path, container: InputContainer, progress: Progress) -> 
 
 
 def truncation_notice(path: Path, share: float) -> str | None:
-    """Return a warning if `share` shows that too much of the file is missing, or else None."""
+    """Return a warning if `share`, the part of the file that is present, is under 90%, or None."""
     if share >= LEAST_SHARE_PRESENT:
         return None
     return (
@@ -187,7 +187,8 @@ def truncation_notice(path: Path, share: float) -> str | None:
 def _ends_cleanly(path: Path, format_name: str, packet: bytes) -> bool:
     """Return whether the file ends with a tag, or with `packet` as a complete frame.
 
-    A file that was cut off by accident almost never ends in either way.
+    `packet` is the last packet that was decoded without error. A file that was cut off by accident
+    almost never ends in either way.
     """
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - len(packet) - ID3V1_BYTES))

@@ -22,7 +22,7 @@ def bin_of(hz: float, size: int) -> int:
 def mel_filters(bands: int, size: int, lowest_hz: float) -> Floats:
     """Return triangular filters on the HTK mel scale, for an FFT of `size` samples.
 
-    The filters cover `lowest_hz` to TOP_HZ. The result is shaped (bands, bins).
+    The filters cover `lowest_hz` to 7 kHz. The result is shaped (bands, bins).
     """
     mels = np.linspace(np.log1p(lowest_hz / 700), np.log1p(TOP_HZ / 700), bands + 2)
     return _triangular_filters(700 * np.expm1(mels), size, bin_of(TOP_HZ, size))

@@ -32,7 +32,7 @@ class RingBuffer:
 
 @kernel
 def _write(stored: Floats, at: int, values: Floats) -> int:
-    """Write both copies of the values from index `at`, and return the next index to write."""
+    """Write the values at index `at` of both halves of `stored`, and return the next index."""
     capacity = len(stored) // 2
     while len(values):
         count = min(len(values), capacity - at)

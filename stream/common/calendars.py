@@ -78,7 +78,7 @@ class RequestedPeriod(NamedTuple):
         return start, max(min(end, self.now), start)
 
     def check(self, calendars: list[Calendar]) -> None:
-        """Raise GenrestreamError unless the period has begun in at least one of the calendars."""
+        """Raise GenrestreamError unless the period has begun in some calendar's time zone."""
         if not any(start < end for start, end in map(self.past, {*calendars} or [Calendar()])):
             raise GenrestreamError("that period is empty, or has not begun: give an earlier start")
 
@@ -156,7 +156,10 @@ def _time_of_day(text: str) -> str:
 def _pieces(
     calendar: Calendar, since: float, until: float, by: DivisionKind
 ) -> Iterator[tuple[float, str]]:
-    """Yield each piece's start and its period's name, by local time, which may skip or repeat."""
+    """Yield the start and name of each hour, daypart or day from `since` to `until`.
+
+    The names follow local time, which may skip or repeat an hour.
+    """
     zone, start, last = calendar.zone, since, None
     marks = [time.fromisoformat(mark) for _, mark in calendar.dayparts] if by == "daypart" else []
     while start < until:

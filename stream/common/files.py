@@ -63,7 +63,8 @@ def check_replaceable(path: Path, kind: str, signature: bytes) -> None:
     """Raise GenrestreamError if `path` cannot be written, or holds another kind of file.
 
     Call this before long work whose result goes to `path`. An existing file may be replaced if it
-    is empty or has `signature` near its start. `kind` describes the expected file in the error.
+    is empty or has `signature` in its first 256 bytes. `kind` describes the expected file in the
+    error.
     """
     folder = Path(os.path.realpath(path)).parent
     try:
@@ -96,7 +97,7 @@ def give_to_owner(path: Path, reference: Path) -> None:
 
 
 def try_give_to_owner(path: Path, reference: Path) -> None:
-    """Call `give_to_owner` and ignore a failure: in a container, root may lack that right."""
+    """Call `give_to_owner` and ignore a failure, as when a container forbids `chown`."""
     with suppress(OSError):
         give_to_owner(path, reference)
 

@@ -69,7 +69,7 @@ class Response:
                 connection.transport.resume_reading()
 
     async def read(self, most: int | None = None) -> bytes:
-        """Return the next bytes of the body, at most `most`, or no bytes at its end."""
+        """Return up to `most` more bytes of the body, or no bytes once the body has ended."""
         with _translate_errors(self.host):
             return await self._response.content.read(most or READ_BYTES)
 
@@ -175,7 +175,7 @@ def range_headers(span: Span) -> dict[str, str]:
 
 
 class _IcyConnector(aiohttp.TCPConnector):
-    """A connector that passes the head of each response through an `_IcyHeadFilter`."""
+    """A connector that rewrites each response's head, such as Shoutcast's, as valid HTTP."""
 
     async def connect(self, *arguments: Any, **options: Any) -> Connection:
         connection = await super().connect(*arguments, **options)

@@ -47,7 +47,7 @@ def kernel(function: Function) -> Function:
 
 
 def on_first_compilation(announce: Callable[[str], None]) -> None:
-    """Call `announce` once with a notice for the user, if a kernel has to be compiled."""
+    """Call `announce` once with a notice for the user, if numba has to compile a function."""
     announce_once = cache(announce)
 
     class CompileListener(event.Listener):  # type: ignore[misc]
@@ -61,7 +61,7 @@ def on_first_compilation(announce: Callable[[str], None]) -> None:
 
 
 def kernel_sources() -> list[Path]:
-    """Return the path of every module that could affect the machine code of a kernel."""
+    """Return the path of every module that could affect the machine code of a numba function."""
     return sorted(
         file
         for entry in PACKAGE.iterdir()
@@ -111,13 +111,13 @@ _WRITABLE = (_ConfiguredLocator, _PackageLocator, _HomeLocator)
 
 
 class _KernelCache(caching.NullCache):  # type: ignore[misc]
-    """The disk cache of one kernel. Any failure in it only means that the kernel is compiled."""
+    """The disk cache of one numba function. After any failure, the function is compiled again."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
     def load_overload(self, signature: object, context: object) -> object:
-        """Return the machine code from the writable cache or else the install, or None."""
+        """Return the machine code from the writable cache, or else a read-only install, or None."""
         for locators in [_WRITABLE] if numba.config.CACHE_DIR else [_WRITABLE, [_ReadOnlyLocator]]:
             with suppress(Exception):
                 rtsys.initialize(context)  # machine code needs this runtime, but not the compiler
@@ -126,7 +126,7 @@ class _KernelCache(caching.NullCache):  # type: ignore[misc]
         return None
 
     def save_overload(self, signature: object, compiled: object) -> None:
-        """Save machine code in the writable cache, and delete the files of older sources."""
+        """Save machine code in the writable cache, and delete that of older source code."""
         with suppress(Exception):
             files = self._open(*_WRITABLE)
             for file in Path(files.cache_path).glob("*.nb[ci]"):
@@ -142,7 +142,8 @@ class _KernelCache(caching.NullCache):  # type: ignore[misc]
     def _open(self, *locators: type) -> Any:
         """Return numba's cache in the first usable location. Raises RuntimeError if there is none.
 
-        The setting is restored at once, so that it does not affect other users of numba.
+        numba's choice of locator classes is restored at once, so that this call does not affect
+        other users of numba.
         """
         previous = numba.config.CACHE_LOCATOR_CLASSES
         numba.config.CACHE_LOCATOR_CLASSES = ",".join(f"{__name__}.{c.__name__}" for c in locators)

@@ -30,7 +30,7 @@ def printable(text: object) -> str:
 
 
 def tidy_title(text: str | None) -> str | None:
-    """Return a title as one printable line of limited length, or None if it is blank."""
+    """Return a title as one printable line of up to 500 characters, or None if it is blank."""
     return printable(" ".join((text or "").split()))[:LONGEST_TITLE] or None
 
 

@@ -1,4 +1,4 @@
-"""Rules for giving audio a time of day, and ids that sort by time."""
+"""Keeps the timestamps of audio in line with the system clock, and makes ids that sort by time."""
 
 import math
 import secrets

@@ -99,7 +99,7 @@ def _ends_in_a_path(text: str) -> bool:
 
 
 def is_reference(value: str) -> bool:
-    """Return whether the value has the form `env:NAME` or `file:PATH`, and is not itself a file."""
+    """Return whether the value is `env:NAME` or `file:PATH`, and no file has that whole name."""
     return bool(re.match("env:|file:(?!//)", value)) and not os.path.exists(value)
 
 
@@ -147,14 +147,14 @@ class PrivateAddressGuard:
         self._public = public if self._public is None else self._public
 
     def admit_name(self, host: str) -> None:
-        """Check a host by its name or numeric address, before any DNS lookup."""
+        """Before any DNS lookup, refuse a private name or address if the first host was public."""
         if is_private_name(host):
             self._admit_private(host)
         elif _numeric_address(host):  # a numeric address is never looked up, so decide now
             self.settle(public=True)
 
     def admit_addresses(self, host: str, addresses: list[str]) -> None:
-        """Check the IP addresses that a DNS lookup returned for a host."""
+        """After a DNS lookup, refuse a host with a private address if the first was public."""
         if any(map(is_private_address, addresses)):
             self._admit_private(host)
         self.settle(public=True)

@@ -1,8 +1,9 @@
 """Computes descriptors: numbers that each measure one property of the latest 30 s of a stream.
 
-`steps` cuts 16 kHz samples into 15 ms frames, grouped in steps of 0.5 s. Each family in `families`
-reduces a step to a row of sums. `texture` adds up the rows of the 30 s texture window, and the
-families turn those totals into descriptors. SETS names the families that each kind of model uses.
+`steps` cuts 16 kHz samples into 15 ms frames, grouped in steps of 0.5 s. Each family (a group of
+related descriptors) in `families` reduces a step to a row of sums. `texture` adds up the rows of
+the latest 30 s, called the texture window, and the families turn those totals into descriptors.
+SETS names the families that each kind of model uses.
 """
 
 from ..audio import STEP_S
@@ -44,5 +45,8 @@ FAMILIES = {family.name: family for families in SETS.values() for family in fami
 
 
 def without_costly(descriptors: tuple[str, ...]) -> tuple[str, ...]:
-    """Return the descriptor names that do not belong to a costly family, and so are never NaN."""
+    """Return the descriptor names without those of a costly family, which may be NaN.
+
+    A costly family, such as Whisper's, is too slow to run on all of the audio.
+    """
     return tuple(name for name in descriptors if not FAMILIES[name.partition(".")[0]].is_costly)

@@ -1,9 +1,10 @@
-"""Computes the chroma: the strength of the twelve notes in each of five registers.
+"""Computes the chroma: the strength of the twelve notes in each of five registers (pitch ranges).
 
-Each peak of a step's spectrum adds its weight w to the nearest note, multiplied by cos²(π · d),
-where d is its distance from that note in semitones. Pitches are first corrected for the tuning,
-which is the phase of Σ w exp(2πi · pitch) over about the latest 30 s. Each register's notes are
-then scaled to unit length, and their square roots are taken so that no loud note dominates.
+Each peak of a half-second step's spectrum adds its weight w to the nearest note, multiplied by
+cos²(π · d), where d is its distance from that note in semitones. Pitches are first corrected for
+the tuning, which is the phase of Σ w exp(2πi · pitch) over about the latest 30 s. Each register's
+notes are then scaled to unit length, and their square roots are taken so that no loud note
+dominates.
 """
 
 import math
@@ -27,16 +28,16 @@ PITCHES = (69 + NOTES * np.log2(np.arange(1, HIGHEST_BIN + 3) * BIN_HZ / 440)).a
 
 
 class Chroma:
-    """The chroma of one stream's latest step, with a running estimate of the stream's tuning."""
+    """The chroma of a stream's latest half second, with a running estimate of its tuning."""
 
     def __init__(self) -> None:
         self._tuning = np.zeros(1, np.complex64)
         self.notes = np.zeros((REGISTERS, NOTES), np.float32)
 
     def read(self, texture: Texture) -> Floats:
-        """Return the chroma of the window's latest step, shaped (REGISTERS, NOTES).
+        """Return the chroma of the latest half-second step, shaped (5 pitch ranges, 12 notes).
 
-        Notes start at C, and each register's mean is subtracted. Call this once for each step,
+        Notes start at C, and each pitch range's mean is subtracted. Call this once for each step,
         because it also updates the tuning.
         """
         self.notes = np.empty_like(self.notes)

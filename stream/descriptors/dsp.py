@@ -1,7 +1,7 @@
 """Provides the arithmetic and statistics that several descriptor families share.
 
-Kernels call these plain loops in place of NumPy's `.argmax()`, `.max()` and `.sum()`, because
-loading a kernel that uses those imports SciPy's BLAS, which is slow.
+Numba functions call these plain loops in place of NumPy's `.argmax()`, `.max()` and `.sum()`,
+because loading a function that uses those imports SciPy's BLAS, which is slow.
 """
 
 import math
@@ -94,10 +94,10 @@ def log_means(sums: Doubles, out: Floats) -> None:
 
 
 class FrameLoudness:
-    """The RMS level of each frame in the texture window, for the descriptor `low_energy`.
+    """The RMS level of each frame in the latest 30 s, for the descriptor `low_energy`.
 
-    That descriptor compares each frame with the window's mean, so it cannot be computed from sums.
-    A frame's RMS is taken over the `size` samples that end with the frame.
+    That descriptor compares each frame with the mean of all the frames, so it cannot be computed
+    from running sums. A frame's RMS is taken over the `size` samples that end with the frame.
     """
 
     def __init__(self, size: int) -> None:

@@ -20,7 +20,7 @@ FAINTEST_POWER = 1e-12  # digital silence reads −120 dB
 
 
 class Stage(Protocol):
-    """An analysis of each step, such as a spectrum, whose result several families share."""
+    """An analysis of each half-second step, such as a spectrum, that descriptor families share."""
 
     def update(self, step: "Step") -> None: ...
 
@@ -29,7 +29,7 @@ SomeStage = TypeVar("SomeStage", bound=Stage)
 
 
 class Step:
-    """The latest finished step of a stream, with a buffer that collects the next step.
+    """The latest finished half-second step of a stream, with a buffer that collects the next step.
 
     Only whole steps are analysed, so the size of the incoming blocks cannot affect any result.
     """
@@ -45,7 +45,7 @@ class Step:
         self._updated: set[type] = set()
 
     def advance(self, samples: Floats) -> Iterator[None]:
-        """Feed in samples, and yield each time that they complete a step."""
+        """Feed in samples, and yield each time that they complete a half-second step."""
         while len(samples):
             missing = self.missing
             taken, samples = samples[:missing], samples[missing:]
@@ -58,7 +58,7 @@ class Step:
     def finish(self) -> bool:
         """Make a last, short step from the samples left at the end of a recording.
 
-        Return False, and do nothing, if under four frames are left or no step came before.
+        Return False, and do nothing, if under four frames (60 ms) are left or no step came before.
         """
         if not self.count or self.received // FRAME_SAMPLES - self.first_frame - self.frames < 4:
             return False
@@ -99,14 +99,14 @@ class Step:
         return -(-(self.count + 1) * STEP_SAMPLES // FRAME_SAMPLES) * FRAME_SAMPLES - self.received
 
     def reset(self) -> None:
-        """Treat this step as the first of a stream, discarding earlier samples and stages."""
+        """Treat this step as the first of a stream, discarding earlier samples and analyses."""
         self._stages.clear()
         self._updated.clear()
         # Use a mirror image as the history, because a start from zero would look like an onset.
         self.samples = np.pad(self.samples[HISTORY_SAMPLES:], (HISTORY_SAMPLES, 0), "reflect")
 
     def shared(self, kind: type[SomeStage]) -> SomeStage:
-        """Return this stream's instance of a `Stage` class, updated for the current step."""
+        """Return this stream's instance of the analysis `kind`, updated once for each step."""
         if kind not in self._updated:
             if kind not in self._stages:
                 self._stages[kind] = kind()
@@ -117,7 +117,10 @@ class Step:
 
 @kernel
 def _levels(samples: Floats) -> tuple[float, float, float]:
-    """Return the mean, variance and largest magnitude of the samples after the history."""
+    """Return the mean, variance and largest magnitude of the samples after HISTORY_SAMPLES.
+
+    The samples before that index belong to the previous step.
+    """
     samples = samples[HISTORY_SAMPLES:]
     total = squares = np.float32(0)
     first = samples[0]  # subtracting this makes a constant signal's variance exactly 0

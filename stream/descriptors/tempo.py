@@ -51,21 +51,27 @@ class Tempo(NamedTuple):
 
 
 def find_tempo(pulse: Doubles, steps: float) -> Tempo | None:
-    """Return the tempo of a pulse that is summed over `steps` steps, or None if it has no beat."""
+    """Return the tempo, or None if there is no beat.
+
+    `pulse` is the autocorrelation of the onsets, summed over `steps` half-second steps.
+    """
     bpm, salience, lead = _best_tempo(pulse)
     has_pulse = salience * min(steps, TEXTURE_STEPS) ** 0.5 >= LEAST_SALIENCE
     return Tempo(bpm, lead * steps**0.5) if has_pulse else None
 
 
 def follow_tempo(pulse: Doubles, steps: float, bpm: float) -> float:
-    """Return the pulse's exact tempo near `bpm`, or `bpm` itself if no beat is clear there."""
+    """Return the exact tempo near `bpm`, or `bpm` itself if no beat is clear there.
+
+    `pulse` is the autocorrelation of the onsets, summed over `steps` half-second steps.
+    """
     lag = _refine_period(pulse[:LAGS], 60 * FRAME_RATE_HZ / bpm)
     is_clear = _comb_score(pulse[:LAGS], lag) / (pulse[0] + QUIET) * steps**0.5 >= LEAST_SALIENCE
     return 60 * FRAME_RATE_HZ / lag if is_clear else bpm
 
 
 def fold_tempo(bpm: float, style: str | None, bpm_range: tuple[float, float]) -> float:
-    """Return the tempo doubled or halved to suit the style, and then to fit the range.
+    """Return the tempo doubled or halved towards the style's usual tempo, then into the range.
 
     If no doubling or halving lies in the range, return the one that is nearest to it.
     """
@@ -78,7 +84,7 @@ def fold_tempo(bpm: float, style: str | None, bpm_range: tuple[float, float]) ->
 
 @kernel
 def _comb_score(curve: Doubles, lag: float) -> float:
-    """Return the weighted sum of an autocorrelation curve at the MULTIPLES of a beat period."""
+    """Return the weighted sum of an autocorrelation at ½, 1, 2, 3 and 4 beat periods of `lag`."""
     score = 0.0
     for k in range(len(MULTIPLES)):
         score += WEIGHTS[k] * interpolate(curve, MULTIPLES[k] * lag)
@@ -87,7 +93,11 @@ def _comb_score(curve: Doubles, lag: float) -> float:
 
 @kernel
 def _best_tempo(pulse: Doubles) -> tuple[float, float, float]:
-    """Return the best tempo in BPM, its score without the prior, and its lead over any rival."""
+    """Return the best tempo in BPM, its score, and its lead over any clearly different tempo.
+
+    `pulse` is the autocorrelation of the onsets. The tempo and the lead include a prior that
+    favours 120 BPM, and the score does not.
+    """
     curve, scores = pulse[:LAGS], np.empty(len(BPMS))
     for i in range(len(BPMS)):
         scores[i] = PRIOR[i] * _comb_score(curve, 60 * FRAME_RATE_HZ / BPMS[i]) / (curve[0] + QUIET)

@@ -23,10 +23,11 @@ SomeFamily = TypeVar("SomeFamily", bound=Family)
 
 
 class Texture:
-    """The texture window of one stream: each family's sums for the latest 30 s of steps.
+    """The latest 30 s of one stream, stored as each descriptor family's sums per half second.
 
-    `names` lists the descriptors, and `steps` is the window's current length. `eager_steps` and
-    `deferred` are explained in `Family`.
+    `names` lists the descriptors, and `steps` is the window's current length in half-second steps.
+    A neural encoder skips no audio in the first `eager_steps` steps of a track. With `deferred`,
+    the caller runs any slow encoder.
     """
 
     def __init__(
@@ -44,7 +45,7 @@ class Texture:
         self.use(families)
 
     def use(self, families: Iterable[type[Family]]) -> None:
-        """Switch to these families. Those already in use keep their sums; new ones start empty."""
+        """Switch to these descriptor families. Those in use keep their sums; new ones are empty."""
         self.families = tuple(families)
         self.names = qualified_names(self.families)
         self._sums_at = _slices(kind.width for kind in self.families)
@@ -59,13 +60,13 @@ class Texture:
         self.resize(self.steps)
 
     def reset(self) -> None:
-        """Discard all steps, and the state of every family."""
+        """Empty the window, and discard the state of every descriptor family."""
         self._parts = [(self._new_family(type(old)), at, to) for old, at, to in self._parts]
         self.heard = 0
         self.resize(0)
 
     def add(self, step: Step) -> None:
-        """Measure a finished step and add it to the window, dropping the oldest step if full."""
+        """Measure a half-second step and add it to the window, dropping the oldest step if full."""
         if not self.heard:
             step.reset()
         self._newest = (self._newest + 1) % len(self._rows)
@@ -81,18 +82,21 @@ class Texture:
             self.resize(self.steps)
 
     def start_new_sound(self) -> None:
-        """Tell the families that a new sound may have begun, so encoders stop skipping audio."""
+        """Tell the families that a new track may have begun, so encoders stop skipping audio."""
         for family, at, _ in self._parts:
             family.start_new_sound(self._rows[self._newest, at])
         self.resize(self.steps)
 
     def resize(self, steps: int) -> None:
-        """Set the window to the latest `steps` steps. It then grows again as steps are added."""
+        """Set the window to the latest `steps` half seconds. It grows again as audio is added."""
         self.steps = min(steps, self.heard)
         _sum_latest(self._rows, self._newest, self.steps, self._total)
 
     def describe(self, steps: int | None = None) -> Floats:
-        """Return the descriptors of the window, or of the latest `steps`, in `names` order."""
+        """Return the descriptors of the window, or of the latest `steps` half seconds.
+
+        The values are in the order of `names`.
+        """
         total = self._total
         if steps is not None:
             total = np.empty_like(total)
@@ -104,20 +108,20 @@ class Texture:
 
     @property
     def deferred_family(self) -> EncoderFamily | None:
-        """Return the encoder family whose patches the caller must run, or None."""
+        """Return the descriptor family whose slow encoder the caller must run, or None."""
         last = self._parts[-1][0]
         return last if last.deferred and isinstance(last, EncoderFamily) else None
 
     def family(self, kind: type[SomeFamily]) -> SomeFamily:
-        """Return this window's instance of a family class."""
+        """Return this window's instance of a descriptor family's class."""
         return cast(SomeFamily, self._parts[self.families.index(kind)][0])
 
     def sums(self, kind: type[Family]) -> Doubles:
-        """Return one family's sums over the whole window."""
+        """Return the sums over the whole window from which one family computes its descriptors."""
         return self._total[self._sums_at[self.families.index(kind)]]
 
     def newest(self, kind: type[Family]) -> Floats:
-        """Return one family's sums for the latest step."""
+        """Return one descriptor family's sums for the latest half-second step."""
         return self._rows[self._newest, self._sums_at[self.families.index(kind)]]
 
     def _new_family(self, kind: type[Family]) -> Family:
@@ -127,10 +131,11 @@ class Texture:
 
 
 class Extractor:
-    """A pipeline that cuts a stream into steps, and adds the non-silent steps to a `Texture`.
+    """A pipeline that cuts a stream into 0.5 s steps, and adds the non-silent ones to a `Texture`.
 
-    `eager_steps` and `deferred` are explained in `Family`. Creating an extractor raises
-    GenrestreamError unless `silence_db` is between -120 and 0.
+    A neural encoder skips no audio in the first `eager_steps` steps of a track. With `deferred`,
+    the caller runs any slow encoder. Creating an extractor raises GenrestreamError unless
+    `silence_db` is between -120 and 0.
     """
 
     def __init__(
@@ -151,13 +156,13 @@ class Extractor:
         self._step_skipped = False
 
     def advance(self, samples: Floats) -> Iterator[bool]:
-        """Feed in samples, and yield for each step that they complete whether it has sound."""
+        """Feed in samples, and yield whether each 0.5 s step that they complete has sound."""
         return (self._take_step() for _ in self.step.advance(samples))
 
     def sounding_steps(
         self, blocks: Iterable[Floats], *, to_the_end: bool = False
     ) -> Iterator[int]:
-        """Feed in all blocks, and yield 1, 2, 3 and so on as each step enters the texture window.
+        """Feed in all blocks, and yield 1, 2, 3 and so on as each non-silent 0.5 s step is added.
 
         With `to_the_end`, the samples left over at the end make a last, shorter step.
         """

@@ -1,8 +1,8 @@
 """Defines the encoder `musicnn`: the penultimate layer of MSD_musicnn (Pons and Serra, 2019).
 
-A patch is 3 s long, and is scaled to PATCH_RMS. The network's input is log₁₀(1 + 10,000 · mel), for
-the power in 96 mel bands. Bands above TOP_HZ repeat the last band below it. The output has 200
-values. The ONNX graph is built here from the authors' TensorFlow checkpoint.
+It encodes 3 s of audio at a time, scaled to an RMS of 0.12. The network's input is log₁₀(1 + 10,000
+· mel), for the power in 96 mel bands. Bands above 7 kHz repeat the last band below that frequency.
+The output has 200 values. The ONNX graph is built here from the authors' TensorFlow checkpoint.
 """
 
 import math
@@ -45,19 +45,19 @@ Weights = dict[str, Floats]
 
 
 def log_mel(samples: Floats) -> Floats:
-    """Return musicnn's log-mel spectrogram of the samples, shaped (1, 1, frames, BANDS)."""
+    """Return musicnn's log-mel spectrogram of the samples, shaped (1, 1, frames, 96 bands)."""
     return np.asarray(np.log10(10_000 * SPECTROGRAM.powers(samples) + 1)[None, None])
 
 
 def _features(patch: Floats) -> Floats:
-    """Return the network's input for a patch, with a fixed level and nothing above TOP_HZ."""
+    """Return the network's input for some audio, at a fixed level and with nothing above 7 kHz."""
     mel = log_mel(scale_to_rms(patch, PATCH_RMS))
     mel[..., TOP_BAND:] = mel[..., TOP_BAND - 1, None]
     return mel
 
 
 def _build_graph(wheel: bytes) -> bytes:
-    """Return the ONNX model, from log-mel input to penultimate layer, for musicnn's wheel."""
+    """Return the ONNX model, from log-mel input to penultimate layer, from musicnn's .whl file."""
     with zipfile.ZipFile(BytesIO(wheel)) as archive:
         checkpoint, licence = archive.read(CHECKPOINT), archive.read(LICENCE).decode()
     graph = _MusicnnGraph(_read_checkpoint(np.frombuffer(checkpoint, "<f4")))
@@ -156,7 +156,7 @@ class _MusicnnGraph(Graph):
 
 
 def _fourier_basis(size: int) -> Doubles:
-    """Return each bin's cosine and sine over `size` bands, shaped (BANDS / 2, 2, size).
+    """Return each bin's cosine and sine over `size` bands, shaped (48 bins, 2, size).
 
     Phases are measured from the middle band. Frequencies are raised by half a bin, so that no bin
     is a constant.

@@ -31,8 +31,8 @@ class WeightsSource(Protocol):
     def read(self, file: Path) -> bytes:
         """Return the weights from a local copy of the published file.
 
-        Raises OSError if the file is unreadable, and may raise GenrestreamError if it is another
-        file.
+        Raises OSError if the file is unreadable, and may raise GenrestreamError if it is not the
+        published file.
         """
 
 
@@ -47,11 +47,11 @@ class Encoder:
     download_bytes: int
     file_name: str  # of the converted ONNX model
     convert: Callable[[bytes], bytes]  # converts the source's weights to an ONNX model
-    features: Callable[[Floats], Floats]  # converts a patch of samples to the model's input
+    features: Callable[[Floats], Floats]  # converts a few seconds (a patch) to the model's input
     width: int  # the number of values in its output
     patch_steps: int  # the length of a patch, in steps of 0.5 s
     first_patch_steps: int  # the length of a stream's first patch
-    # The first patches of a sound are back to back. Then the interval grows, up to this limit.
+    # The first patches of a track are back to back. Then the interval grows, up to this limit.
     longest_pause_steps: int
     # Set only for a costly encoder: after this many steps it starts to skip audio, even in a file.
     costly_after_steps: int | None = None

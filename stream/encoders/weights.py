@@ -230,7 +230,7 @@ class Wheel:
 
 
 def _pip_limit_options(pip_command: list[str]) -> list[str]:
-    """Return pip options for the PIP_LIMITS that the user has not set in pip's configuration."""
+    """Return pip options for a short timeout and no retries, omitting any that the user has set."""
     listed = subprocess.run([*pip_command, "config", "list"], capture_output=True).stdout
     return [
         f"--{name}={value}"

@@ -1,9 +1,9 @@
 """Defines the encoder `whisper`: the first layers of Whisper (Radford and others, 2022).
 
-Its output reflects the voice, its delivery and its language. A patch is 5 s long, is scaled to
-PATCH_RMS, and is not padded to Whisper's usual 30 s. The output is the residual stream after LAYERS
-layers, with each frame scaled to zero mean and unit variance, averaged over time. It has 768
-values. The ONNX graph is built here from the authors' tensors.
+Its output reflects the voice, its delivery and its language. It encodes 5 s of audio at a time,
+scaled to an RMS of 0.1 and not padded to Whisper's usual 30 s. The output is the residual stream
+after 7 layers, with each frame scaled to zero mean and unit variance, averaged over time. It has
+768 values. The ONNX graph is built here from the authors' tensors.
 """
 
 import math
@@ -48,14 +48,14 @@ WITHOUT_BIAS = ("embed_positions", "k_proj")
 
 
 def log_mel(samples: Floats) -> Floats:
-    """Return Whisper's log-mel spectrogram of the samples, shaped (1, BANDS, frames)."""
+    """Return Whisper's log-mel spectrogram of the samples, shaped (1, 80 bands, frames)."""
     powers = SPECTROGRAM.powers(np.pad(samples, WINDOW_SAMPLES // 2, "reflect"))[:-1]
     logs = np.log10(np.maximum(powers, 1e-10))
     return np.ascontiguousarray((np.maximum(logs, logs.max() - DYNAMIC_RANGE).T[None] + 4) / 4)
 
 
 def build_graph(tensors: bytes, *, quantised: bool) -> bytes:
-    """Return an ONNX model that maps Whisper's log-mel spectrogram to WIDTH values.
+    """Return an ONNX model that maps Whisper's log-mel spectrogram to 768 values.
 
     If `quantised` is true, the linear layers multiply 8-bit integers, which is faster on a CPU.
     """

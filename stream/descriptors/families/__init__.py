@@ -1,7 +1,7 @@
 """Defines `Family`, the base class of the descriptor families. Each module here holds a family.
 
 Each module's docstring gives the formula, source and shapes. In the formulas, E is the mean and Var
-is the variance over the texture window.
+is the variance over the texture window, which is the latest 30 s.
 """
 
 import math
@@ -18,8 +18,9 @@ from ..steps import Step
 class Family(ABC):
     """A group of related descriptors, with the state needed to compute them for one stream.
 
-    Each step is reduced once to a row of sums. The rows of any run of recent steps can be added up,
-    and the descriptors of that run are computed from the total, without analysing its audio again.
+    Each half-second step is reduced once to a row of sums. The rows of any run of recent steps can
+    be added up, and the descriptors of that run are computed from the total, without analysing its
+    audio again.
     """
 
     name: ClassVar[str]
@@ -28,19 +29,19 @@ class Family(ABC):
     width: ClassVar[int]  # the length of a row of sums
     # A costly family is too slow to analyse every window, and gives NaN for the windows it skips.
     is_costly: ClassVar[bool] = False
-    eager_steps = math.inf  # an encoder skips no audio in this many first steps of a sound
+    eager_steps = math.inf  # an encoder skips no audio in this many first steps of a track
     deferred = False  # if true, a costly family leaves it to the caller to run its encoder
 
     @abstractmethod
     def measure(self, step: Step, sums: Floats) -> None:
-        """Write the step's row of sums into `sums`, which is all zeros on entry."""
+        """Write what the descriptors need from this step into `sums`, which starts as zeros."""
 
     @abstractmethod
     def describe(self, sums: Doubles, out: Floats) -> None:
-        """Write to `out` the descriptors of the latest steps, whose rows add up to `sums`."""
+        """Write the descriptors to `out`, given the total of `measure`'s sums for recent steps."""
 
     def start_new_sound(self, sums: Floats) -> None:  # noqa: B027
-        """Note that a new sound may have begun. An encoder may add to the latest step's `sums`."""
+        """Note that a new track may have begun. An encoder may add to the latest step's `sums`."""
 
 
 @cache

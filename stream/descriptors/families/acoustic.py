@@ -1,8 +1,9 @@
-"""Computes the `acoustic` family: the nine descriptors of the gain-ratio paper.
+"""Computes the `acoustic` family: nine descriptors from a paper on descriptor selection.
 
-The definitions are MIRtoolbox's, adapted to use only past audio. Let M be the magnitude spectrum
-summed over the texture window, a[k] its peaks, and r(l) the autocorrelation of the onsets
-multiplied by RESONANCE:
+The paper selects descriptors by how well they predict pulse clarity (their gain ratio). The
+definitions are MIRtoolbox's, adapted to use only past audio. Let M be the magnitude spectrum summed
+over the latest 30 s, a[k] its peaks, and r(l) the autocorrelation of the onsets multiplied by a
+curve that favours 120 BPM:
 
     rolloff = the least f with Σ M[..f] ≥ 0.85 Σ M,  irregularity = Σ (a[k] − a[k+1])² / Σ a²
     inharmonicity = Σ M[f] · 2 |f / pitch − round(f / pitch)| / Σ M
@@ -10,7 +11,7 @@ multiplied by RESONANCE:
 
 docs/descriptors.md defines the other four, and docs/papers.md cites the paper.
 
-Shapes: M has BINS values, r has LAGS values, and the result has 9.
+Shapes: M has 448 values, r has 112 values, and the result has 9.
 """
 
 import math
@@ -44,7 +45,7 @@ MAGNITUDES, POWERS, CURVE = 3, 3 + BINS, 3 + 2 * BINS
 
 
 class Acoustic(Family):
-    """The family of the gain-ratio paper's nine descriptors, such as RMS, tempo and pitch."""
+    """A family of nine descriptors as MIRtoolbox defines them, such as RMS, tempo and pitch."""
 
     name = "acoustic"
     version = 1

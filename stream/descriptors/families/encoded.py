@@ -3,8 +3,8 @@
     unit_i = E f_i(patch)
 
 Here f is an encoder from `encoders/`, whose module gives its source, and a patch is a few seconds
-of audio. The mean is over the patches that end in the texture window. Patches never overlap. They
-are back to back at the start of a sound, and then come at growing intervals.
+of audio. The mean is over the patches that end in the latest 30 s. Patches never overlap. They are
+back to back at the start of a track, and then come at growing intervals.
 
 Shapes: the result has `Encoder.width` values, which is 200 for musicnn and 768 for Whisper.
 """
@@ -21,7 +21,7 @@ from ...encoders.runner import shared_runner
 from ..steps import HISTORY_SAMPLES, STEP_SAMPLES, Step
 from . import Family, combine
 
-STALE_STEPS = 20  # a later output is dropped, since it would count in the wrong windows
+STALE_STEPS = 20  # an output that takes longer is dropped: it would count in the wrong windows
 
 
 class Patch(NamedTuple):
@@ -33,9 +33,10 @@ class Patch(NamedTuple):
 
 
 class EncoderFamily(Family):
-    """A family whose descriptors are one encoder's mean output over the texture window.
+    """A family whose descriptors are one encoder's mean output over a window of up to 30 s.
 
-    If the window holds no patch, a costly encoder gives NaN, and any other repeats its last output.
+    If no audio in the window was encoded, a slow encoder (`is_costly`) gives NaN, and any other
+    repeats its last output.
     """
 
     encoder: ClassVar[Encoder]
@@ -51,16 +52,17 @@ class EncoderFamily(Family):
         self._audio = RingBuffer(self._patch_samples)
         self._waiting = 0  # the samples since the last patch, at most the length of a patch
         self._steps_to_patch = self.encoder.first_patch_steps
-        self._age = self._patches = 0  # the steps and the patches of the current sound
+        self._age = self._patches = 0  # the steps and the patches of the current track
         self._steps = self._last_patch_step = self._sound_start = 0  # in steps since the start
         self._delivered: list[Floats] = []
         self._without_patch = np.full(len(self.names), np.nan if self.is_costly else 0, np.float32)
 
     @property
     def patch_priority(self) -> float:
-        """Return the priority of this stream's next patch, or 0 if no patch is due.
+        """Return how urgently this stream needs its latest audio encoded, or 0 if none is due.
 
-        The priority rises while the sound waits, and falls with each patch that the sound has had.
+        The priority rises while the current track waits, and falls each time that the encoder runs
+        on that track.
         """
         waited_steps = self._steps - max(self._last_patch_step, self._sound_start) + 1
         return waited_steps / (1 + self._patches) if self._steps_to_patch <= 0 else 0.0
@@ -86,7 +88,7 @@ class EncoderFamily(Family):
         out[:] = sums[1:] / sums[0] if sums[0] > 0.5 else self._without_patch
 
     def take_patch(self) -> Patch:
-        """Return a job that encodes the latest audio, and schedule the next patch."""
+        """Return a job that encodes the latest audio, and set when the next job is due."""
         encoder, taken_at_step = self.encoder, self._steps
         features = encoder.features(self._audio.latest(self._waiting))
         is_eager = self._age < (encoder.costly_after_steps or self.eager_steps)
@@ -101,7 +103,7 @@ class EncoderFamily(Family):
         return Patch(encoder.patch_steps * STEP_S, lambda: self._runner.run(features), deliver)
 
     def _add_outputs(self, sums: Floats) -> None:
-        """Run the encoder if a patch is due and not deferred. Add all new outputs to `sums`."""
+        """Run the encoder if it is due, unless the caller runs it. Add new outputs to `sums`."""
         if self._steps_to_patch <= 0 and not self.deferred:
             self._delivered.append(self.take_patch().encode())
         while self._delivered:
@@ -113,14 +115,14 @@ class EncoderFamily(Family):
 
 
 class Musicnn(EncoderFamily):
-    """The family of musicnn's 200 outputs."""
+    """The descriptor family of the 200 outputs of the musicnn network."""
 
     encoder = MUSICNN
     version = 1
 
 
 class Whisper(EncoderFamily):
-    """The costly family of Whisper's 768 outputs."""
+    """The descriptor family of the 768 outputs of the Whisper network, which is slow to run."""
 
     encoder = WHISPER
     version = 1

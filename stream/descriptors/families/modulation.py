@@ -1,12 +1,12 @@
 """Computes the `modulation` family: how strongly the spectrum fluctuates at 0.4 to 20 Hz.
 
-For a time series x of `Bands` and a rate f, with w = 2πf / FRAME_RATE_HZ and a = sin w / 2Q:
+For a spectral time series x and a rate f, with w = 2πf / FRAME_RATE_HZ and a = sin w / 2Q:
 
     (1 + a) y[t] = a (x[t] − x[t−2]) + 2 cos w · y[t−1] − (1 − a) y[t−2]
     depth = ln(E |y| + 0.003)
 
-Each filter is a second-order band-pass, made by the bilinear transform. The filter bank was
-designed for this project.
+Each filter is a second-order band-pass, made by the bilinear transform, with Q = 1.8. The filter
+bank was designed for this project.
 
 Shapes: the input is (24 series, frames). The result is (8 rates, 24 series), flattened to 192.
 """
@@ -32,7 +32,7 @@ GAINS, FIRSTS, SECONDS = _FILTERS.repeat(FILTERED, axis=1).astype(np.float32)
 
 
 class Modulation(Family):
-    """The family that measures how strongly 24 time series fluctuate at each of 8 rates."""
+    """The family that measures how strongly 24 spectral time series fluctuate at 8 rates."""
 
     name = "modulation"
     version = 1
@@ -55,9 +55,9 @@ class Modulation(Family):
 
 @kernel
 def _measure(series: Floats, inputs: Floats, outputs: Floats, sums: Floats) -> None:
-    """Filter one step of each series, and write the frame count and each Σ |y| to `sums`.
+    """Band-pass one step of each series, and write the frame count and each Σ |output| to `sums`.
 
-    `inputs` and `outputs` carry the last two values of x and y from one step to the next.
+    `inputs` and `outputs` carry the filters' last two inputs and outputs from one step to the next.
     """
     sums[0] = frames = series.shape[1]
     changes = new_sheet(frames, ROW)  # each series twice, so that a row serves two rates

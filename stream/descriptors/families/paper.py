@@ -2,7 +2,7 @@
 
 The source is section 2.1 of that paper, which docs/papers.md cites. Numbers in brackets are its
 equations. Let M[n] be a frame's magnitudes, scaled to sum to 1. Each of these measures gives a mean
-and a variance over the texture window:
+and a variance over the latest 30 s:
 
     centroid = Σ n M[n] (1),  rolloff = the least R with Σ M[..R] ≥ 0.85 (2)
     flux = Σ (M[n] − M_before[n])² (3),  zero_crossings = the changes of sign (4)
@@ -75,7 +75,10 @@ class Paper(Family):
 def _measure(
     shares: Floats, samples: Floats, offset: float, previous: Floats, sums: Floats
 ) -> None:
-    """Write one step's row of sums. `shares` is the power spectrum, and is overwritten with M."""
+    """Write one step's frame count, and each measure's sum and sum of squares, to `sums`.
+
+    `shares` is the power spectrum, and is overwritten with magnitudes that sum to 1 in each frame.
+    """
     crossings = zero_crossings(samples, offset)  # (4)
     sums[0] = frames = len(crossings)
     measures, mel = new_sheet(9, ROW), new_sheet(len(MEL), ROW)
@@ -107,7 +110,7 @@ def _measure(
 
 @kernel
 def _flux(shares: Floats, frames: int, previous: Floats, flux: Floats) -> None:
-    """Write each frame's spectral flux (equation 3), which is 0 for a stream's first frame.
+    """Write each frame's spectral flux (the paper's equation 3), or 0 for a stream's first.
 
     `previous` carries the spectrum of the last frame from one step to the next.
     """

@@ -1,8 +1,8 @@
 """Computes the `rhythm` family: how onsets and timbre repeat at multiples of the beat.
 
-For a time series x of `Bands` with its trend removed, r(l) = Σ x[t] x[t − l] is its autocorrelation
-*curve*, and q(l) = r(l) / (r(0) + QUIET). The beat period B maximises r(B) + r(2B) + r(4B) + ½
-r(B/2) for the sum of all onsets, multiplied by a prior.
+Let x be a time series (an onset strength or a cepstrum) with its trend removed. Its autocorrelation
+*curve* is r(l) = Σ x[t] x[t − l], and q(l) = r(l) / (r(0) + 0.05). The beat period B maximises r(B)
++ r(2B) + r(4B) + ½ r(B/2) for the sum of all onsets, multiplied by a prior.
 
     beat_k = q(kB),  highest = max q,  lowest = min q,  strength = ½ ln(E q² + 0.0001)
 
@@ -73,7 +73,7 @@ def _measure(series: Floats, frames: int, past: Floats, sums: Floats) -> None:
 
 @kernel
 def _beat_lag(curve: Doubles) -> float:
-    """Return the beat period B in frames, from the autocorrelation of all onsets."""
+    """Return the beat period in frames, from the autocorrelation of all onsets."""
     beat, best = 0.0, -np.inf
     for i in range(len(BEAT_LAGS)):
         lag = BEAT_LAGS[i]

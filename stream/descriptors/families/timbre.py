@@ -1,6 +1,6 @@
 """Computes the `timbre` family: the distribution and correlations of spectral time series.
 
-For a time series x of `Bands` over the window's frames, and its changes d[t] = x[t+1] − x[t]:
+For a spectral time series x over the latest 30 s, and its changes d[t] = x[t+1] − x[t]:
 
     mean = E x,  spread = ½ ln(Var x + 0.0001),  kurtosis = ln max(E z⁴, 1)
     skew = s / √(1 + |s|),  where s = E z³ and z = (x − E x) / √(Var x + 0.01)
@@ -58,7 +58,7 @@ class Timbre(Family):
 
 @kernel
 def _sum_powers(values: Any, count: int, sums: Floats, at: int) -> None:
-    """Write the sums of x, x², x³ and x⁴ over the first `count` lanes to `sums[at : at + 4]`."""
+    """Write the sums of x, x², x³ and x⁴ over the first `count` values to `sums[at : at + 4]`."""
     square = values * values
     sums[at], sums[at + 1] = sum_first(values, count), sum_first(square, count)
     sums[at + 2] = sum_first(square * values, count)

@@ -115,7 +115,8 @@ def _measure(
 def _measure_peaks(heights: Floats, now: int, peaks: Floats, sums: Floats) -> None:
     """Add the peak measures of analysis window number `now`, and their squares, to `sums`.
 
-    `peaks` is a circular buffer of the latest windows' unit vectors u.
+    `peaks` is a circular buffer of the latest windows' peak heights, centred and scaled to unit
+    length in each frequency region.
     """
     values = np.empty(PER_REGION, np.float32)
     for region in range(REGIONS):
@@ -144,7 +145,8 @@ def _measure_peaks(heights: Floats, now: int, peaks: Floats, sums: Floats) -> No
 def _measure_chroma(weights: Floats, now: int, phasors: np.ndarray, sums: Floats) -> None:
     """Add the chroma measures of analysis window number `now` to `sums`.
 
-    `phasors` is a circular buffer of the latest windows' harmonics c.
+    `phasors` is a circular buffer of the complex Fourier coefficients of the latest windows'
+    chroma.
     """
     scale = np.float32(1) / (add_up(weights) + TINY)
     for k in range(len(HARMONICS)):

@@ -1,4 +1,5 @@
-"""Holds the kernels that use SIMD vectors to process many frames at once.
+"""Holds the numba functions that use SIMD vectors to process many frames at once.
 
-LLVM code and the raw operations of `lanes` are used only here. Other modules use `sheets`.
+LLVM code and the raw vector operations of the module `lanes` are used only here. Other modules use
+the array operations of the module `sheets`.
 """

@@ -57,11 +57,11 @@ AMPLITUDE_MEMORY = 0.99  # per frame, which gives a memory of 1.5 s
 
 
 class Bands:
-    """The shared spectral analysis of a stream's latest step.
+    """The spectral analysis of a stream's latest half second, shared by descriptor families.
 
     `mel` holds the levels of 40 mel bands. `series` holds 40 time series with one value per frame:
     6 of spectral flatness, 10 band levels, 4 onset strengths, 4 amplitudes and 16 cepstra. Both are
-    sheets, with a column for each frame.
+    2-D arrays, with a column for each frame.
     """
 
     def __init__(self) -> None:
@@ -104,7 +104,10 @@ def _analyse(
 
 @kernel
 def _add_floors(bins: Floats, frames: int, peak: Doubles) -> None:
-    """Add the FLOOR and DIP levels to the power spectrum in place, and update the recent peak."""
+    """Add noise floors to the power spectrum in place, and update the recent peak power.
+
+    One floor is a share of that peak. The other is a share of each bin's mean in the step.
+    """
     totals = np.empty(ROW, np.float32)
     store(totals, 0, sum_rows(bins, 0, BINS))
     peak[0] = max(peak[0] * PEAK_DECAY, totals[argmax(totals[:frames])])
@@ -115,7 +118,7 @@ def _add_floors(bins: Floats, frames: int, peak: Doubles) -> None:
 
 @kernel
 def _flatness(bins: Floats, series: Floats) -> None:
-    """Write each region's spectral flatness: the mean of ln(bin / the region's mean bin)."""
+    """Write each frequency region's flatness: the mean of ln(bin / the region's mean bin)."""
     products = new_sheet(BINS // FACTORS + 1, ROW)
     for region in range(REGIONS):
         low, high = REGION_EDGES[region], REGION_EDGES[region + 1]
@@ -148,7 +151,7 @@ def _amplitudes(mel: Floats, frames: int, mean: Doubles, series: Floats) -> None
 
 @kernel
 def _append_mel(history: Floats, frames_before: int, mel: Floats, frames: int) -> None:
-    """Keep the last EARLIER frames of `history`, and write the step's `mel` after them.
+    """Keep the last 16 frames of `history`, and write the step's `mel` after them.
 
     At the start of a stream, a mirror image of `mel` takes the place of the earlier frames.
     """
@@ -162,7 +165,7 @@ def _append_mel(history: Floats, frames_before: int, mel: Floats, frames: int) -
 
 @kernel
 def _onsets(mel_history: Floats, series: Floats) -> None:
-    """Write each group's onset strength: the mean rise of its mel bands over two frames."""
+    """Write the onset strength of each group of mel bands: their mean rise over two frames."""
     for group in range(ONSETS):
         low, high, total = ONSET_EDGES[group], ONSET_EDGES[group + 1], zeros()
         for now in range(low * MEL_WIDTH + EARLIER, high * MEL_WIDTH, MEL_WIDTH):

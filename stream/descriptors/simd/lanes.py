@@ -1,7 +1,7 @@
 """Defines numba types for *lanes*: 16 or 48 floats that are computed as one SIMD value.
 
 They work on any processor, whatever the width of its vectors. They are needed because LLVM
-vectorises plain loops only when they are long, and a step has just 34 frames.
+vectorises plain loops only when they are long, and a half-second step has just 34 frames.
 
 Lanes support `abs`, `max`, and + - * / <. The left operand must be lanes, and the right operand is
 lanes or one float32. A comparison gives 1 or 0 in each lane. Arrays must be contiguous, and their
@@ -48,7 +48,7 @@ def _pointers(context: Any, builder: Any, kind: Any, array: Any, at: Any, count:
 
 
 def _make_loader(kind: Lanes) -> Any:
-    """Return an intrinsic that loads lanes of this type from an array."""
+    """Return an intrinsic that loads a SIMD value of the type `kind` from an array."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         array, at = arguments
@@ -64,7 +64,7 @@ load, load_row = _make_loader(Lanes(LANES)), _make_loader(Lanes(ROW))
 
 @intrinsic  # type: ignore[untyped-decorator]
 def store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
-    """Store lanes in a contiguous array, starting at the flat index `at`."""
+    """Store a SIMD value in a contiguous array, starting at the flat index `at`."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data, at, vectors = arguments
@@ -77,7 +77,7 @@ def store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def load_columns(_: Any, array: Any, at: Any, hop: Any, rows: Any) -> Any:
-    """Load a 16 × 16 block of an array, and return its columns as a tuple of lanes.
+    """Load a 16 × 16 block of an array, and return its columns as a tuple of SIMD values.
 
     The block's rows start at flat index `at`, and are `hop` apart. If `rows` is less than 16, the
     last row is repeated.
@@ -104,7 +104,7 @@ def load_columns(_: Any, array: Any, at: Any, hop: Any, rows: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def sum_first(_: Any, lanes: Any, count: Any) -> Any:
-    """Return the sum of the first `count` lanes. The other lanes are ignored, even if NaN."""
+    """Return the sum of a SIMD value's first `count` floats. The rest are ignored, even if NaN."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         limit, total = _broadcast(builder, arguments[1]), _VECTOR(None)
@@ -121,13 +121,13 @@ def sum_first(_: Any, lanes: Any, count: Any) -> Any:
 
 
 def _broadcast(builder: Any, value: Any) -> Any:
-    """Emit code for a vector that holds `value` in every lane."""
+    """Emit code for a vector that holds `value` in every element."""
     first = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, _INDICES(None))
 
 
 def _define(operation: Any, combine: Callable[[Any, Any, Any], Any]) -> None:
-    """Make a binary operation work on lanes. `combine` emits its code for one pair of vectors."""
+    """Make a binary operation work on SIMD values. `combine` emits its code for two vectors."""
 
     @intrinsic  # type: ignore[untyped-decorator]
     def apply(_: Any, left: Any, right: Any) -> Any:

@@ -52,7 +52,7 @@ def add_autocorrelation(values: Floats, past: Floats, curve: Floats) -> None:
 
 @kernel
 def _add_products(curve: Floats, lag: int, recent: Floats, frames: int) -> Any:
-    """Return ROW values of the curve from `lag`, with the new frames' products added."""
+    """Return 48 autocorrelation values from `lag` on, with the new frames' products added."""
     products = load_row(curve, lag)
     for t in range(frames):
         products = products + load_row(recent, lag + t) * recent[np.uint64(t)]
@@ -78,7 +78,7 @@ def interpolate_peak(curve: Doubles, peak: int) -> float:
 
 @kernel
 def zero_crossings(samples: Floats, offset: float) -> Floats:
-    """Return the number of zero crossings in each frame of a step, after a low-pass at TOP_HZ."""
+    """Return the number of zero crossings in each frame of a step, after a 7 kHz low-pass."""
     counts = np.empty((len(samples) - HISTORY_SAMPLES) // FRAME_SAMPLES, np.float32)
     filtered = new_sheet(1, FRAME_SAMPLES)[0]
     for t in range(len(counts)):

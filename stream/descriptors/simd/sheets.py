@@ -1,8 +1,8 @@
-"""Provides the operations on sheets, through which other modules use SIMD lanes.
+"""Provides the operations on 2-D arrays through which other modules use SIMD.
 
 A *sheet* is a float32 array with one row for each bin, band or time series, and one column (a
-*lane*) for each frame of a step. A row of ROW lanes is loaded, computed and stored as one value.
-Lanes past the step's last frame are computed too, but their values mean nothing.
+*lane*) for each frame of a half-second step. A row of 48 lanes is loaded, computed and stored as
+one value. Lanes past the step's last frame are computed too, but their values mean nothing.
 """
 
 from typing import Any
@@ -20,7 +20,7 @@ _ZEROS = np.zeros(ROW, np.float32)
 
 @kernel
 def new_sheet(rows: int, width: int) -> Floats:
-    """Return an uninitialised sheet, aligned so that no vector crosses a cache line."""
+    """Return an uninitialised 2-D array, aligned so that no SIMD vector crosses a cache line."""
     memory = np.empty(rows * width + LANES, np.float32)
     start = -(memory.ctypes.data // 4) % LANES
     return memory[start : start + rows * width].reshape(rows, width)
@@ -28,28 +28,28 @@ def new_sheet(rows: int, width: int) -> Floats:
 
 @kernel
 def zeros() -> Any:
-    """Return a row of lanes that are all zero."""
+    """Return a SIMD value of 48 zeros."""
     return load_row(_ZEROS, 0)
 
 
 @kernel
 def row(sheet: Floats, index: int) -> Any:
-    """Return row `index` of a sheet that is ROW lanes wide."""
+    """Return row `index` of an array with 48 columns, as one SIMD value."""
     return load_row(sheet, index * ROW)
 
 
 @kernel
 def row_from(sheet: Floats, index: int, frame: int) -> Any:
-    """Return ROW lanes of row `index`, starting at column `frame`.
+    """Return 48 floats of row `index` as one SIMD value, starting at column `frame`.
 
-    Lanes past the end of that row are read from the start of the next row.
+    Floats past the end of that row are read from the start of the next row.
     """
     return load_row(sheet, index * sheet.shape[1] + frame)
 
 
 @kernel
 def put_row(sheet: Floats, index: int, lanes: Any) -> None:
-    """Store lanes as row `index` of a sheet that is ROW lanes wide."""
+    """Store a SIMD value as row `index` of an array with 48 columns."""
     store(sheet, index * ROW, lanes)
 
 

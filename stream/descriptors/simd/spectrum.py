@@ -1,8 +1,9 @@
 """Computes the power spectra of a step's analysis windows, and the peaks in such spectra.
 
-The FFT here transforms 16 windows at once, one in each lane. That is several times faster than
-calling a library's FFT for each window, which would be the largest cost of the analysis. A *point*
-is one complex value for each lane, passed around as (real lanes, imaginary lanes).
+The FFT here transforms 16 windows at once, one in each lane (element) of a SIMD vector. That is
+several times faster than calling a library's FFT for each window, which would be the largest cost
+of the analysis. A *point* is one complex value for each lane, passed around as (real lanes,
+imaginary lanes).
 """
 
 from collections.abc import Iterator
@@ -29,7 +30,7 @@ FLOOR = np.float32(1e-8)  # as a share of a window's total power
 
 
 class Spectrum:
-    """A plan for the FFT of the analysis windows in a step.
+    """A plan for the FFT of the analysis windows in a half-second step.
 
     One window ends at every `every`-th frame, and only its first `bins` bins are computed. The
     window's length must be a multiple of 16 with no prime factor above 5.
@@ -51,7 +52,7 @@ class Spectrum:
         return (step.first_frame % self._every + step.frames) // self._every
 
     def powers(self, step: Step) -> Floats:
-        """Return the power spectra as a sheet, with a row per bin and a lane per window."""
+        """Return the power spectra as an array, with a row per bin and a column per window."""
         first_end = (self._every - step.first_frame % self._every) * FRAME_SAMPLES
         samples = step.samples[HISTORY_SAMPLES + first_end - len(self._window) :]
         hop = self._every * FRAME_SAMPLES
@@ -221,7 +222,7 @@ def _rotate(real: Any, imaginary: Any, twiddles: Floats, index: int) -> Any:
 
 @kernel
 def add_floor(spectrum: Floats) -> None:
-    """Add FLOOR times each window's total power to all its bins, so that none is zero."""
+    """Add 10⁻⁸ times each window's total power to all its bins, so that none is zero."""
     total = load(spectrum, 0)
     for at in range(LANES, spectrum.size, LANES):
         total = total + load(spectrum, at)
@@ -247,7 +248,7 @@ def peak_heights(levels: Floats) -> Floats:
 
 @kernel
 def transpose_sheet(sheet: Floats) -> Floats:
-    """Return the transpose of a sheet that is LANES wide and has a multiple of LANES rows."""
+    """Return the transpose of an array that has 16 columns and a multiple of 16 rows."""
     rows = new_sheet(LANES, len(sheet))
     for n in range(0, len(sheet), LANES):
         columns = load_columns(sheet, n * LANES, LANES, LANES)
