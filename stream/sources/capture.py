@@ -68,7 +68,7 @@ def choose_device(devices: list[Device], wanted: str) -> Device:
     """
 
     def names(device: Device) -> tuple[str, ...]:
-        """Return the device's name with and without its port, which is shown only for twins."""
+        """Return the device's name with and without the port that tells identical cards apart."""
         at_its_port = [f"{device['name']} [{device['port']}]"] if device["port"] else []
         return tuple(name.casefold() for name in (device["name"], *at_its_port))
 

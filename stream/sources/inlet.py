@@ -74,9 +74,9 @@ class Inlet:
     """
 
     def __init__(self, on_due: Callable[[], None], *, may_drop: bool) -> None:
-        """Create an empty inlet, which calls `on_due` whenever its contents should be taken.
+        """Create an empty queue, which calls `on_due` whenever its contents should be taken.
 
-        With `may_drop`, audio that the worker leaves waiting for too long is dropped.
+        With `may_drop`, audio that the worker leaves waiting for more than 3 s is dropped.
         """
         self.due_since: float | None = None  # when it became due, by the monotonic clock
         self.on_gap: Callable[[float, str], None] = lambda seconds, reason: None
@@ -90,7 +90,7 @@ class Inlet:
         self.arrival = time.time()  # the Unix time at which the newest item arrived
 
     def put(self, item: Item) -> None:
-        """Add an item without waiting. A source that can wait should first await `room`."""
+        """Queue audio or a title without waiting. A source that can wait first awaits `room`."""
         now, self.arrival = time.monotonic(), time.time()
         if self._may_drop and self.due_since is not None and now - self.due_since > STALE_S:
             self._drop_before(now - STALE_S)
@@ -103,7 +103,7 @@ class Inlet:
             self._on_due()
 
     def expect(self, seconds: float) -> None:
-        """Set how much audio must be queued before the inlet is due. With 0, any item is enough."""
+        """Set how much audio must be queued before `on_due` is called. With 0, anything will do."""
         self._needed_s = seconds
 
     @property
@@ -115,7 +115,7 @@ class Inlet:
         return rest_s if self._needed_s else 0.0
 
     def take(self) -> list[Item]:
-        """Remove and return all queued items, joining neighbouring pieces of encoded audio."""
+        """Remove and return the queued audio and titles, joining adjacent compressed pieces."""
         items: list[Item] = []
         for _, _, item in self._queue:
             last = items[-1] if items else None
@@ -138,7 +138,7 @@ class Inlet:
         return self._size >= FULL_BYTES or len(self._queue) >= 1000
 
     async def room(self) -> None:
-        """Wait until the inlet is not full."""
+        """Wait until the queue is not full."""
         while self.full:
             self._emptied.clear()
             await self._emptied.wait()
@@ -148,7 +148,7 @@ class Inlet:
         self.dropped_s += seconds
 
     def _drop_before(self, moment: float) -> None:
-        """Drop the items that arrived before a monotonic time, but keep the last title."""
+        """Drop everything that arrived before a monotonic time, except for the last title."""
         title = None
         while self._queue and self._queue[0][0] < moment:
             _, seconds, item = self._queue.popleft()
@@ -176,7 +176,7 @@ def _size(item: Item) -> int:
 async def play(
     items: AsyncGenerator[Floats | Title, None], inlet: Inlet, speed: float, lead_s: float = 0.0
 ) -> None:
-    """Put audio and titles into the inlet, paced at `speed` times real time.
+    """Put audio and titles into the queue `inlet`, paced at `speed` times real time.
 
     The first `lead_s` seconds are put in without waiting.
     """
@@ -196,7 +196,7 @@ async def play(
 
 
 def skip_seconds(seconds: float, items: Iterable[Floats | Title]) -> Iterator[Floats | Title]:
-    """Yield the items without their first `seconds` of audio. All titles are kept."""
+    """Yield the audio and titles without the first `seconds` of audio. All titles are kept."""
     left = max(round(seconds * SAMPLE_RATE_HZ), 0)
     for item in items:
         if isinstance(item, Title):

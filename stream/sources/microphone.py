@@ -20,7 +20,7 @@ TIMEOUT_S = 20
 
 
 def query_capture(*arguments: str) -> dict[str, Any]:
-    """Run the capture process with these arguments, and return its JSON reply.
+    """Run the sound card subprocess (`capture.py`) with these arguments, and return its reply.
 
     Raises GenrestreamError if the process reports an error or does not answer in time.
     """

@@ -125,7 +125,7 @@ class Source:
         await asyncio.sleep(seconds)
 
     async def run(self, inlet: Inlet, start_s: float = 0.0) -> None:
-        """Put audio and titles into the inlet until the audio ends or the task is cancelled.
+        """Put audio and titles into the queue `inlet` until the audio ends or is cancelled.
 
         Audio is a float32 array of 16 kHz mono samples, and a title is an `inlet.Title`. Raise
         GenrestreamError, with a message for the user, if the input fails. Release devices and

@@ -19,7 +19,7 @@ PROBE_US = "500000"  # how much of the stream FFmpeg reads to detect its format
 
 
 class Studio(Source):
-    """An RTSP, RTP, UDP or SRT stream. Only the user can name one: no playlist can lead to it."""
+    """An RTSP, RTP, UDP or SRT stream. Its URL must come from the user, never from a playlist."""
 
     endless = True
 

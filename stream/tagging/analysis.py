@@ -1,4 +1,4 @@
-"""Computes one stream's descriptors, and passes them to the gate and to the genre model."""
+"""Computes one stream's descriptors, and runs the music detector and the genre model on them."""
 
 import numpy as np
 
@@ -21,8 +21,9 @@ LIVE_EAGER_STEPS = 16  # musicnn skips nothing in a live track's first 8 s, or a
 class Analysis(Extractor):
     """The descriptor extractor of one stream or file, with the models that read the descriptors.
 
-    The gate is the model that tells music, speech and noise apart. With `live`, the encoders start
-    to skip audio sooner after a track begins. With `deferred`, the caller runs any costly encoder.
+    `gate` is the model that tells music, speech and noise apart. With `live`, the neural encoders
+    start to skip audio sooner after a track begins. With `deferred`, a slow encoder is not run
+    here: the caller runs it.
     """
 
     def __init__(
@@ -45,16 +46,16 @@ class Analysis(Extractor):
         self.use(model)
 
     def use(self, model: Model) -> None:
-        """Switch to a genre model, whose descriptor families may differ only in their encoders."""
+        """Switch to a genre model with the same descriptors, apart from its neural encoders."""
         if (families := _families(model)) != self.texture.families:
             self.texture.use(families)
         self.model, self._columns = model, columns_of(model.descriptors, self.texture.families)
 
     def step_sound(self, sounding: bool) -> StepSound | None:
-        """Return the measurements of the newest step, or None if the step is part of a silence.
+        """Return the measurements of the newest 0.5 s step, or None if it is part of a silence.
 
         Call this method once for each step. `sounding` says whether the step is louder than the
-        silence threshold. SILENCE_STEPS quiet steps in a row empty the texture window.
+        silence threshold. After 2 s of quiet (SILENCE_STEPS), the earlier audio is forgotten.
         """
         texture, level_db = self.texture, self.step.level_db
         self.quiet_steps = 0 if sounding else self.quiet_steps + 1
@@ -68,7 +69,7 @@ class Analysis(Extractor):
         return StepSound(level_db, recent, self.gate.chances(recent), rhythm, chroma, salience)
 
     def read(self) -> Reading:
-        """Run the genre model on the texture window, and return the result.
+        """Run the genre model on the window of recent audio (up to 30 s), and return the result.
 
         A full window changes little in one step, so each result is reused for the next step.
         """
@@ -82,7 +83,7 @@ class Analysis(Extractor):
 
 
 def _families(model: Model) -> Families:
-    """Return the descriptor families that the gate and the model need, with the gate's first."""
+    """Return the descriptor families of the music detector, and then those of the genre model."""
     return tuple(dict.fromkeys(FAMILIES + model.families))
 
 

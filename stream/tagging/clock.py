@@ -52,7 +52,7 @@ class Clock:
         return jumped
 
     def stop(self) -> None:
-        """Mark a break in the audio, so that the time jumps to the next report, however near."""
+        """Mark a break in the audio: the next `report` sets the time, however small the gap."""
         self._running = False
 
     def time_at(self, position: float) -> datetime:

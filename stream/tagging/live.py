@@ -1,4 +1,4 @@
-"""Computes the live prediction after each step, and keeps its genre, tempo and key steady."""
+"""Computes the live prediction every half second, and keeps its genre, tempo and key steady."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -76,7 +76,11 @@ class _SteadyTempo:
         self._is_confirmed, self._rival_lead, self._review_due = False, 0.0, 0
 
     def follow(self, play: Play, analysis: Analysis, sure_style: str | None) -> float | None:
-        """Update the tempo if a review is due, and return the BPM to show, or None."""
+        """Return the BPM to show, or None. The tempo is measured again every 2 s.
+
+        `sure_style` is the track's style if the model is sure of it. It helps to choose between a
+        tempo and its half or double.
+        """
         self._style = sure_style or self._style
         if analysis.step.count >= self._review_due:
             self._review_due = analysis.step.count + REVIEW_STEPS
@@ -113,7 +117,7 @@ class _SteadyKey:
         self._review_due = 0
 
     def follow(self, play: Play, count: int) -> str | None:
-        """Update the key if a review is due at step number `count`, and return the key's name."""
+        """Return the key's name at step number `count`. The key is measured again every 2 s."""
         if count >= self._review_due:
             self._review_due, chances = count + REVIEW_STEPS, play.key_chances()
             if chances is not None:
@@ -123,7 +127,7 @@ class _SteadyKey:
 
 
 class Estimate(NamedTuple):
-    """The result of the live analysis after one step, from which a Prediction is made."""
+    """The result of the live analysis after a 0.5 s step, from which a Prediction is made."""
 
     tags: Tags
     steps: int = 0  # the texture window's length
@@ -135,8 +139,8 @@ class Estimate(NamedTuple):
 class LiveEstimator:
     """The estimator of what one stream is playing now.
 
-    The track model's filter divides the sound into items, such as songs and periods of talk. The
-    estimator follows the newest likely item, and computes its tags from all of its steps so far.
+    A `TrackFilter` divides the sound into items, such as songs and periods of talk. The estimator
+    follows the newest likely item, and computes its genre, tempo and key from all its audio so far.
     """
 
     def __init__(
@@ -154,7 +158,7 @@ class LiveEstimator:
         self.restart()
 
     def restart(self) -> None:
-        """Begin a new item with the next step, even though the sound continues."""
+        """Treat the next step as the start of a new track or talk, even if the sound continues."""
         self.filter: TrackFilter | None = None
         self._item: Item | None = None
         self._play, self._reading_due = Play(0), 0
@@ -193,9 +197,9 @@ class LiveEstimator:
         return entry.reading and self._music_estimate(item)
 
     def _follow_items(self, track_filter: TrackFilter) -> Item:
-        """Return the item that is playing now, and start a new play if the item has changed.
+        """Return the track, talk or noise that is playing now, and start a new play if it changed.
 
-        The current item is kept while the filter is uncertain, or only adjusts the item's start.
+        The current one is kept while `track_filter` is uncertain, or has only adjusted its start.
         """
         old, new = self._item, track_filter.items[-1]
         if old:
@@ -243,6 +247,6 @@ class LiveEstimator:
 
 @cache
 def _sureness_limits(threshold: float) -> tuple[float, ...]:
-    """Return `to_become`, `to_stay` and `lead` for a SteadyChoice, given a model's threshold."""
+    """Return `SteadyChoice.follow`'s limits, given the confidence at which a model is sure."""
     certainty = bundled_certainty()
     return (*certainty.thresholds(threshold), certainty.lead.item())

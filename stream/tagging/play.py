@@ -40,7 +40,7 @@ class Tags(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """A genre model's output for one texture window, and the window's place in the stream."""
+    """A genre model's output for one window of audio, and the window's place in the stream."""
 
     model: Model
     likelihood: Likelihood
@@ -60,7 +60,7 @@ class StepEntry:
 
 
 def tempo_and_key_sums(sound: StepSound) -> Floats:
-    """Return a step's pulse and chroma values as one vector, which a play adds up."""
+    """Return a step's pulse (for the tempo) and chroma (for the key) as one vector to add up."""
     return np.concatenate((sound.rhythm[:PULSE_WIDTH], sound.chroma.ravel()))
 
 
@@ -90,7 +90,7 @@ class Play:
             self.evidence(reading.model).slide(reading.likelihood, reading.steps)
 
     def add_sound(self, sums: Floats, chances: Doubles) -> None:
-        """Add one step's pulse and chroma values, and the gate's probabilities for that step."""
+        """Add one step's tempo and key measurements, and its chances of music, speech and noise."""
         self.steps += 1
         self._sums += sums
         self.chances += chances
@@ -103,10 +103,10 @@ class Play:
             evidence.fade(kept)
 
     def checked_state(self, state: State) -> State:
-        """Return `state`, but overrule "music" if the gate has found almost no music in the play.
+        """Return `state`, but overrule "music" if the music detector found almost none in the play.
 
-        In that case, return the state that the gate finds most likely. The track model tends to
-        take any sound at the start of a stream for the intro of a song.
+        In that case, return the state that the detector finds most likely. The model that finds
+        track boundaries tends to take any sound at the start of a stream for the intro of a song.
         """
         if state == "music" and self.chances[0] < LEAST_MUSIC_SHARE * sum(self.chances.tolist()):
             return STATES[self.chances.argmax()]
@@ -120,25 +120,25 @@ class Play:
 
     @property
     def pulse(self) -> Doubles:
-        """Return the sum of the steps' pulse values, from which the tempo is found."""
+        """Return the sum of the steps' rhythm measurements, from which the tempo is found."""
         return self._sums[:PULSE_WIDTH].astype(np.float64)
 
     def key_chances(self) -> Doubles | None:
-        """Return the probability of each of KEYS, or None if the play is short or has no key."""
+        """Return each of the 24 keys' probability, or None if the play is short or has no key."""
         if self.steps < LEAST_KEY_STEPS:
             return None
         chances = softmax(bundled_templates().log_odds(self._mean_chroma), 1.0)
         return chances if chances.max() >= LEAST_KEY_CHANCE else None
 
     def signature(self) -> bytes | None:
-        """Return the play's chroma signature for the history, or None if the play is too short."""
+        """Return a compact summary of the play's pitches, or None if it has under 10 s of sound."""
         return signature_of(self._mean_chroma) if self.steps >= LEAST_KEY_STEPS else None
 
     def tags(self, bpm_range: tuple[float, float], latest: Reading) -> Tags:
         """Return the play's genre, style, tempo and key, using the model that has read most of it.
 
-        A play that is too short to have its own texture window uses the `latest` reading, with a
-        confidence that is reduced to the play's share of that window.
+        A play that is too short to have its own window of audio uses `latest`, the model's most
+        recent output. The confidence is then reduced to the play's share of that output's window.
         """
         evidence = max(self._evidence.values(), key=lambda evidence: evidence.steps, default=None)
         if evidence and evidence.steps:

@@ -1,4 +1,4 @@
-"""Divides a stream into segments, at the boundaries that the track model finds."""
+"""Divides a stream into segments, at the boundaries between tracks, talk, noise and silence."""
 
 from collections import Counter, deque
 from collections.abc import Iterable
@@ -48,8 +48,8 @@ class _SegmentTotals:
 class Segmenter:
     """The builder of one stream's Segment events.
 
-    The track model can move a boundary for up to a minute. So the latest steps are kept one by one,
-    and are added to a segment only when they are older than that, or their boundary is final.
+    A boundary can still move for up to a minute. So the latest 0.5 s steps are kept one by one, and
+    are added to a segment only when they are older than that, or their boundary is final.
     """
 
     def __init__(self, source: str, bpm_range: tuple[float, float]) -> None:
@@ -63,7 +63,7 @@ class Segmenter:
         self.reset()
 
     def reset(self) -> None:
-        """Forget the last state and genre reading. Call this after `finish`, at a break."""
+        """Forget the last state and genre model output. Call this after `finish`, at a break."""
         self._state: State = "warming"  # the open segment's state while there is no filter
         self._reading: Reading | None = None
 
@@ -135,7 +135,7 @@ class Segmenter:
         return play
 
     def _open_items(self, end: int) -> list[tuple[State, int]]:
-        """Return the state and end step of each open item, if the last item ends at step `end`."""
+        """Return each unfinished segment's state and end step, if the last ends at step `end`."""
         if not self._filter:
             return [(self._state, end)]
         first, *later = self._filter.items
@@ -148,7 +148,7 @@ class Segmenter:
         return islice(self._entries, start - first, end - first)
 
     def _cut_items(self, end: int, now: Moment | None = None) -> list[Segment]:
-        """End all open items by step `end`, and return their segments.
+        """End all unfinished segments by step `end`, and return them.
 
         With `now`, the last segment ends at that moment, and no new segment is opened.
         """

@@ -37,8 +37,8 @@ class Tagger:
     tempo is doubled or halved to bring it into `bpm_range`. `gate` replaces the bundled model that
     tells music, speech and noise apart.
 
-    With `defer_encoder`, `feed` never runs a costly encoder. The caller instead watches
-    `encoder_need`, and runs the patches from `take_patch` when it has time.
+    With `defer_encoder`, `feed` never runs a slow neural encoder, such as Whisper. The caller
+    instead watches `encoder_need`, and encodes the audio from `take_patch` when it has time.
 
     Raises GenrestreamError if the model cannot be loaded, or if `sample_rate`, `silence_db` or
     `bpm_range` is out of range.
@@ -138,7 +138,10 @@ class Tagger:
         self._clock.stop()
 
     def use(self, model: Model) -> None:
-        """Switch models without a gap. The new model's descriptors may differ only in encoders."""
+        """Switch to another model without a gap.
+
+        The new model must use the same descriptors as the old one, apart from its neural encoders.
+        """
         self.model = model
         self._analysis.use(model)
 
@@ -159,9 +162,10 @@ class Tagger:
 
     @property
     def encoder_need(self) -> float:
-        """Return the priority of this stream's next patch for the deferred encoder.
+        """Return how urgently this stream needs the slow encoder that `defer_encoder` left to you.
 
-        The priority is zero unless music is playing and a patch of its audio is due to be encoded.
+        A higher value is more urgent. It is zero unless music is playing and a piece of its audio
+        is due to be encoded.
         """
         family = self.texture.deferred_family
         return (
@@ -171,7 +175,10 @@ class Tagger:
         )
 
     def take_patch(self) -> Patch:
-        """Return the deferred encoder's next piece of work. `encoder_need` must be above zero."""
+        """Return the next piece of audio for the slow encoder. `encoder_need` must be above zero.
+
+        Call the result's `encode`, and pass the output to its `deliver`.
+        """
         assert self.texture.deferred_family
         return self.texture.deferred_family.take_patch()
 
@@ -209,7 +216,7 @@ class Tagger:
         return Moment(round(self.position, 3), self._clock.time_at(self.position))
 
     def _apply_title_verdicts(self, *, ending: bool = False) -> None:
-        """Tell the track filter where the titles have proved or ruled out a track's start."""
+        """Tell the boundary search where the titles have proved or ruled out a track's start."""
         track_filter = self._estimator.filter
         for verdict in self._title_judge.verdicts(ending=ending):
             if track_filter and isinstance(verdict, Takeover):
@@ -218,7 +225,7 @@ class Tagger:
                 track_filter.rule_out_start(*verdict)
 
     def _finish(self, now: Moment) -> list[Segment]:
-        """End the open segments at `now` and return them. The next step begins a new item."""
+        """End the open segments at `now` and return them. The next step begins a new segment."""
         self._apply_title_verdicts(ending=True)
         self._step_end = None
         self._estimator.restart()

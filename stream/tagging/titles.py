@@ -26,7 +26,7 @@ CLOCK_OR_COUNTER = re.compile(
 
 @dataclass(eq=False)
 class ShownTitle:
-    """One title, and the steps in which it was shown.
+    """One title, and the 0.5 s steps in which it was shown.
 
     Texts that differ only in a clock time or a listener count are the same title.
     """
@@ -52,7 +52,7 @@ class Interruption(NamedTuple):
 
 
 class TitleTracker:
-    """A record of one source's recent titles, which gives the track model its title cues."""
+    """A record of one source's recent titles, whose changes help to find where tracks begin."""
 
     def __init__(self) -> None:
         self.text: str | None = None  # the title exactly as it was last set
@@ -80,7 +80,7 @@ class TitleTracker:
         return is_waiting or (self._new_at is not None and self._count - self._new_at < FRESH_STEPS)
 
     def step(self) -> TitleCues:
-        """Count one step for the current title, and return the title cues for the track model."""
+        """Count a 0.5 s step for the current title, and return the titles' signs of a new track."""
         self._count += 1
         self._recent_count *= 1 - 1 / MEMORY_STEPS
         (key, text), self._present = self._present, self._next
@@ -140,7 +140,10 @@ class TitleJudge:
         self._track_title = self._track_title or title
 
     def verdicts(self, *, ending: bool = False) -> Iterator[Takeover | Interruption]:
-        """Yield the verdicts that can be given now. With `ending`, decide on every title."""
+        """Yield, for each new title that can now be judged, whether it started a track.
+
+        With `ending`, the audio has stopped, so every title is judged now.
+        """
         for title in [*self._undecided]:
             age, current = self._titles.age(title), self._track_title or title
             if current is not title and current.last_step >= title.first_step:
@@ -164,7 +167,7 @@ class TitleJudge:
 
 
 def _seconds(steps: int) -> float:
-    """Convert steps to seconds, up to a limit of MEMORY_STEPS."""
+    """Convert 0.5 s steps to seconds, up to a limit of 15 minutes (MEMORY_STEPS)."""
     return min(steps, MEMORY_STEPS) / 2
 
 

@@ -21,8 +21,8 @@ class TooShortError(GenrestreamError):
 def classify(blocks: Iterable[Floats], analysis: Analysis) -> Answer:
     """Return one answer for all the blocks of 16 kHz mono audio. `analysis` must be unused.
 
-    Each texture window counts in proportion to the music that the gate finds in it.
-    Raises TooShortError if there is less than 2.5 s of audio, or of sound that is music.
+    `analysis` reads the audio in windows of 30 s, and each window counts in proportion to the music
+    in it. Raises TooShortError if there is less than 2.5 s of audio, or of sound that is music.
     """
     play, model, reading, music_before = Play(0), analysis.model, None, 0.0
     for reading in _read_windows(blocks, analysis, play):
@@ -48,7 +48,7 @@ def classify(blocks: Iterable[Floats], analysis: Analysis) -> Answer:
 
 
 def _read_windows(blocks: Iterable[Floats], analysis: Analysis, play: Play) -> Iterator[Reading]:
-    """Add each step's sound to `play`, and yield the model's reading of each successive window."""
+    """Add each step's sound to `play`, and yield the genre model's output for each 30 s window."""
     texture = analysis.texture
     for _ in analysis.sounding_steps(blocks):
         sound = analysis.step_sound(sounding=True)

@@ -17,7 +17,7 @@ PR_SET_PDEATHSIG = 1
 
 
 def main() -> None:
-    """Tie this process's life to the service, and then carry out the service's orders."""
+    """Make this process exit when the service does, and then carry out the service's requests."""
     # These signals reach the whole process group. Ignore them: the service first collects our
     # open segments, and then stops us.
     for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):

@@ -50,7 +50,10 @@ class Outcome(NamedTuple):
 
 
 def decode_items(items: list[Item]) -> Decoded:
-    """Decode a source's queued items. An error is returned, so that it stops no other source."""
+    """Decode a source's queued audio, and keep its titles in place.
+
+    An error is returned instead of raised, so that it stops no other source.
+    """
     parts: list[Part] = []
     try:
         for item in items:
@@ -61,7 +64,7 @@ def decode_items(items: list[Item]) -> Decoded:
 
 
 def seconds_of(parts: list[Part]) -> float:
-    """Return the total length of the audio among the parts, in seconds."""
+    """Return the seconds of audio in a list of audio blocks and titles."""
     return sum(len(part) for part in parts if not isinstance(part, Title)) / SAMPLE_RATE_HZ
 
 
@@ -80,13 +83,13 @@ class _BurstBuffer:
 
     @property
     def held_s(self) -> float:
-        """Return the seconds of audio that are waiting for a burst to end."""
+        """Return the seconds of audio that are held until the source slows to real time."""
         return seconds_of(self._held) if self._check else 0.0
 
     def add(
         self, parts: list[Part], arrival: Arrival, heard_until: float, *, last: bool
     ) -> list[tuple[Part, float]]:
-        """Add parts, and return those whose time is now known, each with the Unix time of its end.
+        """Add audio and titles, and return those whose time is known, with their Unix end times.
 
         Audio from before `heard_until`, which a new connection repeats, is left out. With `last`,
         the connection has ended, and nothing is held back.
@@ -113,7 +116,7 @@ class _BurstBuffer:
 
 
 def _with_end_times(parts: list[Part], end: float) -> Iterator[tuple[Part, float]]:
-    """Yield each part with the time at which it ends, given that the last part ends at `end`."""
+    """Yield each audio block or title with its end time, given that the last one ends at `end`."""
     time = end - seconds_of(parts)
     for part in parts:
         time += seconds_of([part])
@@ -136,8 +139,9 @@ class SourcePipeline:
         """Set up the processing around a tagger.
 
         With `real_time`, the audio gets its clock times from its arrival. With `clips`, a clip is
-        cut from each segment. With `pauses`, the analysis stops at each patch of a deferred encoder
-        until the caller clears `is_paused`, so that the answers never depend on timing.
+        cut from each segment. With `pauses`, the analysis stops whenever audio is due for the slow
+        neural encoder, until the caller clears `is_paused`. The answers then never depend on
+        timing.
 
         `heard_until` is the Unix time up to which this source has been analysed before. `position`
         is added to all positions in the events, so that they continue those of an earlier worker.
@@ -157,12 +161,12 @@ class SourcePipeline:
 
     @property
     def held_s(self) -> float:
-        """Return the seconds of audio that are waiting for a burst to end."""
+        """Return the seconds of audio that are held until the source slows to real time."""
         return self._bursts.held_s if self._bursts else 0.0
 
     @property
     def is_unfinished(self) -> bool:
-        """Return whether a pause has left audio that is still to be analysed."""
+        """Return whether a pause for the slow encoder has left audio that is not yet analysed."""
         return bool(self._unfinished)
 
     def analyse(self, decoded: Decoded, arrival: Arrival, last: bool) -> Outcome:
@@ -194,7 +198,7 @@ class SourcePipeline:
         return Outcome(events, open_segment, self._boundary, clips, received, span, error)
 
     def _until_pause(self, last: bool) -> Iterator[Prediction | Segment]:
-        """Yield the events of the queued audio until a pause. With `last`, never pause."""
+        """Yield the queued audio's events until a pause for the encoder, or all with `last`."""
         self.is_paused &= not last
         while self._unfinished and not self.is_paused:
             for event in self._unfinished[0]:
@@ -225,7 +229,7 @@ class SourcePipeline:
     def _tag(
         self, parts: list[Part], arrival: Arrival, last: bool
     ) -> Iterator[Prediction | Segment | None]:
-        """Feed audio and titles to the tagger, and yield its events, and None for each pause."""
+        """Feed audio and titles to the tagger. Yield its events, and None to await the encoder."""
         dated = (
             self._bursts.add(parts, arrival, self._heard_until, last=last)
             if self._bursts
@@ -250,7 +254,7 @@ class SourcePipeline:
             yield from self._tagger.set_title(title)
 
     def _feed(self, samples: Floats, end: float) -> Iterator[Prediction | Segment | None]:
-        """Feed one block that ends at the Unix time `end`. Yield events, and None for a pause."""
+        """Feed a block ending at Unix time `end`. Yield events, and None to await the encoder."""
         yield from self._update_title_and_advert()
         tagger = self._tagger
         while len(samples):

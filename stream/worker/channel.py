@@ -59,8 +59,8 @@ class OutageTracker:
     def add_audio(self, span: tuple[float, float], now: float, *, losing_audio: bool) -> None:
         """Record audio that covered the times in `span`, and end any open outage.
 
-        A long gap before this audio is also an outage, unless we have been `losing_audio`
-        ourselves.
+        A gap of more than 5 s before this audio is also an outage, unless `losing_audio` says that
+        the worker itself has lately dropped audio.
         """
         self.tick(now)
         start, end = span
@@ -110,7 +110,7 @@ log = logging.getLogger("genrestream")
 
 
 def make_tagger(model: Model, order: StartSource) -> Tagger:
-    """Return a tagger with the source's settings, which leaves a costly encoder to the caller."""
+    """Return a tagger with the source's settings, which leaves any slow encoder to the caller."""
     return Tagger(
         model,
         source=order.source,
@@ -123,8 +123,8 @@ def make_tagger(model: Model, order: StartSource) -> Tagger:
 class SourceRunner:
     """The runner of one source, which plays the source and passes each result to `send`.
 
-    The scheduler calls `decode` and `analyse` when it is this source's turn, and the scheduler's
-    background encoder calls `take_patch`.
+    The scheduler calls `decode` and `analyse` when it gives this source CPU time. The scheduler's
+    background encoder calls `take_patch` to get audio to encode.
     """
 
     def __init__(
@@ -173,7 +173,7 @@ class SourceRunner:
         self._resume()  # the new model may have no encoder to wait for
 
     def take_patch(self) -> Patch:
-        """Return the tagger's next encoder patch, whose delivery also resumes a paused analysis."""
+        """Return the next audio for the slow encoder. Delivering its output ends any pause."""
         patch = self.tagger.take_patch()
 
         def deliver(output: Floats) -> None:
@@ -323,7 +323,10 @@ class SourceRunner:
         self._scheduler.request_turn(self, at_once=self._inlet.full)
 
     def _request_turn_after(self, after_s: float | None) -> None:
-        """Cancel any delayed request for a turn, and schedule a new one if `after_s` is given."""
+        """Ask the scheduler, in `after_s` seconds, to analyse this source's waiting audio.
+
+        This replaces any earlier delayed request. None only cancels that request.
+        """
         if self._turn_timer:
             self._turn_timer.cancel()
         if after_s:

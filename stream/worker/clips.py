@@ -23,7 +23,7 @@ WINDOW_EVERY_S = 10.0
 
 
 def stored_window(texture: Texture, steps: int) -> StoredWindow:
-    """Return the descriptors of a texture window's latest `steps`, in the form that is stored."""
+    """Return the descriptors of the latest `steps` half-seconds, in the form that is stored."""
     families = {family.name: family.version for family in texture.families}
     return StoredWindow(families, steps, texture.describe(steps).astype("<f4").tobytes())
 
@@ -54,9 +54,10 @@ class Clipper:
     def clips(
         self, events: Iterable[Prediction | Segment], open_segment: Segment | None
     ) -> Iterator[Clip]:
-        """Yield a clip for each segment among the events, and for the open segment once it is long.
+        """Yield a clip for each segment among the events, and for a long open segment.
 
-        No segment gets more than one clip.
+        The open segment gets its clip once 45 s of it lie before any boundary that may still be
+        found. No segment gets more than one clip.
         """
         position = self._tagger.position
         for event in events:

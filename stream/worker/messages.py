@@ -1,7 +1,7 @@
 """The protocol between the service and a worker: the messages, and their transport over a socket.
 
-The service sends orders, and the worker sends reports. No message depends on both processes being
-on the same machine.
+The service sends requests (`Order`), and the worker sends reports. No message depends on both
+processes being on the same machine.
 """
 
 import asyncio
@@ -27,11 +27,11 @@ Received = TypeVar("Received")
 
 
 class Message(msgspec.Struct, tag=True, frozen=True, array_like=True):
-    """The base class of all orders and reports."""
+    """The base class of the service's requests to a worker, and of the worker's reports."""
 
 
 class LoadModel(Message, frozen=True):
-    """An order to load a model from a file's content. The Reply holds its facts, or a refusal."""
+    """A request to load a model from a file's content. The Reply has ModelFacts or an error."""
 
     digest: str
     origin: str  # the model's name or path, for error messages
@@ -39,28 +39,31 @@ class LoadModel(Message, frozen=True):
 
 
 class KeepModels(Message, frozen=True):
-    """An order to unload every model whose digest is not listed."""
+    """A request to unload every model whose digest is not listed."""
 
     digests: frozenset[str]
 
 
 class CheckSource(Message, frozen=True):
-    """An order to check a source without playing it. The Reply refuses a source that is missing."""
+    """A request to check that a source's file, device or helper program is there and usable.
+
+    The source is not played, and a station is not contacted. The Reply holds any error.
+    """
 
     settings: SourceSettings
 
 
 class TryStation(Message, frozen=True):
-    """An order to play a station for a moment. The Reply is a refusal unless audio arrives.
+    """A request to play a station for 2 s. The Reply holds an error unless audio arrives.
 
-    The worker carries out no other order in the meantime.
+    The worker carries out no other request in the meantime.
     """
 
     settings: SourceSettings
 
 
 class StartSource(Message, frozen=True):
-    """An order to start playing and analysing a source."""
+    """A request to start playing and analysing a source."""
 
     source: str
     settings: SourceSettings
@@ -73,28 +76,31 @@ class StartSource(Message, frozen=True):
 
 
 class SwitchModel(Message, frozen=True):
-    """An order to switch a playing source, without a gap, to a loaded model of the same `build`."""
+    """A request to switch a playing source to another loaded model, without a gap.
+
+    The two models must use the same descriptors, apart from their neural encoders.
+    """
 
     source: str
     digest: str
 
 
 class OverrideTitle(Message, frozen=True):
-    """An order to show this title in place of a source's titles. None restores the source's."""
+    """A request to show this title in place of a source's titles. None restores the source's."""
 
     source: str
     title: str | None
 
 
 class PushAudio(Message, frozen=True):
-    """An order that hands a `push` source the next piece of what its client has sent."""
+    """A request that hands a `push` source the next piece of what its client has sent."""
 
     source: str
     piece: PushedAudio
 
 
 class StopSource(Message, frozen=True):
-    """An order to stop a source. The worker ends the open segments, and then reports the end."""
+    """A request to stop a source. The worker ends the open segments, and then reports the end."""
 
     source: str
 
@@ -112,7 +118,10 @@ class ModelFacts(msgspec.Struct, frozen=True):
 
 
 class Reply(Message, frozen=True):
-    """The answer to an order to load, check or try. Replies come in the sequence of the orders."""
+    """The answer to LoadModel, CheckSource or TryStation. `refusal` is the error message, if any.
+
+    Replies come in the same order as the requests.
+    """
 
     refusal: str | None = None
     facts: ModelFacts | None = None
@@ -158,14 +167,14 @@ class OutageChanged(Message, frozen=True):
 
 
 class AudioDropped(Message, frozen=True):
-    """A report that so many more seconds of a source's audio were dropped without analysis."""
+    """A report that `seconds` more of a source's audio were dropped without analysis."""
 
     source: str
     seconds: float
 
 
 class AudioEncoded(Message, frozen=True):
-    """A report that the costly encoder has processed so many more seconds of a source's audio."""
+    """A report that the slow neural encoder has processed `seconds` more of a source's audio."""
 
     source: str
     seconds: float
@@ -187,7 +196,7 @@ class Logged(Message, frozen=True):
 
 
 class Heartbeat(Message, frozen=True):
-    """A report that the worker's event loop is still running, sent every HEARTBEAT_S."""
+    """A report that the worker's event loop is still running, sent every second."""
 
     cpu_s: float  # the CPU time used since the previous heartbeat
 
@@ -225,8 +234,8 @@ REPORTS = MessageCodec[Report](msgspec.msgpack.encode, msgspec.msgpack.Decoder(l
 class MessageLink(Generic[Sent, Received]):
     """One end of the connection between the service and a worker.
 
-    The messages that are sent in one turn of the event loop form a batch, which arrives whole or
-    not at all.
+    The messages that are sent in one iteration of the event loop form a batch, which arrives whole
+    or not at all.
     """
 
     def __init__(self, sent: MessageCodec[Sent], received: MessageCodec[Received]) -> None:
@@ -241,7 +250,7 @@ class MessageLink(Generic[Sent, Received]):
         return self
 
     def send(self, message: Sent) -> None:
-        """Queue a message, to be written at the end of this turn of the event loop."""
+        """Queue a message, to be written at the end of this iteration of the event loop."""
         if not self._waiting:
             asyncio.get_running_loop().call_soon(self._write)
         self._waiting.append(message)

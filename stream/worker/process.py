@@ -1,4 +1,4 @@
-"""The worker's main loop, which carries out the service's orders."""
+"""The worker's main loop, which carries out the service's requests."""
 
 import asyncio
 import gc
@@ -82,7 +82,7 @@ class _Worker:
                 self._playing[source][1].cancel()
 
     def _load(self, order: messages.LoadModel) -> Reply:
-        """Load a model and its kernels, and return a reply with its facts or with the error."""
+        """Load a model and its compiled code, and return a reply with its description or error."""
         try:
             model = Model.parse(order.content, order.origin)
             warm_up(model)
@@ -137,7 +137,11 @@ class _Worker:
 
 
 async def _test_source(order: messages.CheckSource | messages.TryStation) -> Reply:
-    """Check a source or try a station, and return the reply for the service."""
+    """Test a source, and return a reply with any error.
+
+    CheckSource only checks that the input, such as a file or a device, is there. TryStation
+    connects to the station and plays it for 2 s.
+    """
     try:
         if isinstance(order, messages.TryStation):
             return Reply(title=await try_station(order.settings))

@@ -1,4 +1,4 @@
-"""Shares a worker's CPU time among its sources, for connecting, analysis and costly encoders."""
+"""Shares a worker's CPU time among its sources, for connecting, analysis and slow encoders."""
 
 import asyncio
 import os
@@ -21,20 +21,20 @@ ENCODER_RESTS_AT_S, REST_S = 0.1, 1.0  # when a turn is this late, the encoder s
 
 
 class EncoderClient(Protocol):
-    """A source that has patches of audio for a BackgroundEncoder to encode."""
+    """A source that has pieces of audio for a BackgroundEncoder to encode."""
 
     @property
     def encoder_need(self) -> float:
-        """Return the priority of the next patch, or zero if no patch is due."""
+        """Return how urgently the source needs the encoder, or zero if no audio is due."""
 
     def take_patch(self) -> Patch: ...
 
 
 class BackgroundEncoder:
-    """A thread that runs a costly encoder for many sources, off the event loop.
+    """A thread that runs a slow neural encoder for many sources, off the event loop.
 
-    Patches are not queued. Whenever the thread is free, it takes the latest audio of the client
-    with the greatest need. With `spare_time_only`, the thread has the lowest CPU priority.
+    Audio is not queued. Whenever the thread is free, it takes the latest audio of the client with
+    the greatest need. With `spare_time_only`, the thread has the lowest CPU priority.
     """
 
     def __init__(self, *, spare_time_only: bool) -> None:
@@ -44,7 +44,7 @@ class BackgroundEncoder:
         self._resting_until = 0.0
 
     def request_patch(self, client: EncoderClient) -> None:
-        """Note that a client has a patch due, which the encoder will take when it has time."""
+        """Note that a client has audio to encode, which the encoder will take when it has time."""
         self._clients.add(client)
         self._wanted.set()
 
@@ -53,14 +53,14 @@ class BackgroundEncoder:
         self._clients.discard(client)
 
     def rest(self) -> None:
-        """Start no patch for the next REST_S seconds, so that late audio can catch up.
+        """Start no encoding for a second, so that the analysis of late audio can catch up.
 
         A low priority alone is not enough under a container's CPU quota, or on a shared core.
         """
         self._resting_until = _now() + REST_S
 
     async def run(self) -> None:
-        """Encode the clients' patches, one at a time, until cancelled."""
+        """Encode the clients' audio, one piece at a time, until cancelled."""
         loop = asyncio.get_running_loop()
         thread = ThreadPoolExecutor(1, "encoder", self._start_thread)
         try:
@@ -140,12 +140,12 @@ class Scheduler:
         self._wanted.setdefault(client, _now())
 
     def leave(self, client: Schedulable) -> None:
-        """Forget a client, and withdraw its request for a turn."""
+        """Forget a client, and remove it from the queue for analysis."""
         self.clients.discard(client)
         self._wanted.pop(client, None)
 
     async def run(self) -> None:
-        """Run the clients' turns and the background encoders, until cancelled."""
+        """Analyse the queued clients' audio and run the background encoders, until cancelled."""
         async with asyncio.TaskGroup() as tasks:
             for encoder in (self.live_encoder, self.file_encoder):
                 tasks.create_task(encoder.run())
@@ -182,7 +182,7 @@ class Scheduler:
         return self._late_s() > LATE_S or backlog_s > MOST_BACKLOG_S
 
     def _late_s(self) -> float:
-        """Return how long the first source in line has waited for its turn."""
+        """Return how long the first source in the queue has waited to be analysed."""
         return _now() - next(iter(self._wanted.values()), _now())
 
 

@@ -1,6 +1,7 @@
 """Parses the audio of MPEG-DASH manifests (ISO/IEC 23009-1).
 
-A small manifest can describe a huge number of parts, so every count and length has a limit.
+A small manifest can describe a huge number of parts (media segments), so every count and length has
+a limit.
 """
 
 import math
@@ -50,7 +51,7 @@ class _PeriodAudio(NamedTuple):
 
 
 class _Run(NamedTuple):
-    """A run of consecutive parts of equal length. Times are in units of the timescale."""
+    """Consecutive media segments of equal length. Times are in the manifest's timescale units."""
 
     first_index: int
     time: int
@@ -63,7 +64,7 @@ def is_manifest(text: str) -> bool:
 
 
 def whole_files(text: str, base: str) -> list[str]:
-    """Return the URL of the audio, in a list, if it is a single file. Return [] if it has parts.
+    """Return the audio's URL in a list if it is a single file, or [] if it is in media segments.
 
     Raises GenrestreamError if the manifest is malformed or has no usable audio.
     """
@@ -74,7 +75,7 @@ def whole_files(text: str, base: str) -> list[str]:
 
 
 def parse(text: str, base: str, now: float) -> Manifest:
-    """Parse a manifest from the URL `base`, listing the parts that exist at the Unix time `now`.
+    """Parse a manifest from the URL `base`, listing the media segments at the Unix time `now`.
 
     Raises GenrestreamError if the manifest is malformed, too large, or protected by DRM.
     """
@@ -90,7 +91,7 @@ def parse(text: str, base: str, now: float) -> Manifest:
 
 
 def _limited(parts: Iterator[Part]) -> Iterator[Part]:
-    """Yield the parts, within the limits on their number and on the total length of their URLs."""
+    """Yield the media segments, within the limits on their number and their URLs' total length."""
     characters = 0
     for part in islice(parts, MOST_PARTS):
         characters += len(part.link.reference) if part.link else 0
@@ -163,7 +164,7 @@ def _audio_in(period: Element) -> tuple[Element, Element] | None:
 
 
 def _parts(audio: _PeriodAudio, age: float | None) -> Iterator[Part]:
-    """Yield one period's parts. `age` is the seconds since a live manifest began, or else None."""
+    """Yield a period's media segments. `age` is a live manifest's age in seconds, or else None."""
     descriptions = audio.find_all("SegmentTemplate") or audio.find_all("SegmentList")
     attributes = {name: value for element in descriptions for name, value in element.attrib.items()}
     scale = int(attributes.get("timescale", 1))
@@ -203,7 +204,7 @@ def _parts(audio: _PeriodAudio, age: float | None) -> Iterator[Part]:
 
 
 def _template(template: str, audio: _PeriodAudio) -> Callable[[int, int], Location]:
-    """Return a function from a part's number and time to its link."""
+    """Return a function from a media segment's number and time to its link."""
     attributes = audio.levels[-1].attrib
     fixed = {"RepresentationID": attributes.get("id"), "Bandwidth": attributes.get("bandwidth")}
 
@@ -224,7 +225,7 @@ def _template(template: str, audio: _PeriodAudio) -> Callable[[int, int], Locati
 
 
 def _timeline(entries: list[Element], until: float, *, live: bool) -> Iterator[_Run]:
-    """Yield a run for each entry of a SegmentTimeline.
+    """Yield a run of equally long media segments for each entry of a SegmentTimeline.
 
     An entry with `r="-1"` repeats until the next entry or, if it is the last, until the time
     `until`.
@@ -244,7 +245,7 @@ def _timeline(entries: list[Element], until: float, *, live: bool) -> Iterator[_
 
 
 def _times(runs: list[_Run], since: int | None) -> Iterator[tuple[int, int, int]]:
-    """Yield each part's index, start and length, without counting through those before `since`."""
+    """Yield each media segment's index, start and length, skipping those that end by `since`."""
     for run in runs:
         skipped = 0 if since is None else max((since - run.time) // run.length, 0)
         for n in range(skipped, run.parts):

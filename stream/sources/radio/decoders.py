@@ -1,4 +1,4 @@
-"""Decodes the compressed audio of stations: MP3, AAC and Ogg streams, and HLS or DASH parts."""
+"""Decodes stations' compressed audio: MP3, AAC and Ogg streams, and HLS or DASH media segments."""
 
 import hashlib
 import re
@@ -183,7 +183,7 @@ def _vorbis_title(comments: bytes, charset: str | None) -> Title:
 
 
 class DecodedPart(NamedTuple):
-    """The audio and titles of one HLS or DASH part, in order, and a digest that identifies it.
+    """The audio and titles of one HLS or DASH media segment, and a digest that identifies it.
 
     The digest covers only the audio packets, because a server may repackage them for each listener.
     """
@@ -193,9 +193,9 @@ class DecodedPart(NamedTuple):
 
 
 class PartDecoder:
-    """A decoder for consecutive HLS or DASH parts.
+    """A decoder for consecutive HLS or DASH media segments.
 
-    It keeps one codec for all of them, because a new codec for each part would click at every join.
+    It keeps one codec for all of them, because a new codec for each would click at every join.
     """
 
     def __init__(self, charset: str | None = None) -> None:
@@ -203,7 +203,7 @@ class PartDecoder:
         self._format: tuple[str, bytes | None] | None = None
 
     def decode(self, data: bytes) -> DecodedPart:
-        """Decode one whole part. Raises GenrestreamError if it is too long or holds no audio."""
+        """Decode a media segment. Raises GenrestreamError if it is over 120 s or has no audio."""
         items: list[Floats | Title] = []
         seconds, digest = 0.0, hashlib.blake2b(digest_size=DIGEST_BYTES)
         for piece in self._packets_and_tags(data):

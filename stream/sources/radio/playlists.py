@@ -76,7 +76,7 @@ def resolve_links(links: Iterable[str], base: str) -> list[str]:
 
 
 class Location(NamedTuple):
-    """The URL and optional byte range of a part, a key or an initialisation section."""
+    """The URL and optional byte range of a media segment, a key or an initialisation section."""
 
     reference: str  # relative to the manifest's `base`
     span: Span | None = None
@@ -108,7 +108,7 @@ class Part(NamedTuple):
 
 
 class Manifest(NamedTuple):
-    """A parsed HLS or DASH manifest. `base` is its URL, and `ended` means no part will be added."""
+    """A parsed HLS or DASH manifest. `base` is its URL, and `ended` means it will not grow."""
 
     base: str
     parts: list[Part]
@@ -117,7 +117,7 @@ class Manifest(NamedTuple):
 
 
 def is_media_playlist(text: str) -> bool:
-    """Return whether the text is an HLS playlist of parts, as opposed to a master playlist."""
+    """Return whether the text is an HLS playlist of media segments, and not a master playlist."""
     return "#EXT-X-TARGETDURATION" in text
 
 
@@ -224,7 +224,7 @@ def _key(key: dict[str, str] | None, number: int) -> EncryptionKey | None:
 
 
 def _break_s(segment: dict[str, Any], seconds: float) -> float:
-    """Return the least length of the advert break that runs from this part's start, or 0."""
+    """Return the least length of the advert break from this media segment's start, or 0."""
     if not segment["cue_out_start"]:
         return seconds if segment["cue_out"] else 0.0  # as when joining in mid-break
     length = re.search(r"\d{1,4}(\.\d+)?", str(segment["scte35_duration"])[:LONGEST_NUMBER])

@@ -41,7 +41,7 @@ NEAR_ORDERS = 60  # a playlist that is further behind than this has restarted it
 
 
 class Mark(msgspec.Struct, frozen=True, array_like=True):
-    """The record of one HLS or DASH part that has begun to play."""
+    """The record of one HLS or DASH media segment that has begun to play."""
 
     order: int | float
     digest: str
@@ -119,7 +119,7 @@ def _write(path: Path, data: bytes) -> None:
 async def skip_played(
     blocks: AsyncGenerator[Floats, None], size: int, played: PlayedAudio, inlet: Inlet
 ) -> AsyncGenerator[Floats, None]:
-    """Yield the part of a file's audio that has not been played before, and record it.
+    """Yield the audio of a file that has not been played before, and note it in `played`.
 
     `size` is the file's length in bytes. Raises GenrestreamError if all of it has been played.
     """
@@ -218,12 +218,12 @@ def _digest(data: bytes | bytearray) -> str:
 
 
 class RepeatedParts:
-    """A judge of which HLS or DASH parts were played before, for one manifest and connection.
+    """A judge of which HLS or DASH parts (media segments) were played before.
 
-    A part that a playlist gains in the normal way is on the air now, even if its audio is known:
-    adverts and silence do repeat. A part without that evidence is *doubtful*, such as on
-    connecting, or after the playlist's numbers jump. Only doubtful parts are skipped for having
-    known audio.
+    Each instance serves one manifest and connection. A part that a playlist gains in the normal way
+    is on the air now, even if its audio is known: adverts and silence do repeat. A part without
+    that evidence is *doubtful*, such as on connecting, or after the playlist's numbers jump. Only
+    doubtful parts are skipped for having known audio.
     """
 
     def __init__(self, played: PlayedAudio, route: str = "") -> None:
@@ -231,7 +231,7 @@ class RepeatedParts:
 
     @property
     def latest(self) -> Mark | None:
-        """Return the last played part of the same programme as this manifest, or None.
+        """Return the last played media segment of this manifest's programme, or None.
 
         All variants carry the same programme, and so do all live entries of a playlist. Entries
         that are recordings are separate programmes.
@@ -247,8 +247,8 @@ class RepeatedParts:
     def may_be_stale(self, newest: Part) -> bool:
         """Return whether a manifest ending with `newest` may be old in a way that digests miss.
 
-        Another variant has the same audio in different bytes, and very old parts are no longer in
-        the record.
+        Another HLS variant has the same audio in different bytes, and the digests of very old media
+        segments are no longer kept.
         """
         if not (latest := self.latest) or not latest.live:
             return False
@@ -256,15 +256,16 @@ class RepeatedParts:
         return latest.route != self._route or (newest.order < latest.order and not is_remembered)
 
     def last_overlapping(self, parts: list[Part]) -> Part | None:
-        """Return the newest part whose number is at most that of the last played part, or None."""
+        """Return the newest media segment numbered no higher than the last played one, or None."""
         if not (latest := self.latest):
             return None
         return next((part for part in reversed(parts) if part.order <= latest.order), None)
 
     def was_played(self, part: Part, digest: str | None, *, doubtful: bool) -> bool:
-        """Return whether playback has already passed this part from `last_overlapping`.
+        """Return whether playback has already passed this media segment from `last_overlapping`.
 
-        `digest` identifies the part's audio, and is None if the part could not be fetched.
+        `digest` identifies its audio, and is None if it could not be fetched. `doubtful` means that
+        the manifest does not continue from its last load, as on connecting, so it may list repeats.
         """
         marks = [mark for mark in self._played.marks if mark.order == part.order]
         if any(mark.digest == digest for mark in marks):
@@ -274,9 +275,9 @@ class RepeatedParts:
         return bool(doubtful and near and not restarted)
 
     def digests(self) -> frozenset[str]:
-        """Return the digests of all the parts in the record."""
+        """Return the digests of all the media segments that are remembered as played."""
         return frozenset(mark.digest for mark in self._played.marks)
 
     def add(self, part: Part, digest: str, *, live: bool) -> None:
-        """Record that a part has begun to play."""
+        """Record that a media segment has begun to play."""
         self._played.add_mark(Mark(part.order, digest, self._route, live))

@@ -42,7 +42,7 @@ STALE = "the station's playlist has no new audio"
 
 
 class PartLoader:
-    """A downloader for one HLS or DASH station's manifest and parts.
+    """A downloader for one HLS or DASH station's manifest and media segments.
 
     FFmpeg fetches nothing itself, so that every URL passes the checks of `HttpClient`. Every method
     raises GenrestreamError.
@@ -79,12 +79,12 @@ class PartLoader:
         return await self.read(body.decode("utf-8-sig", "replace"), response.url)
 
     async def load(self, part: Part, base: str) -> DecodedPart:
-        """Fetch, decrypt and decode the next part to play, and add its titles."""
+        """Fetch, decrypt and decode the next media segment to play, and add its titles."""
         items, digest = await self._fetch_and_decode(part, base, self._decoder)
         return DecodedPart(self._titles.apply(part, items), digest)
 
     async def digest(self, part: Part, base: str) -> str:
-        """Return the digest of a part's audio, without disturbing the decoding of played parts."""
+        """Return the digest of a media segment's audio, without disturbing the playback decoder."""
         return (await self._fetch_and_decode(part, base, PartDecoder())).digest
 
     async def _fetch_and_decode(self, part: Part, base: str, decoder: PartDecoder) -> DecodedPart:
@@ -133,7 +133,7 @@ class PartTitles:
         self._playlist_title, self._latest, self._break_s = "", Title(None), 0.0
 
     def apply(self, part: Part, items: list[Floats | Title]) -> list[Floats | Title]:
-        """Return a part's audio and titles, with the playlist's title or advert mark applied."""
+        """Return a media segment's audio and titles, with the playlist's title or advert mark."""
         if part.title != self._playlist_title and part.title:
             items = [clean_title(part.title, self._charset), *items]
         self._playlist_title, before, was_break = part.title, self._latest, self._break_s > 0
@@ -147,14 +147,14 @@ class PartTitles:
 
 
 class _Gap(NamedTuple):
-    """A part that could not be fetched. Its time passes without audio."""
+    """A media segment that could not be fetched. Its time passes without audio."""
 
     seconds: float
     reason: str
 
 
 class _LoadedPart(NamedTuple):
-    """A decoded part that waits to be played."""
+    """A decoded media segment that waits to be played."""
 
     part: Part
     decoded: DecodedPart
@@ -168,7 +168,7 @@ class _LoadedPart(NamedTuple):
 
 
 class _PlayoutBuffer:
-    """A queue of decoded parts, which feeds the inlet in real time and hides network delays."""
+    """A queue of decoded media segments, which it plays in real time to hide network delays."""
 
     def __init__(self, inlet: Inlet, repeats: RepeatedParts) -> None:
         self._inlet, self._repeats = inlet, repeats
@@ -189,9 +189,10 @@ class _PlayoutBuffer:
         self._queue.put_nowait(None)
 
     async def play(self) -> None:
-        """Play until the queue is closed and empty, skipping doubtful parts with known audio.
+        """Play until the queue is closed and empty, skipping suspected repeats with known audio.
 
-        Parts of one batch are not compared with each other: they may be identical, as in silence.
+        Media segments from one load of the manifest are not compared with each other: they may be
+        identical, as in silence.
         """
         self._due = self._now()
         doubtful_batch, earlier_digests = 0, frozenset[str]()
@@ -233,10 +234,10 @@ class _PlayoutBuffer:
 
 
 class _ListedPart(NamedTuple):
-    """A part that the manifest lists, and that waits to be fetched.
+    """A media segment that the manifest lists, and that waits to be fetched.
 
-    If the part may be a repeat (see `RepeatedParts`), `doubtful_batch` counts which load of the
-    manifest listed it. Otherwise it is 0.
+    If it may be a repeat (see `RepeatedParts`), `doubtful_batch` counts which load of the manifest
+    listed it. Otherwise `doubtful_batch` is 0.
     """
 
     part: Part
@@ -246,8 +247,9 @@ class _ListedPart(NamedTuple):
 class EdgeFollower:
     """A player for one connection to an HLS or DASH station.
 
-    It keeps reloading the manifest, fetches new parts in order, and stays a buffer's length behind
-    the live edge. It skips parts that were played before, and turns a missing part into a gap.
+    It keeps reloading the manifest, fetches new media segments in order, and stays a buffer's
+    length behind the newest one. It skips those that were played before, and turns a missing one
+    into a gap.
     """
 
     def __init__(self, loader: PartLoader, inlet: Inlet, repeats: RepeatedParts) -> None:
@@ -275,9 +277,9 @@ class EdgeFollower:
             await asyncio.gather(fetching, return_exceptions=True)
 
     async def _fetch(self, manifest: Manifest) -> None:
-        """Fetch listed parts whenever the buffer has room for them.
+        """Fetch the listed media segments whenever the buffer has room for them.
 
-        The manifest is reloaded in a separate task, so that a part that hangs does not delay it.
+        The manifest is reloaded in a separate task, so that a download that hangs cannot delay it.
         """
         await self._add_new_parts(manifest)
         reloading = asyncio.create_task(self._keep_reloading())
@@ -308,7 +310,7 @@ class EdgeFollower:
         return bool(self._repeats.latest) and not has_audio and not self._manifest.ended
 
     async def _keep_reloading(self) -> None:
-        """Reload the manifest once per part's length, or twice if it has not changed."""
+        """Reload the manifest once per media segment's length, or twice if it has not changed."""
         due = self._now() + self._part_s
         while not self._manifest.ended:
             await asyncio.sleep(due - self._now())
@@ -328,7 +330,7 @@ class EdgeFollower:
             raise GenrestreamError(str(error) or "the station's playlist timed out") from error
 
     async def _add_new_parts(self, manifest: Manifest) -> None:
-        """Add the manifest's new parts to those that wait to be fetched."""
+        """Add the manifest's new media segments to those that wait to be fetched."""
         self._manifest, newest = manifest, self._newest
         self._is_live = self._is_live or not manifest.ended
         if not (parts := manifest.parts):
@@ -357,16 +359,17 @@ class EdgeFollower:
             self._keep_near_the_edge(joining=joining)
 
     def _keep_near_the_edge(self, *, joining: bool) -> None:
-        """On joining, or when far behind, skip to one buffer's length from the live edge."""
+        """On joining, or when far behind, skip to one buffer's length before the newest audio."""
         listed_s = sum(listed.part.seconds for listed in self._listed)
         if self._listed and (joining or listed_s > 3 * self._buffer.target_s):
             while listed_s - self._listed[0].part.seconds >= self._buffer.target_s:
                 listed_s -= self._listed.popleft().part.seconds
 
     async def _without_played(self, parts: list[Part], *, doubtful: bool) -> list[Part]:
-        """Return the parts without those that were played before.
+        """Return the media segments without those that were played before.
 
-        If their numbers overlap the played ones, the audio of the newest such part decides for all.
+        If their numbers overlap the played ones, the audio of the newest in the overlap decides for
+        all. `doubtful` means that the manifest does not continue from its last load.
         """
         if not (last := self._repeats.last_overlapping(parts)):
             return parts
@@ -382,9 +385,9 @@ class EdgeFollower:
         return max(self._part_s / 2, LEAST_TIMEOUT_S)
 
     async def _load(self, listed: _ListedPart) -> None:
-        """Fetch a part into the buffer, retrying until shortly before the buffer runs out.
+        """Fetch a media segment into the buffer, retrying until just before the buffer runs out.
 
-        A part that cannot be fetched becomes a gap. Raises GenrestreamError after too many gaps.
+        If the fetch fails, the buffer gets a gap. Raises GenrestreamError after too many gaps.
         """
         part, reason = listed.part, "the station has left a gap"
         deadline = self._now() + max(self._buffer.seconds - 1, 2 * self._timeout_s)

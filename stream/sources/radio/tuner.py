@@ -225,7 +225,7 @@ class Tuner:
 
 
 def _decode_container(body: Body, split: Split, inlet: Inlet) -> AsyncGenerator[Floats, None]:
-    """Decode a body with FFmpeg. Its ICY titles go straight into the inlet."""
+    """Decode a response body with FFmpeg. Its ICY titles go straight into the queue `inlet`."""
 
     async def read() -> bytes:
         while data := await body.read():
@@ -258,7 +258,7 @@ def _without_titles(data: bytes) -> list[bytes | Title]:
 
 
 async def _feed_encoded(body: Body, split: Split, decoder: Decoder, inlet: Inlet) -> None:
-    """Put a stream's bytes into the inlet undecoded, for the worker to decode with `decoder`."""
+    """Put a stream's bytes into the queue `inlet`, for the worker to decode with `decoder`."""
     started, skipped_s = time.monotonic(), 0.0
     data = await body.read()
     while data:
