@@ -1,16 +1,8 @@
 """Reads and checks the daemon's configuration: a TOML file, overridden by the command line.
 
-To add an output, such as one that is configured by a `[lamp]` table:
-
-1. In a new module of `outputs/`, write `class LampSettings(Settings, frozen=True)`. Its fields are
-   the table's keys. To refuse a value, raise GenrestreamError in `__post_init__`.
-2. Beside it, write `class Lamp(Output)`, with `__init__(self, settings, live_state)`. Override
-   `publish` to receive events, and `run` for slow work. Neither may block the event loop.
-   `outputs/osc.py` is a short example.
-3. Add `"lamp": (LampSettings, Lamp)` to `OUTPUTS` below.
-
-The supervisor then makes one `Lamp` for each `[lamp]` or `[[lamp]]` table, and replaces it when a
-reload changes that table. These names in a settings class get special treatment:
+`OUTPUTS` lists the kinds of output, and docs/development.md explains how to add one. The supervisor
+makes one output for each of its tables in the file, and replaces the output when a reload changes
+that table. These names in an output's settings class get special treatment:
 
 - `path` is relative to the configuration file's folder.
 - `url` may refer to a secret, as `env:NAME` or `file:PATH`.
