@@ -158,7 +158,7 @@ class BackfilledSource:
     """
 
     def __init__(self, history: History, name: str) -> None:
-        """Lock the source for this backfill. Raises GenrestreamError if another one is running."""
+        """Lock the source for this import. Raises GenrestreamError if it is already locked."""
         if history.claim([f"backfill/{name}"]):
             raise GenrestreamError(f"another backfill of {name!r} is running: wait for its end")
         self._history, self.name = history, name

@@ -144,7 +144,8 @@ class Access:
     def check_change(self, request: HTTPConnection) -> Refusal | None:
         """Return why a request may not change anything, or None if it comes from the owner.
 
-        Behind a proxy that rewrites Host, only Sec-Fetch-Site shows that our own page sent it.
+        The request needs the owner's token, and must not come from another site's page. Behind a
+        proxy that rewrites Host, only the header Sec-Fetch-Site shows which site sent it.
         """
         if not (_is_same_origin(request) or request.headers.get("Sec-Fetch-Site") == "same-origin"):
             return Refusal.OTHER_SITE_CHANGE

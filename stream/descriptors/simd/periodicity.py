@@ -21,7 +21,7 @@ LOWPASS = (_TAPS / _TAPS.sum()).astype(np.float32)
 def new_autocorrelation_state(signals: int) -> Floats:
     """Return the initial state for `add_autocorrelation`, with one row for each signal.
 
-    A row holds the signal's trend, and then its latest frames, newest first.
+    A row holds the signal's moving average, and then its latest values, newest first.
     """
     past = np.zeros((signals, 1 + MOST_FRAMES + LAGS), np.float32)
     past[:, 0] = np.nan
