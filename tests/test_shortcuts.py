@@ -52,6 +52,12 @@ def test_classify_says_what_is_wrong(tmp_path):
             genrestream.classify(path)
 
 
+@pytest.mark.parametrize("model", [None, 5, ["light"]])
+def test_a_model_of_the_wrong_type_is_refused(beat_wav, model):
+    with pytest.raises(GenrestreamError, match="must be a name or a path"):
+        genrestream.classify(beat_wav, model)
+
+
 def test_listen_comes_back_to_a_station_that_refuses_and_hangs_up(station, beat_mp3):
     answers = iter([reply(status=503), reply(beat_mp3[:80_000])])
     url = station.add("/live", lambda request: next(answers, reply(beat_mp3[:90_000]))(request))

@@ -181,6 +181,8 @@ def _print_titles(titles: list[tuple[str, int]], form: str) -> None:
             print_json(dict(zip(TITLE_COLUMNS, title, strict=True)))
     elif form == "csv":
         print_csv(TITLE_COLUMNS, titles)
+    elif not titles:
+        print("No song titles were stored in this period.")
     else:
         print_table(TITLE_COLUMNS[::-1], (title[::-1] for title in titles))
 

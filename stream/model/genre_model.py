@@ -4,6 +4,7 @@ import math
 import warnings
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from os import PathLike
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Self
 
@@ -13,6 +14,7 @@ import numpy as np
 from ..audio import Doubles, Floats, Integers
 from ..common.files import atomic_write
 from ..descriptors import Families, without_costly
+from ..errors import GenrestreamError
 from ..events import distinct_names
 from . import storage
 from .catalogue import BEST_DEFAULT, model_path, read_model_bytes, short_name
@@ -343,6 +345,8 @@ def load_model(model: str | Path | Model) -> Model:
     """
     if isinstance(model, Model):
         return model
+    if not isinstance(model, str | PathLike):
+        raise GenrestreamError(f"`model` must be a name or a path, not {type(model).__name__}")
     loaded = Model.load(model)
     if model == "default" and loaded.name != BEST_DEFAULT:
         _warn_of_fallback(loaded.name)

@@ -40,6 +40,7 @@ from .recorder import OpenedHistory, Recorder
 from .title_files import TitleFileWatcher
 
 FETCH_RETRY_S = 3600  # between attempts to download the weights of the best default model
+WEIGHTS_CHECK_S = 5  # between checks for weights that another command has installed
 
 log = logging.getLogger("genrestream")
 Task = asyncio.Task[None]
@@ -257,26 +258,37 @@ class Supervisor:
         self._pool.release_unused()
         await asyncio.sleep(0)  # start the new tasks: one that is cancelled earlier never cleans up
 
-    async def _upgrade_default_model(self, prepare: Callable[[], Awaitable[None]]) -> None:
-        """Keep trying to download the best default model, and switch sources to any better one."""
+    async def _upgrade_default_model(self, download: Callable[[], Awaitable[None]]) -> None:
+        """Keep trying to download the best default model, and switch sources to any better one.
+
+        The weights may also arrive between two attempts, from `genrestream models get`.
+        """
         await self._default_in_use.wait()
-        while resolve_default("default") != BEST_DEFAULT:
-            await prepare()
-            async with self.change_lock:
-                current, chosen = self.current, resolve_default("default")
-                in_use = current.models.get("default")
-                if in_use and in_use.base.base_model_id != chosen:
-                    others = {name: m for name, m in current.models.items() if name != "default"}
-                    try:
-                        plan = await self.plan(
-                            current.config, current.added, known=others, optional=current.added
-                        )
-                    except GenrestreamError as error:
-                        log.warning("the default model stays as it is: %s", error)
-                    else:
-                        await self.apply(plan)
-                        log.info("the default model is now %s", chosen)
-            await asyncio.sleep(FETCH_RETRY_S)
+        while True:
+            if resolve_default("default") != BEST_DEFAULT:
+                await download()
+            await self._switch_default_model(chosen := resolve_default("default"))
+            if chosen == BEST_DEFAULT:
+                return
+            with suppress(TimeoutError):
+                async with asyncio.timeout(FETCH_RETRY_S):
+                    while resolve_default("default") == chosen:
+                        await asyncio.sleep(WEIGHTS_CHECK_S)
+
+    async def _switch_default_model(self, chosen: str) -> None:
+        """Move the sources that use the default model to `chosen`, unless they use it already."""
+        async with self.change_lock:
+            config, added, models = self.current.config, self.current.added, self.current.models
+            if "default" not in models or models["default"].base.base_model_id == chosen:
+                return
+            others = {name: model for name, model in models.items() if name != "default"}
+            try:
+                plan = await self.plan(config, added, known=others, optional=added)
+            except GenrestreamError as error:
+                log.warning("the default model stays as it is: %s", error)
+            else:
+                await self.apply(plan)
+                log.info("the default model is now %s", chosen)
 
     def _use_history(self, config: Config) -> None:
         """Point the history reader at this configuration's history, and unlock any other."""

@@ -155,7 +155,8 @@ class Access:
             return None
         if _matches(self.token, _bearer(request) or request.query_params.get("token")):
             return Refusal.READ_ONLY
-        return Refusal.OUTDATED_OWNER if _bearer(request) else Refusal.NO_OWNER
+        is_outdated = _bearer(request) and not _matches(self.push_token, _bearer(request))
+        return Refusal.OUTDATED_OWNER if is_outdated else Refusal.NO_OWNER
 
     def may_push(self, request: HTTPConnection) -> bool:
         """Return whether a request may send audio to `/push`, for a source to play."""

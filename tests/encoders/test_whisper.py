@@ -171,6 +171,16 @@ def test_a_daemon_listens_during_the_download_and_switches_without_a_gap(
     assert sql(tmp_path / "data/history.sqlite", "SELECT model FROM segments")[-1] == ("deep",)
 
 
+def test_a_daemon_switches_when_another_command_installs_the_weights(
+    upgraded, station, safetensors, listen, beat_mp3
+):
+    station.add(HUB_PATH, reply(status=403))
+    daemon = listen(f"fm={station.add('/live', live(beat_mp3))}", env=upgraded)
+    wait_for(lambda: daemon.logged("using `neural`"))
+    assert genrestream("models", "get", "deep", "--from", safetensors, env=upgraded).returncode == 0
+    wait_for(lambda: daemon.logged("the default model is now deep"), 120)
+
+
 def test_a_file_falls_back_to_neural_when_the_hub_is_out_of_reach(upgraded, station, beat_wav):
     station.add(HUB_PATH, reply(status=403))
     result = genrestream("classify", beat_wav, "--json", env=upgraded)

@@ -99,3 +99,8 @@ def test_a_history_on_a_read_only_disk_can_be_read(store):
 )
 def test_a_bad_question_is_explained(store, options, words):
     assert_refused(genrestream("history", "--file", store, *options), words)
+
+
+def test_a_period_without_titles_says_so(store):
+    result = genrestream("history", "fm", "--file", store, "--day", "2020-01-01", "--titles")
+    assert result.stdout == "No song titles were stored in this period.\n"

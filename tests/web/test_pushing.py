@@ -37,7 +37,8 @@ def test_each_fault_of_a_sender_is_named_and_harms_no_other_source(
     daemon.expect("status", source="booth", status="connecting", reason="waiting for a sender")
     push_token = daemon.token("push-token")
     assert daemon.get(f"/now?token={push_token}")[0] == 401
-    assert daemon.send("DELETE", "/api/sources/fm", token=push_token)[0] == 401
+    status, refusal = daemon.send("DELETE", "/api/sources/fm", token=push_token)
+    assert (status, refusal["error"]) == (401, "Only the owner may change this")
     for options, code in (
         ({"token": ""}, 4401),
         ({"token": daemon.token()}, 4401),
