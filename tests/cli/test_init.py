@@ -7,7 +7,7 @@ from tests.support import genrestream
 
 
 @pytest.mark.parametrize("arguments", ["--help", "--version", "train --help", "models get --help"])
-def test_help_loads_nothing_slow(arguments):
+def test_help_loads_nothing_slow(arguments, unmeasured):
     command = [sys.executable, "-X", "importtime", "-m", "genrestream", *arguments.split()]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     modules = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}

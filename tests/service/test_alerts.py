@@ -139,7 +139,7 @@ def test_off_format_counts_corrections_and_ends(listen, station, beat_mp3, tmp_p
     ("text", "words"),
     [
         ("sources.fm = {input = 'demo:', expect = ['jaz']}", "does not know 'jaz'"),
-        ("sources.fm = {input = 'demo:', timezone = 'Mars'}", "no time zone"),
+        ("sources.fm = {input = 'demo:', timezone = 'Mars'}", "not a time zone"),
         ("notify.url = 'pigeon://s3cret'", "Apprise"),
     ],
 )

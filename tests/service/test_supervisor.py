@@ -209,7 +209,7 @@ def test_kernels_compile_with_nowhere_to_cache_them(tmp_path):
     (tmp_path / "home").touch()
     env = {"HOME": str(tmp_path / "home")}
     code = (
-        "import numpy as np; from genrestream.audio import ring; r = ring.Ring(2);"
+        "import numpy as np; from genrestream.audio import ring; r = ring.RingBuffer(2);"
         "r.write(np.ones(1, 'f')); print(ring.__file__, r.latest(2))"
     )
     output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=env, text=True)

@@ -74,6 +74,6 @@ def test_an_rtsp_server_plays(beat_wav):
 
 def test_only_the_user_can_name_one_and_silence_is_explained():
     with pytest.raises(GenrestreamError, match="http or https"):
-        load_config(None, Overrides()).added_source("a", {"input": "udp://127.0.0.1:9"})
+        load_config(None, Overrides()).parse_added_source("a", {"input": "udp://127.0.0.1:9"})
     with pytest.raises(GenrestreamError, match="nothing is being sent"):
         tune_in(f"udp://127.0.0.1:{free_port()}", stall_s=1)

@@ -244,7 +244,7 @@ def test_a_station_is_tried_added_edited_paused_and_removed(desk, station, beat_
     page.get_by_role("button", name="Edit").click()
     page.get_by_label("Time zone").fill("Mars")
     page.get_by_role("button", name="Save").click()
-    expect(page.locator("dialog [role=alert]")).to_contain_text("no time zone")
+    expect(page.locator("dialog [role=alert]")).to_contain_text("not a time zone")
     visit.complaints.clear()
     page.get_by_label("Time zone").fill("Asia/Tokyo")
     page.get_by_label("Dayparts").fill("early shift 5:00, late 17:30")
