@@ -17,8 +17,8 @@ RELOAD_TIMEOUT_S, HEALTH_TIMEOUT_S = 300, 10  # a reload may have to download we
 WRONG_SERVER = "the server at that address is not genrestream: check --port"
 
 _PORT_HELP = f"Connect to the daemon on this port. Default: {defaults.PORT}."
-Host = Annotated[str, Option(help="Connect to the daemon at this host name or address.")]
-Port = Annotated[int | None, Option(min=1, max=65535, help=_PORT_HELP)]
+Host = Annotated[str, Option(metavar="ADDRESS", help="Connect to the daemon on this host.")]
+Port = Annotated[int | None, Option(metavar="N", min=1, max=65535, help=_PORT_HELP)]
 
 
 def reload(host: Host = defaults.HOST, port: Port = None) -> None:

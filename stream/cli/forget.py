@@ -18,7 +18,7 @@ _DAY_HELP = "Delete this day: today, yesterday, or a date such as 2026-03-29."
 
 def forget(
     sources: Annotated[list[str] | None, Argument(metavar="SOURCE", help=_SOURCES_HELP)] = None,
-    day: Annotated[str | None, Option(help=_DAY_HELP)] = None,
+    day: Annotated[str | None, Option(metavar="DATE", help=_DAY_HELP)] = None,
     since: options.Since = None,
     until: options.Until = None,
     timezone: options.Zone = None,

@@ -46,7 +46,7 @@ class _SourceHistory(NamedTuple):
 
 def history(
     sources: Annotated[list[str] | None, Argument(metavar="SOURCE", help=_SOURCES_HELP)] = None,
-    day: Annotated[str | None, Option(help=_DAY_HELP)] = None,
+    day: Annotated[str | None, Option(metavar="DATE", help=_DAY_HELP)] = None,
     since: options.Since = None,
     until: options.Until = None,
     timezone: options.Zone = None,

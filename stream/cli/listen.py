@@ -31,7 +31,7 @@ _SOURCE_HELP = (
 )
 _HOST_HELP = (
     "Serve the monitor at this address. With 0.0.0.0, other computers can connect, and live data "
-    f"needs a token too. Default: {defaults.HOST}."
+    f"also needs the read token. Default: {defaults.HOST}."
 )
 _PORT_HELP = f"Serve the monitor on this port. 0 picks a free port. Default: {defaults.PORT}."
 _CHANNELS_HELP = "Use these channels of the sound card, such as 3,4. Default: stereo."
@@ -39,8 +39,8 @@ _PCM_HELP = "Read standard input as raw audio in this format, such as s16le:4800
 _WORKERS_HELP = "Analyse in N processes. Default: chosen from the number of cores and sources."
 
 Sources = Annotated[list[str] | None, Argument(metavar="[NAME=]SOURCE", help=_SOURCE_HELP)]
-Host = Annotated[str | None, Option(help=_HOST_HELP)]
-Port = Annotated[int | None, Option(help=_PORT_HELP)]
+Host = Annotated[str | None, Option(metavar="ADDRESS", help=_HOST_HELP)]
+Port = Annotated[int | None, Option(metavar="N", help=_PORT_HELP)]
 Events = Annotated[bool, Option("--json", help="Print each event as one line of JSON.")]
 Speed = Annotated[float | None, Option(metavar="N", help="Play files N times as fast.")]
 Open = Annotated[bool, Option("--open", help="Open the monitor in a browser.")]

@@ -45,7 +45,9 @@ Cue = Annotated[bool, Option("--cue", help="Print the tracks as a cue sheet.")]
 
 # The history, and a period of it
 Config = Annotated[Path | None, Option(metavar="FILE", help="Read this TOML configuration file.")]
-File = Annotated[Path | None, Option(help="Use this history file instead of the usual one.")]
+File = Annotated[
+    Path | None, Option(metavar="PATH", help="Use this history file instead of the usual one.")
+]
 Since = Annotated[str | None, Option(metavar="WHEN", help=_SINCE_HELP)]
 Until = Annotated[str | None, Option(metavar="WHEN", help="End just before this date or time.")]
 Zone = Annotated[str | None, Option(metavar="ZONE", help=_ZONE_HELP)]

@@ -13,7 +13,9 @@ from .daemon_control import Host, Port, daemon_url
 from .destinations import check_overlay_path
 from .options import without_none
 
-_POSITION_HELP = "Show the overlay here, such as top-right. Default: bottom-left."
+_POSITION_HELP = "Choose top or bottom, and left, center or right. Default: bottom-left."
+_SOURCE_HELP = "Show this source. Default: the first."
+_LAYOUT_HELP = f"Choose a layout: {', '.join(LAYOUTS)}."
 _FIELDS_HELP = f"Show only these fields. Choose from {','.join(FIELDS)}."
 
 
@@ -21,13 +23,13 @@ def overlay(
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="Write the page here.")],
     host: Host = defaults.HOST,
     port: Port = None,
-    source: Annotated[str | None, Option(help="Show this source. Default: the first.")] = None,
-    layout: Annotated[str | None, Option(help=f"Choose a layout: {', '.join(LAYOUTS)}.")] = None,
-    position: Annotated[str | None, Option(help=_POSITION_HELP)] = None,
+    source: Annotated[str | None, Option(metavar="NAME", help=_SOURCE_HELP)] = None,
+    layout: Annotated[str | None, Option(metavar="NAME", help=_LAYOUT_HELP)] = None,
+    position: Annotated[str | None, Option(metavar="PLACE", help=_POSITION_HELP)] = None,
     size: Annotated[
         str | None, Option(metavar="PX", help="Set the genre's size in pixels.")
     ] = None,
-    fields: Annotated[str | None, Option(help=_FIELDS_HELP)] = None,
+    fields: Annotated[str | None, Option(metavar="LIST", help=_FIELDS_HELP)] = None,
     text: Annotated[str | None, Option(metavar="HEX", help="Set the text colour.")] = None,
     accent: Annotated[str | None, Option(metavar="HEX", help="Set the accent colour.")] = None,
     background: Annotated[str | None, Option(metavar="HEX", help="Set the background.")] = None,

@@ -286,8 +286,8 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise GenrestreamError(f"{path} is nested too deeply to be a configuration") from error
     except ValueError as error:
         raise GenrestreamError(
-            f"{path} is not valid TOML: {without_secrets(str(error))}; use plain spaces and "
-            f"straight quotes, and single ones around text with a backslash"
+            f"{path} is not valid TOML: {without_secrets(str(error))}; put each URL and other "
+            f"text in straight quotes (single quotes if it has a backslash), and use plain spaces"
         ) from error
 
 
