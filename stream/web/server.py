@@ -184,7 +184,7 @@ class _Connection(asyncio.Protocol):
     def _schedule_check(self, unread: int = 0) -> None:
         self._timer = asyncio.get_running_loop().call_later(CLIENT_TIMEOUT_S, self._check, unread)
 
-    def _check(self, unread_before: int) -> None:
+    def _check(self, unread_before: int, is_final: bool = False) -> None:
         """Abort the connection unless the response is still being made or read.
 
         `unread_before` is the size of the write buffer at the last check, in bytes.
@@ -194,5 +194,7 @@ class _Connection(asyncio.Protocol):
             return
         if unread != unread_before or (self._working and not unread):
             self._schedule_check(unread)
-        else:
+        elif is_final:
             self._transport.abort()
+        else:  # a request that has only just been parsed starts in the loop's next iteration
+            self._timer = asyncio.get_running_loop().call_later(0, self._check, unread_before, True)

@@ -2,12 +2,13 @@ import asyncio
 import json
 import socket
 import subprocess
+import time
 from contextlib import suppress
 
 import jsonschema
 import pytest
 from genrestream.web import server
-from starlette.responses import StreamingResponse
+from starlette.responses import PlainTextResponse, StreamingResponse
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.openapi import EVENTS
@@ -197,7 +198,7 @@ def exchange(app, request, monkeypatch, *, wait=None):
         with socket.create_connection(("127.0.0.1", port)) as client:
             client.sendall(request)
             if wait:
-                await wait()
+                await wait(client)
             reader, writer = await asyncio.open_connection(sock=client)
             answer = b""
             with suppress(ConnectionError):
@@ -217,6 +218,17 @@ def test_a_download_that_is_slow_to_make_is_not_cut_off(monkeypatch):
 
     answer = exchange(StreamingResponse(rows()), b"GET / HTTP/1.1\r\nHost: x\r\n\r\n", monkeypatch)
     assert answer.endswith(b"last\r\n0\r\n\r\n")
+
+
+def test_a_request_that_came_in_time_is_answered_by_a_busy_daemon(monkeypatch):
+    async def send_and_block_the_loop(client):
+        for _ in range(20):  # enough iterations to accept the connection
+            await asyncio.sleep(0)
+        client.sendall(b"GET / HTTP/1.1\r\nHost: x\r\n\r\n")
+        time.sleep(0.6)
+
+    answer = exchange(PlainTextResponse("done"), b"", monkeypatch, wait=send_and_block_the_loop)
+    assert answer.endswith(b"done")
 
 
 def test_a_body_that_never_comes_ends_the_request(monkeypatch):
@@ -241,7 +253,7 @@ def test_a_client_that_never_reads_its_answer_is_closed(monkeypatch):
         await StreamingResponse(rows())(scope, receive, send)
         ended.set()
 
-    exchange(app, b"GET / HTTP/1.1\r\nHost: x\r\n\r\n", monkeypatch, wait=ended.wait)
+    exchange(app, b"GET / HTTP/1.1\r\nHost: x\r\n\r\n", monkeypatch, wait=lambda _: ended.wait())
     assert ended.is_set()
 
 
