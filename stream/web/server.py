@@ -176,6 +176,9 @@ class _Connection(asyncio.Protocol):
         self._working += 1
         try:
             return await app(scope, receive_body, send)
+        except asyncio.CancelledError:
+            self._transport.abort()  # the daemon is stopping, which uvicorn would answer with 500
+            raise
         finally:
             self._working -= 1
             self._timer.cancel()

@@ -231,6 +231,14 @@ def test_a_request_that_came_in_time_is_answered_by_a_busy_daemon(monkeypatch):
     assert answer.endswith(b"done")
 
 
+def test_a_request_that_the_shutdown_cancels_gets_no_server_error(monkeypatch):
+    async def app(scope, receive, send):
+        asyncio.current_task().cancel()  # as `asyncio.run` does to the tasks that are left
+        await asyncio.sleep(60)
+
+    assert exchange(app, b"GET / HTTP/1.1\r\nHost: x\r\n\r\n", monkeypatch) == b""
+
+
 def test_a_body_that_never_comes_ends_the_request(monkeypatch):
     messages = []
 
