@@ -1,22 +1,9 @@
 """Builds the web application, with every route behind one access guard.
 
-To add a route:
+docs/development.md explains how to add a route. Routes for live data are in `routes`, those for the
+history in `desk`, and those that manage the daemon in `api`.
 
-1. Write an endpoint, with the helpers that `endpoints` describes, in the module that fits: `routes`
-   for live data, `desk` for the history, `api` for managing the daemon.
-2. Add it to the list `ROUTES` at the end of that module. A new module also goes in `MODULES` below.
-3. Describe it in `docs/openapi.yaml`, and call it in `tests/web/test_openapi.py`, which checks that
-   the description and the routes agree.
-
-For example:
-
-    async def labels(request: Request) -> Response:
-        sources = live_state_of(request).stations
-        return json({name: source.label for name, source in sources.items()})
-
-    ROUTES = [..., Route("/api/labels", labels)]
-
-The endpoint needs no access check. A GET needs the read token, and any other method needs the
+An endpoint needs no access check. A GET needs the read token, and any other method needs the
 owner's token. If a route shows only live data, add its path to `LIVE`, and programs on this machine
 can then read it without a token. A GET is cancelled when its client disconnects, so it must not
 change anything.
